@@ -1,0 +1,179 @@
+// Package arrowconv converts between the arrays that users hold and arrays in
+// the shape of ClickHouse's formats or of Parquet. It knows meanings: dates,
+// labels, text forms and checked casts.
+//
+// [Recast] is for users. [Decoder], [Encoder] and [Storer] work on this module's
+// internal columns: they serve its readers and writers, and may change with them.
+package arrowconv
+
+import (
+	"fmt"
+	"sort"
+	"sync"
+
+	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/wire"
+)
+
+// conversion turns a column into another of the same length, with the same NULLs.
+type conversion func(a *column.Arena, c *column.Column, at scope) (*column.Column, error)
+
+func unchanged(_ *column.Arena, c *column.Column, _ scope) (*column.Column, error) { return c, nil }
+
+// always makes a conversion of a function that cannot fail.
+func always(f func(a *column.Arena, c *column.Column) *column.Column) conversion {
+	return func(a *column.Arena, c *column.Column, _ scope) (*column.Column, error) { return f(a, c), nil }
+}
+
+func (first conversion) then(second conversion) conversion {
+	return func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
+		c, err := first(a, c, at)
+		if err != nil {
+			return nil, err
+		}
+		return second(a, c, at)
+	}
+}
+
+// scope gives the row of value i, and whether it is a value at all: what lies
+// under a NULL is not, nor is a dictionary entry that no row uses. It is asked
+// only about values that do not convert, so the bulk paths never look at NULLs.
+type scope func(i int) (row int64, live bool)
+
+func rowsFrom(first int64) scope { return func(i int) (int64, bool) { return first + int64(i), true } }
+
+// refuse returns the error for value i of c, or nil if that is not a value.
+func (at scope) refuse(c *column.Column, i int, cause func() error) error {
+	row, live := at.skippingNulls(c)(i)
+	if !live {
+		return nil
+	}
+	return &wire.Error{Row: row + 1, Err: cause()}
+}
+
+func (at scope) skippingNulls(c *column.Column) scope {
+	return func(i int) (int64, bool) {
+		if c.IsNull(i) {
+			return 0, false
+		}
+		return at(i)
+	}
+}
+
+// inside returns the scope of one child of c.
+func (at scope) inside(c *column.Column, child int) scope {
+	at = at.skippingNulls(c)
+	switch c.Shape {
+	case column.List:
+		return func(i int) (int64, bool) {
+			return at(sort.Search(c.Len, func(list int) bool { return c.Spans[list+1] > int64(i) }))
+		}
+	case column.Struct:
+		return at
+	}
+	// The first live row of each entry of a dictionary, or of a member of a union, plus 1.
+	rows := sync.OnceValue(func() []int64 {
+		rows := make([]int64, c.Children[child].Len)
+		for i, index := range c.Index {
+			if c.IsNull(i) || c.Shape == column.Union && int(c.Codes[i]) != child || rows[index] != 0 {
+				continue
+			}
+			if row, live := at(i); live {
+				rows[index] = row + 1
+			}
+		}
+		return rows
+	})
+	return func(i int) (int64, bool) { return rows()[i] - 1, rows()[i] != 0 }
+}
+
+// children converts child i of a column with conversions[i].
+func children(conversions ...conversion) conversion {
+	return func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
+		converted := make([]*column.Column, len(conversions))
+		for i, convert := range conversions {
+			var err error
+			if converted[i], err = convert(a, c.Children[i], at.inside(c, i)); err != nil {
+				return nil, err
+			}
+		}
+		return c.WithChildren(converted...), nil
+	}
+}
+
+// entries converts the entries of a Dictionary column, or else the column itself.
+func entries(convert conversion) conversion {
+	ofDictionary := children(convert)
+	return func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
+		if c.Shape == column.Dictionary && c.Children[0].Shape != column.Dictionary && c.Children[0].Len <= 2*c.Len+256 {
+			return ofDictionary(a, c, at)
+		}
+		return convert(a, a.Flatten(c), at)
+	}
+}
+
+var flatten = always((*column.Arena).Flatten)
+
+// inField adds a field's name to the errors of convert.
+func inField(name string, convert conversion) conversion {
+	return func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
+		c, err := convert(a, c, at)
+		if err != nil {
+			located := wire.Locate(err)
+			located.Err = fmt.Errorf("field %.80q: %w", name, located.Err)
+			return nil, located
+		}
+		return c, nil
+	}
+}
+
+// inColumn adds a column's name to the errors of convert.
+func inColumn(name string, convert conversion) conversion {
+	return func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
+		c, err := convert(a, c, at)
+		if err != nil {
+			return nil, wire.InColumn(name, err)
+		}
+		return c, nil
+	}
+}
+
+// eachFixed makes values of a fixed width one by one. A value that fails, but is not live, becomes zeros.
+func eachFixed(width int, convert func(dst, value []byte) error) conversion {
+	return func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
+		data := a.Bytes(c.Len * width)
+		for i := range c.Len {
+			dst := data[i*width:][:width]
+			if c.IsNull(i) {
+				clear(dst)
+			} else if cause := convert(dst, c.Value(i)); cause != nil {
+				if err := at.refuse(c, i, func() error { return cause }); err != nil {
+					return nil, err
+				}
+				clear(dst)
+			}
+		}
+		return column.NewFixed(data, width).WithValid(c.Valid), nil
+	}
+}
+
+// eachBytes makes strings one by one. A value that fails, but is not live, becomes empty.
+func eachBytes(write func(dst []byte, c *column.Column, i int) ([]byte, error)) conversion {
+	return func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
+		out, err := a.Build(c.Len, func(dst []byte, i int) ([]byte, error) {
+			if c.IsNull(i) {
+				return dst, nil
+			}
+			value, cause := write(dst, c, i)
+			if cause != nil {
+				return dst, at.refuse(c, i, func() error { return cause })
+			}
+			return value, nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		out.Valid = c.Valid
+		return out, nil
+	}
+}

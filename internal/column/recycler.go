@@ -1,0 +1,91 @@
+package column
+
+import (
+	"math/bits"
+	"sync"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow/memory"
+)
+
+// Recycler is an allocator that hands out freed memory again, without clearing it.
+//
+// It is not a sync.Pool, which keeps an item per processor out of the others'
+// reach: with blocks of hundreds of megabytes that doubles the peak.
+var Recycler memory.Allocator = &recycler{}
+
+const (
+	idleTime        = 5 * time.Second // memory unused for one to two of these goes to the collector
+	classesPerPower = 4
+	minClassSize    = 256
+)
+
+type freeLists [bits.UintSize * classesPerPower][][]byte
+
+type recycler struct {
+	mutex       sync.Mutex
+	fresh, idle *freeLists
+}
+
+// classOf returns the smallest size class that holds n bytes.
+func classOf(n int) (class, size int) {
+	n = max(n, minClassSize) - 1
+	shift := bits.Len(uint(n)) - 3
+	steps := n >> shift
+	return shift*classesPerPower + steps - classesPerPower, (steps + 1) << shift
+}
+
+func (r *recycler) Allocate(n int) []byte {
+	class, size := classOf(n)
+	if b := r.take(class); b != nil {
+		return b[:n]
+	}
+	return memory.NewGoAllocator().Allocate(size)[:n]
+}
+
+func (r *recycler) take(class int) []byte {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	for c := class; c <= class+classesPerPower; c++ {
+		for _, lists := range [...]*freeLists{r.fresh, r.idle} {
+			if lists == nil || len(lists[c]) == 0 {
+				continue
+			}
+			last := len(lists[c]) - 1
+			b := lists[c][last]
+			lists[c][last], lists[c] = nil, lists[c][:last]
+			return b
+		}
+	}
+	return nil
+}
+
+func (r *recycler) Reallocate(n int, b []byte) []byte {
+	grown := r.Allocate(n)
+	copy(grown, b)
+	r.Free(b)
+	return grown
+}
+
+func (r *recycler) Free(b []byte) {
+	class, size := classOf(cap(b))
+	if size != cap(b) {
+		return
+	}
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.fresh == nil {
+		if r.fresh = new(freeLists); r.idle == nil {
+			time.AfterFunc(idleTime, r.age)
+		}
+	}
+	r.fresh[class] = append(r.fresh[class], b)
+}
+
+func (r *recycler) age() {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.fresh, r.idle = nil, r.fresh; r.idle != nil {
+		time.AfterFunc(idleTime, r.age)
+	}
+}

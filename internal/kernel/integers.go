@@ -1,0 +1,223 @@
+package kernel
+
+import (
+	"encoding/binary"
+	"math/bits"
+)
+
+type integer interface {
+	~int8 | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64
+}
+
+// Resize converts integers of one width to another, extending or cutting them.
+// Widths are powers of two up to 32 bytes.
+func Resize(dst []byte, dstWidth int, src []byte, srcWidth int, signed bool) {
+	done := resizeBlocks(dst, dstWidth, src, srcWidth, signed)
+	dst, src = dst[done*dstWidth:], src[done*srcWidth:]
+	switch {
+	case srcWidth > 8:
+		resizeWide(dst, dstWidth, View[uint64](src), srcWidth/8, signed)
+	case srcWidth == 1 && signed:
+		resize(dst, dstWidth, View[int8](src))
+	case srcWidth == 1:
+		resize(dst, dstWidth, src)
+	case srcWidth == 2 && signed:
+		resize(dst, dstWidth, View[int16](src))
+	case srcWidth == 2:
+		resize(dst, dstWidth, View[uint16](src))
+	case srcWidth == 4 && signed:
+		resize(dst, dstWidth, View[int32](src))
+	case srcWidth == 4:
+		resize(dst, dstWidth, View[uint32](src))
+	case signed:
+		resize(dst, dstWidth, View[int64](src))
+	default:
+		resize(dst, dstWidth, View[uint64](src))
+	}
+}
+
+func resize[S integer](dst []byte, width int, src []S) {
+	switch width {
+	case 1:
+		Convert(dst, src)
+	case 2:
+		Convert(View[uint16](dst), src)
+	case 4:
+		Convert(View[uint32](dst), src)
+	case 8:
+		Convert(View[uint64](dst), src)
+	case 16:
+		out := View[Bytes16](dst)[:len(src)]
+		for i, v := range src {
+			out[i] = Bytes16{uint64(v), signOf(v)}
+		}
+	default:
+		out := View[Bytes32](dst)[:len(src)]
+		for i, v := range src {
+			sign := signOf(v)
+			out[i] = Bytes32{Bytes16{uint64(v), sign}, Bytes16{sign, sign}}
+		}
+	}
+}
+
+func signOf[S integer](v S) uint64 { return uint64(v >> (8 * Size[S]())) }
+
+func resizeWide(dst []byte, width int, src []uint64, words int, signed bool) {
+	n := len(src) / words
+	switch width {
+	case 1:
+		stride(dst[:n], src, words)
+	case 2:
+		stride(View[uint16](dst)[:n], src, words)
+	case 4:
+		stride(View[uint32](dst)[:n], src, words)
+	case 8:
+		stride(View[uint64](dst)[:n], src, words)
+	default:
+		out := View[uint64](dst)
+		for i := range n {
+			to, from := out[i*width/8:][:width/8], src[i*words:][:words]
+			var sign uint64
+			if signed {
+				sign = signOf(int64(from[words-1]))
+			}
+			for j := copy(to, from); j < len(to); j++ {
+				to[j] = sign
+			}
+		}
+	}
+}
+
+func stride[D integer](dst []D, src []uint64, words int) {
+	for i := range dst {
+		dst[i] = D(src[i*words])
+	}
+}
+
+// Convert converts each number as Go does.
+func Convert[D, S Number](dst []D, src []S) {
+	dst = dst[:len(src)]
+	for i, v := range src {
+		dst[i] = D(v)
+	}
+}
+
+// Range is the integers from Low to Low+Span, as little-endian words.
+// Arithmetic wraps at the width of the values, so one test serves signed and unsigned ones.
+type Range struct{ Low, Span [4]uint64 }
+
+// Outside returns the index of the first integer of data that is not in r, or -1.
+func (r *Range) Outside(data []byte, width int) int {
+	done := insideBlocks(data, width, r)
+	i := r.outside(data[done*width:], width)
+	if i < 0 {
+		return -1
+	}
+	return done + i
+}
+
+func (r *Range) outside(data []byte, width int) int {
+	switch width {
+	case 1:
+		return outside(data, r)
+	case 2:
+		return outside(View[uint16](data), r)
+	case 4:
+		return outside(View[uint32](data), r)
+	case 8:
+		return outside(View[uint64](data), r)
+	case 16:
+		for i, v := range View[Bytes16](data) {
+			low, borrow := bits.Sub64(v.Low, r.Low[0], 0)
+			high, _ := bits.Sub64(v.High, r.Low[1], borrow)
+			_, borrow = bits.Sub64(r.Span[0], low, 0)
+			if _, borrow = bits.Sub64(r.Span[1], high, borrow); borrow != 0 {
+				return i
+			}
+		}
+		return -1
+	}
+	for i, v := range View[[4]uint64](data) {
+		var borrow, beyond, distance uint64
+		for j := range v {
+			distance, borrow = bits.Sub64(v[j], r.Low[j], borrow)
+			_, beyond = bits.Sub64(r.Span[j], distance, beyond)
+		}
+		if beyond != 0 {
+			return i
+		}
+	}
+	return -1
+}
+
+func outside[U uint8 | uint16 | uint32 | uint64](values []U, r *Range) int {
+	low, span := U(r.Low[0]), U(r.Span[0])
+	for i, v := range values {
+		if v-low > span {
+			return i
+		}
+	}
+	return -1
+}
+
+// Descent returns the first index whose value is below the one before it, or -1.
+func Descent(values []int64) int {
+	for i := 1; i < len(values); i++ {
+		if values[i] < values[i-1] {
+			return i
+		}
+	}
+	return -1
+}
+
+// Swap64 reverses each 8 bytes of src into dst, which may be src.
+func Swap64(dst, src []byte) {
+	out := View[uint64](dst)
+	for i, word := range View[uint64](src) {
+		out[i] = bits.ReverseBytes64(word)
+	}
+}
+
+// Reverse reverses each value of src into dst, which is not src. The width is a multiple of 8.
+func Reverse(dst, src []byte, width int) {
+	for i := 0; i < len(src); i += width {
+		for j := 0; j < width; j += 8 {
+			binary.BigEndian.PutUint64(dst[i+width-8-j:], binary.LittleEndian.Uint64(src[i+j:]))
+		}
+	}
+}
+
+// Gather copies the values of src at the given indexes to dst. An index of -1 gives zeros.
+func Gather(dst, src []byte, width int, indexes []int32) {
+	switch width {
+	case 1:
+		gather(dst, src, indexes)
+	case 2:
+		gather(View[uint16](dst), View[uint16](src), indexes)
+	case 4:
+		gather(View[uint32](dst), View[uint32](src), indexes)
+	case 8:
+		gather(View[uint64](dst), View[uint64](src), indexes)
+	case 16:
+		gather(View[Bytes16](dst), View[Bytes16](src), indexes)
+	default:
+		for i, index := range indexes {
+			if to := dst[i*width:][:width]; index < 0 {
+				clear(to)
+			} else {
+				copy(to, src[int(index)*width:])
+			}
+		}
+	}
+}
+
+func gather[T any](dst, src []T, indexes []int32) {
+	dst = dst[:len(indexes)]
+	for i, index := range indexes {
+		if uint(index) < uint(len(src)) {
+			dst[i] = src[index]
+		} else {
+			dst[i] = *new(T)
+		}
+	}
+}

@@ -1,0 +1,198 @@
+package kernel
+
+import (
+	"encoding/binary"
+	"unicode/utf8"
+
+	fastutf8 "github.com/segmentio/asm/utf8"
+)
+
+// SplitStrings moves strings with a length in front from src to dst, and sets
+// offsets[1:] to their ends, counting from offsets[0]. It stops at a string
+// that is cut off, over the limit or without room, and returns the strings and
+// the bytes that it read.
+func SplitStrings(dst []byte, offsets []int32, src []byte, limit int) (count, read int) {
+	base, ends := offsets[0], offsets[1:]
+	written := 0
+	for count < len(ends) {
+		if limit >= Slack {
+			var n int
+			n, read, written = splitShort(dst, ends[count:], src, read, written, base)
+			if count += n; count == len(ends) {
+				break
+			}
+		}
+		size, n := binary.Uvarint(src[read:])
+		if n <= 0 || size > uint64(min(limit, len(src)-read-n, len(dst)-written)) {
+			break
+		}
+		read += n + copy(dst[written:], src[read+n:][:size])
+		written += int(size)
+		ends[count] = base + int32(written)
+		count++
+	}
+	return count, read
+}
+
+// splitShortGo is SplitStrings for one-byte lengths, away from the ends of dst and src.
+func splitShortGo(dst []byte, ends []int32, src []byte, read, written int, base int32) (int, int, int) {
+	for i := range ends {
+		if read+Slack >= len(src) || written+Slack > len(dst) || src[read] >= 0x80 {
+			return i, read, written
+		}
+		size := int(src[read])
+		MoveShort(dst, written, src, read+1, size)
+		read += 1 + size
+		written += size
+		ends[i] = base + int32(written)
+	}
+	return len(ends), read, written
+}
+
+// JoinStrings undoes SplitStrings, for as many strings as dst has room for.
+func JoinStrings(dst, data []byte, offsets []int32) (count, written int) {
+	for count < len(offsets)-1 {
+		var n int
+		n, written = joinShort(dst, data, offsets[count:], written)
+		if count += n; count == len(offsets)-1 {
+			break
+		}
+		value := data[offsets[count]:offsets[count+1]]
+		if written+binary.MaxVarintLen32+len(value) > len(dst) {
+			break
+		}
+		written += binary.PutUvarint(dst[written:], uint64(len(value)))
+		written += copy(dst[written:], value)
+		count++
+	}
+	return count, written
+}
+
+func joinShortGo(dst, data []byte, offsets []int32, written int) (int, int) {
+	start := int(offsets[0])
+	for i, end := range offsets[1:] {
+		size := int(end) - start
+		if uint(size) >= 0x80 || written+Slack >= len(dst) || uint(start)+Slack > uint(len(data)) {
+			return i, written
+		}
+		dst[written] = byte(size)
+		MoveShort(dst, written+1, data, start, size)
+		written += 1 + size
+		start = int(end)
+	}
+	return len(offsets) - 1, written
+}
+
+// GatherStrings copies the strings at the given indexes to dst, whose offsets for them are known.
+func GatherStrings(dst []byte, dstOffsets []int32, data []byte, offsets, indexes []int32) {
+	for i, index := range indexes {
+		to, size := int(dstOffsets[i]), int(dstOffsets[i+1]-dstOffsets[i])
+		from := int(offsets[max(index, 0)])
+		if size <= Slack && to+Slack <= cap(dst) && from+Slack <= len(data) {
+			MoveShort(dst, to, data, from, size)
+		} else {
+			copy(dst[to:], data[from:from+size])
+		}
+	}
+}
+
+// IsText reports whether each string is UTF-8. data starts at offsets[0].
+func IsText(data []byte, offsets []int32) bool {
+	base := offsets[0]
+	data = data[:offsets[len(offsets)-1]-base]
+	validation := fastutf8.Validate(data)
+	if validation.IsASCII() || validation.IsInvalid() {
+		return validation.IsASCII()
+	}
+	for _, offset := range offsets {
+		if i := uint(offset - base); i < uint(len(data)) && !utf8.RuneStart(data[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+const inlineSize = 12
+
+// keep[n] has the low n bytes set.
+var keep = func() (masks [inlineSize + 2]Bytes16) {
+	for n := range masks {
+		Fill(View[byte](masks[n : n+1])[:n], 0xff)
+	}
+	return masks
+}()
+
+// view returns Arrow's view of src[start:start+size], with src as its buffer 0.
+func view(src []byte, start, size int) Bytes16 {
+	var head Bytes16
+	if start+16 <= len(src) {
+		head = *at[Bytes16](src, start)
+	} else {
+		var last [16]byte
+		copy(last[:], src[start:])
+		head = *at[Bytes16](last[:], 0)
+	}
+	return viewOf(head, start, size)
+}
+
+func viewOf(head Bytes16, start, size int) Bytes16 {
+	mask := &keep[min(uint(size), inlineSize)]
+	low := head.Low & mask.Low
+	high := low>>32 | head.High&mask.High<<32
+	if size > inlineSize {
+		high = uint64(start) << 32
+	}
+	return Bytes16{uint64(size) | low<<32, high}
+}
+
+// Views fills views from the offsets of strings in data.
+func Views(views []Bytes16, data []byte, offsets []int32) {
+	for i := range views {
+		views[i] = view(data, int(offsets[i]), int(offsets[i+1]-offsets[i]))
+	}
+}
+
+// ViewStrings fills views with the strings at the start of src, which have
+// their lengths in front, and returns the bytes that they take. It fails if one
+// is cut off, over the limit or, with needText, not UTF-8.
+func ViewStrings(views []Bytes16, src []byte, limit int, needText bool) (read int, ok bool) {
+	const batch = 512 // validated while still in the cache
+	for len(views) > 0 {
+		// One-byte lengths are ASCII, so a run of strings is UTF-8 exactly if each of them is.
+		start, n := read, 0
+		if limit >= Slack {
+			n, read = viewShort(views[:min(len(views), batch)], src, read)
+		}
+		if needText && !fastutf8.Valid(src[start:read]) {
+			return 0, false
+		}
+		if views = views[n:]; n == batch || len(views) == 0 {
+			continue
+		}
+		size, prefix := binary.Uvarint(src[read:])
+		if prefix <= 0 || size > uint64(min(limit, len(src)-read-prefix)) {
+			return 0, false
+		}
+		start, read = read+prefix, read+prefix+int(size)
+		if needText && !fastutf8.Valid(src[start:read]) {
+			return 0, false
+		}
+		views[0], views = view(src, start, int(size)), views[1:]
+	}
+	return read, true
+}
+
+func viewShort(views []Bytes16, src []byte, read int) (int, int) {
+	for i := range views {
+		if uint(read+Slack) >= uint(len(src)) {
+			return i, read
+		}
+		size := int(*at[byte](src, read))
+		if size >= 0x80 {
+			return i, read
+		}
+		views[i] = viewOf(*at[Bytes16](src, read+1), read+1, size)
+		read += 1 + size
+	}
+	return len(views), read
+}

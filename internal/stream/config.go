@@ -1,0 +1,127 @@
+// Package stream holds what the Native and RowBinary readers and writers share.
+package stream
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/ch-arrow/charrow/arrowconv"
+	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/layout"
+	"github.com/ch-arrow/charrow/internal/wire"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+// Config is the options of both formats.
+type Config struct {
+	Memory      memory.Allocator
+	Reuse       bool
+	Mapping     typemap.Mapping
+	Structure   []typemap.Column
+	Layout      layout.Options
+	Frames      wire.Method // 0 for no frames
+	NullAsEmpty bool
+}
+
+// Finish checks the options and fills in their defaults.
+func (c *Config) Finish() (err error) {
+	if slices.ContainsFunc(c.Structure, func(column typemap.Column) bool { return column.Type == nil }) {
+		return errors.New("a column of the structure has no type")
+	}
+	if len(c.Structure) == 0 {
+		c.Structure = nil
+	}
+	c.Layout.Limits, err = c.Layout.Limits.WithDefaults()
+	return err
+}
+
+// Source is an input with the memory of the batch that is being read from it.
+type Source struct {
+	layout.Reader
+	head []byte
+}
+
+// NewSource returns a Source on in.
+func (c *Config) NewSource(in *wire.Input) *Source {
+	if c.Frames != 0 {
+		in = wire.NewInput(wire.NewFrameReader(in, c.Layout.Limits.FrameSize))
+	}
+	arena := &column.Arena{Memory: c.Memory, AnyAlignment: c.Mapping.ZeroCopy}
+	if c.Memory == nil && !c.Reuse {
+		arena.Memory = memory.DefaultAllocator
+	}
+	s := &Source{Reader: layout.Reader{Input: in, Budget: layout.Budget{Arena: arena, Limits: &c.Layout.Limits}}}
+	if in.Fill(1) == nil { // a failure comes up again at the first read
+		s.head = slices.Clone(in.Window()[:min(len(in.Window()), wire.HeadSize)])
+	}
+	return s
+}
+
+// Explain adds what the input seems to be to an error at its start.
+func (s *Source) Explain(err error, format string) error {
+	what := wire.Diagnose(s.head)
+	if what == "" {
+		return err
+	}
+	return fmt.Errorf("the input is not %s: it seems to be %s (%w)", format, what, err)
+}
+
+// Head returns the first bytes of the input.
+func (s *Source) Head() []byte { return s.head }
+
+// NewDecoder returns the decoder of the given columns, and their layouts.
+func (c *Config) NewDecoder(columns []typemap.Column) (*arrowconv.Decoder, []layout.Layout, error) {
+	decoder, err := arrowconv.NewDecoder(columns, c.Mapping, c.Layout)
+	if err != nil {
+		return nil, nil, err
+	}
+	layouts, err := newLayouts(columns, decoder.LayoutOptions)
+	return decoder, layouts, err
+}
+
+func newLayouts(columns []typemap.Column, options func(i int) layout.Options) ([]layout.Layout, error) {
+	layouts := make([]layout.Layout, len(columns))
+	for i, c := range columns {
+		var err error
+		if layouts[i], err = layout.New(c.Type, options(i)); err != nil {
+			return nil, wire.InColumn(c.Name, err)
+		}
+	}
+	return layouts, nil
+}
+
+// Agree checks the columns that an input declares against the structure, if there is one.
+// It returns them with any time zone that the Native format dropped.
+func (c *Config) Agree(columns []typemap.Column) ([]typemap.Column, error) {
+	if c.Structure == nil {
+		return columns, nil
+	}
+	agreed := slices.Clone(columns)
+	for i, column := range columns {
+		j := i
+		if j >= len(c.Structure) || c.Structure[j].Name != column.Name {
+			j = slices.IndexFunc(c.Structure, func(given typemap.Column) bool { return given.Name == column.Name })
+		}
+		switch {
+		case j < 0:
+			return nil, wire.InColumn(column.Name, errors.New("the structure has no such column"))
+		case column.Type == nil, column.Type.String() == "DateTime" && c.Structure[j].Type.Kind == typemap.DateTime:
+			agreed[i] = c.Structure[j]
+		case column.Type.String() != c.Structure[j].Type.String():
+			return nil, wire.InColumn(column.Name, fmt.Errorf("the input has %.200s, and the structure %.200s", column.Type, c.Structure[j].Type))
+		}
+	}
+	return agreed, nil
+}
+
+// Truncated words an unexpected end of the input.
+func Truncated(err error) error {
+	if err == io.ErrUnexpectedEOF { //nolint:errorlint // a wrapped one has its own words
+		return fmt.Errorf("the input is cut off or corrupt: %w", err)
+	}
+	return err
+}

@@ -1,0 +1,88 @@
+package stream
+
+import (
+	"errors"
+	"io"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/ch-arrow/charrow/arrowconv"
+	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/layout"
+	"github.com/ch-arrow/charrow/internal/wire"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+// Sink converts batches and hands them to a format's writer.
+type Sink struct {
+	layout.Writer
+	Columns []typemap.Column
+	Layouts []layout.Layout
+
+	encoder *arrowconv.Encoder
+	frames  *wire.FrameWriter
+	rows    int64
+	closed  bool
+}
+
+// NewSink returns a Sink of batches with the given schema to dst.
+func (c *Config) NewSink(dst io.Writer, schema *arrow.Schema) (s *Sink, err error) {
+	if schema.NumFields() == 0 {
+		return nil, errors.New("the schema has no columns")
+	}
+	s = &Sink{}
+	options := arrowconv.EncodeOptions{Target: c.Structure, NullAsEmpty: c.NullAsEmpty, Zone: c.Mapping.Zone, Layout: c.Layout}
+	if s.encoder, err = arrowconv.NewEncoder(schema, options); err != nil {
+		return nil, err
+	}
+	s.Columns = s.encoder.Columns()
+	if s.Layouts, err = newLayouts(s.Columns, func(int) layout.Options { return c.Layout }); err != nil {
+		return nil, err
+	}
+	if c.Frames != 0 {
+		if s.frames, err = wire.NewFrameWriter(dst, c.Frames); err != nil {
+			return nil, err
+		}
+		dst = s.frames
+	}
+	s.Writer = layout.Writer{Output: wire.NewOutput(dst), Arena: &column.Arena{Memory: c.Memory}}
+	return s, nil
+}
+
+// Rows returns how many rows have been written.
+func (s *Sink) Rows() int64 { return s.rows }
+
+// Write converts a whole batch, and only then calls write with each piece of it.
+func (s *Sink) Write(batch arrow.RecordBatch, write func(rows *column.Column)) error {
+	if s.closed {
+		return errors.New("the writer is closed")
+	}
+	defer s.Arena.Release()
+	pieces, err := s.encoder.Encode(s.Arena, batch, s.rows)
+	if err != nil {
+		return err
+	}
+	for _, piece := range pieces {
+		if piece.Len > 0 {
+			write(piece)
+		}
+	}
+	s.rows += batch.NumRows()
+	return s.flush()
+}
+
+func (s *Sink) flush() error {
+	if s.Flush() == nil && s.frames != nil {
+		s.Fail(s.frames.Flush())
+	}
+	return s.Flush()
+}
+
+// Close calls finish, unless the Sink is closed already, and writes what is left.
+func (s *Sink) Close(finish func()) error {
+	if !s.closed {
+		s.closed = true
+		finish()
+	}
+	return s.flush()
+}

@@ -1,0 +1,106 @@
+// Package native reads and writes ClickHouse's Native format as Arrow record batches.
+//
+// A [Reader] gives one batch for each block, with the types of
+// [typemap.Mapping]. A [Writer] takes such batches back with their exact types,
+// and any other batch with types that it infers or is given. A value that its
+// target cannot hold is an [Error], never a different value.
+package native
+
+import (
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/ch-arrow/charrow/internal/stream"
+	"github.com/ch-arrow/charrow/internal/wire"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+type (
+	// Error is a failure with its position: the fields Block, Row, Column and
+	// Offset, each zero if it is not known, and the cause in Err.
+	Error = wire.Error
+	// Limits bound what an input may claim: the fields Columns, Rows, StringSize,
+	// TypeSize, Depth, FrameSize and Filler. docs/limits.md has their defaults.
+	Limits = wire.Limits
+	// Compression is the method of compressed frames.
+	Compression = wire.Method
+)
+
+// The methods of compressed frames.
+const (
+	Uncompressed = wire.None // checksums only
+	LZ4          = wire.LZ4
+	Zstd         = wire.Zstd
+)
+
+// Protocol revisions that change the format.
+const (
+	revisionWithKinds = 54454
+	maxRevision       = 54488
+)
+
+// Option configures a Reader or a Writer. Each ignores the options that are only for the other.
+type Option func(*config)
+
+type config struct {
+	stream.Config
+	revision int
+}
+
+func newConfig(options []Option) (*config, error) {
+	c := &config{}
+	for _, option := range options {
+		option(c)
+	}
+	if c.revision < 0 || c.revision > maxRevision {
+		return nil, fmt.Errorf("protocol revision %d is not supported; take the dump with client_protocol_version=%d or lower", c.revision, maxRevision)
+	}
+	return c, c.Finish()
+}
+
+// WithAllocator takes the memory of batches from mem, and frees it there. The default is Go's heap.
+func WithAllocator(mem memory.Allocator) Option { return func(c *config) { c.Memory = mem } }
+
+// WithReuse recycles the memory of released batches, unless [WithAllocator] is given.
+// Nothing taken from a batch, not even a string, may then be used after its release.
+func WithReuse() Option { return func(c *config) { c.Reuse = true } }
+
+// WithZeroCopy reads String as views and narrow decimals as decimal32 and decimal64,
+// and lets [NewBytesReader] alias values at any alignment. Not all of arrow-go's
+// kernels, nor all C consumers, take such arrays.
+func WithZeroCopy() Option { return func(c *config) { c.Mapping.ZeroCopy = true } }
+
+// WithOverrides reads columns or type families in other Arrow forms than the default.
+func WithOverrides(overrides ...typemap.Override) Option {
+	return func(c *config) { c.Mapping.Overrides = append(c.Mapping.Overrides, overrides...) }
+}
+
+// WithTimeZone sets the zone of DateTime and DateTime64 types that name none. The default is UTC.
+func WithTimeZone(zone string) Option { return func(c *config) { c.Mapping.Zone = zone } }
+
+// WithStructure gives a Writer the types to cast to; columns match by name, and
+// those that a batch lacks are left out. For a Reader it is the schema of an
+// empty input, and other input must agree with it.
+func WithStructure(columns []typemap.Column) Option { return func(c *config) { c.Structure = columns } }
+
+// WithNullAsEmpty writes a NULL list, map or struct as an empty one. The default is an error.
+func WithNullAsEmpty() Option { return func(c *config) { c.NullAsEmpty = true } }
+
+// WithLimits changes the limits on input.
+func WithLimits(limits Limits) Option { return func(c *config) { c.Layout.Limits = limits } }
+
+// WithRevision sets the protocol revision, for a dump taken with client_protocol_version.
+// The default is 0, the revision of files and of everything that HTTP takes in.
+func WithRevision(revision int) Option { return func(c *config) { c.revision = revision } }
+
+// WithFrames reads or writes the compressed frames of compress=1 and decompress=1.
+// A Reader takes every method, whichever is given.
+func WithFrames(method Compression) Option { return func(c *config) { c.Frames = method } }
+
+// WithBinaryTypes reads or writes types in their binary encoding, as
+// output_format_native_encode_types_in_binary_format does.
+func WithBinaryTypes() Option { return func(c *config) { c.Layout.BinaryTypes = true } }
+
+// WithJSONAsString writes JSON columns as text, for the server to parse. A Reader takes either form.
+func WithJSONAsString() Option { return func(c *config) { c.Layout.JSONAsString = true } }

@@ -1,0 +1,129 @@
+// Package rowbinary reads and writes ClickHouse's RowBinary formats as Arrow record batches.
+//
+// It mirrors package native, with the same types and the same checks.
+// The default format is RowBinaryWithNamesAndTypes.
+package rowbinary
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/ch-arrow/charrow/internal/stream"
+	"github.com/ch-arrow/charrow/internal/wire"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+type (
+	// Error is a failure with its position: the fields Row, Column and Offset,
+	// each zero if it is not known, and the cause in Err.
+	Error = wire.Error
+	// Limits bound what an input may claim: the fields Columns, StringSize,
+	// TypeSize, Depth, FrameSize and Filler. docs/limits.md has their defaults.
+	Limits = wire.Limits
+	// Compression is the method of compressed frames.
+	Compression = wire.Method
+)
+
+// The methods of compressed frames.
+const (
+	Uncompressed = wire.None // checksums only
+	LZ4          = wire.LZ4
+	Zstd         = wire.Zstd
+)
+
+// Format is one of the RowBinary formats, by ClickHouse's name for it.
+type Format string
+
+// The formats. Reading one without types needs [WithStructure].
+const (
+	Plain                    Format = "RowBinary"
+	Names                    Format = "RowBinaryWithNames"
+	NamesAndTypes            Format = "RowBinaryWithNamesAndTypes"
+	Defaults                 Format = "RowBinaryWithDefaults"
+	NamesAndTypesAndDefaults Format = "RowBinaryWithNamesAndTypesAndDefaults"
+)
+
+type features struct{ names, types, defaults bool }
+
+var formats = map[Format]features{
+	Plain: {}, Names: {names: true}, NamesAndTypes: {names: true, types: true},
+	Defaults: {defaults: true}, NamesAndTypesAndDefaults: {true, true, true},
+}
+
+// Option configures a Reader or a Writer. Each ignores the options that are only for the other.
+type Option func(*config)
+
+type config struct {
+	stream.Config
+	format Format
+	features
+	batchRows, batchBytes int
+	defaultAsNull         bool
+}
+
+func newConfig(options []Option) (*config, error) {
+	c := &config{format: NamesAndTypes, batchRows: 65536, batchBytes: 32 << 20}
+	for _, option := range options {
+		option(c)
+	}
+	var known bool
+	if c.features, known = formats[c.format]; !known {
+		return nil, fmt.Errorf("unknown format %q", c.format)
+	}
+	if c.batchRows < 1 || c.batchBytes < 1 {
+		return nil, errors.New("the rows and bytes of a batch must be positive")
+	}
+	return c, c.Finish()
+}
+
+// WithFormat sets the format. The default is [NamesAndTypes].
+func WithFormat(format Format) Option { return func(c *config) { c.format = format } }
+
+// WithStructure gives a Reader the columns of a format without types; a header must agree with it.
+// It gives a Writer the types to cast to, by name. Columns that a batch lacks are left
+// out of a header, ask for their DEFAULT in [Defaults], and are an error in [Plain].
+func WithStructure(columns []typemap.Column) Option { return func(c *config) { c.Structure = columns } }
+
+// WithBatchSize ends a batch at this many rows, or at the row that reaches this many bytes.
+// The defaults are 65,536 rows and 32 MiB.
+func WithBatchSize(rows, bytes int) Option {
+	return func(c *config) { c.batchRows, c.batchBytes = rows, bytes }
+}
+
+// WithDefaultAsNull reads a cell that asks for its DEFAULT as NULL, and makes every field nullable.
+// The default is an error.
+func WithDefaultAsNull() Option { return func(c *config) { c.defaultAsNull = true } }
+
+// WithAllocator takes the memory of batches from mem, and frees it there. The default is Go's heap.
+func WithAllocator(mem memory.Allocator) Option { return func(c *config) { c.Memory = mem } }
+
+// WithReuse recycles the memory of released batches, unless [WithAllocator] is given.
+// Nothing taken from a batch, not even a string, may then be used after its release.
+func WithReuse() Option { return func(c *config) { c.Reuse = true } }
+
+// WithOverrides reads columns or type families in other Arrow forms than the default.
+func WithOverrides(overrides ...typemap.Override) Option {
+	return func(c *config) { c.Mapping.Overrides = append(c.Mapping.Overrides, overrides...) }
+}
+
+// WithTimeZone sets the zone of DateTime and DateTime64 types that name none. The default is UTC.
+func WithTimeZone(zone string) Option { return func(c *config) { c.Mapping.Zone = zone } }
+
+// WithNullAsEmpty writes a NULL list, map or struct as an empty one. The default is an error.
+func WithNullAsEmpty() Option { return func(c *config) { c.NullAsEmpty = true } }
+
+// WithLimits changes the limits on input.
+func WithLimits(limits Limits) Option { return func(c *config) { c.Layout.Limits = limits } }
+
+// WithFrames reads or writes the compressed frames of compress=1 and decompress=1.
+// A Reader takes every method, whichever is given.
+func WithFrames(method Compression) Option { return func(c *config) { c.Frames = method } }
+
+// WithBinaryTypes reads or writes the header's types in their binary encoding, as
+// output_format_binary_encode_types_in_binary_format does.
+func WithBinaryTypes() Option { return func(c *config) { c.Layout.BinaryTypes = true } }
+
+// WithJSONAsString reads or writes JSON values as text, as output_format_binary_write_json_as_string does.
+func WithJSONAsString() Option { return func(c *config) { c.Layout.JSONAsString = true } }

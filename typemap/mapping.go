@@ -1,0 +1,310 @@
+package typemap
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// Mapping decides the Arrow types of ClickHouse columns. Its zero value is the default mapping.
+type Mapping struct {
+	Overrides []Override
+	// Zone is the time zone of DateTime and DateTime64 types that name none. The default is UTC.
+	Zone string
+	// ZeroCopy maps String to views, and decimals to the width that they have in ClickHouse.
+	ZeroCopy bool
+}
+
+// Schema returns the Arrow schema of the columns. Each field's metadata records its [Origin].
+func (m Mapping) Schema(columns []Column) (*arrow.Schema, error) {
+	byFamily, byColumn, err := sortOverrides(m.Overrides, columns)
+	if err != nil {
+		return nil, err
+	}
+	fields := make([]arrow.Field, len(columns))
+	for i, column := range columns {
+		mapper := mapper{rules: slices.Concat(byFamily, byColumn[column.Name]), zone: m.Zone, zeroCopy: m.ZeroCopy}
+		field := mapper.field(asText(column.Name), column.Type)
+		origin := Origin{Type: column.Type, Zone: m.Zone}
+		for _, r := range mapper.rules {
+			if r.used {
+				origin.Overrides = append(origin.Overrides, Override{r.family, r.text})
+			} else if r.family == "" && !slices.ContainsFunc(mapper.rules, func(o rule) bool { return o.used && o.family == "" }) {
+				return nil, fmt.Errorf("override %q: %s has no such form", Override{column.Name, r.text}, column.Type)
+			}
+		}
+		fields[i] = origin.Record(field)
+	}
+	return arrow.NewSchema(fields, nil), nil
+}
+
+type mapper struct {
+	rules    rules
+	zone     string
+	zeroCopy bool
+}
+
+func (m mapper) field(name string, t *Type) arrow.Field {
+	return arrow.Field{Name: name, Type: m.dataType(t), Nullable: t.HoldsNull()}
+}
+
+func (m mapper) dataType(t *Type) arrow.DataType {
+	f := m.rules.formOf(t)
+	u := t.Underlying()
+	switch k := t.Kind; {
+	case k < Nullable:
+		return m.scalar(t, f)
+	case k == Nullable || k == SimpleAggregateFunction:
+		return m.dataType(t.Elems[0])
+	case k == LowCardinality:
+		if m.zeroCopy = false; f.name == "plain" {
+			return m.dataType(t.Elems[0])
+		}
+		return dictionaryOf(m.dataType(t.Elems[0]))
+	case k == Map:
+		key, value := m.field("key", t.Elems[0]), m.field("value", t.Elems[1])
+		if key.Nullable {
+			return listOf(arrow.Field{Name: "item", Type: arrow.StructOf(key, value)}, f)
+		}
+		return arrow.MapOfFields(key, value)
+	case k == Tuple:
+		return arrow.StructOf(m.fields(t)...)
+	case u.Kind == Variant:
+		return m.variant(u, f)
+	case k.IsGeo():
+		name := strings.ToLower(strings.Replace(k.String(), "Ring", "LineString", 1))
+		return standardExtension(geoPrefix+name, geoMetadata, geoStorage(t, f))
+	case u.Kind == Array:
+		return listOf(m.field("item", u.Elems[0]), f)
+	case k == QBit:
+		return arrow.FixedSizeListOfField(int32(t.Size), m.field("item", t.Elems[0]))
+	case k == Dynamic:
+		return m.dynamic(f)
+	case k == JSON:
+		return m.object(t, f)
+	}
+	return arrow.BinaryTypes.Binary // the state of an AggregateFunction
+}
+
+// FieldName returns the Arrow name of field i of a Tuple, or of typed path i of JSON.
+func (t *Type) FieldName(i int) string {
+	if t.Names == nil {
+		return strconv.Itoa(i + 1)
+	}
+	return asText(t.Names[i])
+}
+
+func (m mapper) fields(t *Type) []arrow.Field {
+	fields := make([]arrow.Field, len(t.Elems))
+	for i, e := range t.Elems {
+		fields[i] = m.field(t.FieldName(i), e)
+	}
+	return fields
+}
+
+func dictionaryOf(values arrow.DataType) arrow.DataType {
+	return &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int32, ValueType: values}
+}
+
+func listOf(elem arrow.Field, f form) arrow.DataType {
+	if f.name == "list32" {
+		return arrow.ListOfField(elem)
+	}
+	return arrow.LargeListOfField(elem)
+}
+
+func geoStorage(t *Type, f form) arrow.DataType {
+	if t.Kind == Point {
+		return arrow.StructOf(arrow.Field{Name: "x", Type: arrow.PrimitiveTypes.Float64}, arrow.Field{Name: "y", Type: arrow.PrimitiveTypes.Float64})
+	}
+	name := map[Kind]string{MultiPoint: "points", MultiLineString: "linestrings", Polygon: "rings", MultiPolygon: "polygons"}[t.Kind]
+	return listOf(arrow.Field{Name: cmp.Or(name, "vertices"), Type: geoStorage(t.Underlying().Elems[0], f)}, f)
+}
+
+// maxUnionFields keeps type codes below 127, which arrow-go's IPC writer cannot take.
+const maxUnionFields = 127
+
+func (m mapper) variant(t *Type, f form) arrow.DataType {
+	members := make([]arrow.Field, len(t.Elems))
+	for i, e := range t.Elems {
+		members[i] = m.field(e.Text(), e)
+	}
+	if f.name == "struct" {
+		return MemberStruct(members)
+	}
+	if len(members) >= maxUnionFields {
+		var groups []arrow.Field
+		for group := range slices.Chunk(members, maxUnionFields) {
+			groups = append(groups, arrow.Field{Name: strconv.Itoa(len(groups) + 1), Type: unionOf(group)})
+		}
+		members = groups
+	}
+	return unionOf(append(members, arrow.Field{Name: "NULL", Type: arrow.Null, Nullable: true}))
+}
+
+func unionOf(fields []arrow.Field) arrow.DataType {
+	codes := make([]arrow.UnionTypeCode, len(fields))
+	for i := range codes {
+		codes[i] = arrow.UnionTypeCode(i)
+	}
+	return arrow.DenseUnionOf(fields, codes)
+}
+
+// MemberStruct returns the struct that stands for a union where there are no
+// unions: the name of the member in a field "type", then a field for each member.
+func MemberStruct(members []arrow.Field) *arrow.StructType {
+	fields := []arrow.Field{{Name: "type", Type: dictionaryOf(arrow.BinaryTypes.String)}}
+	for _, member := range members {
+		member.Nullable = true
+		fields = append(fields, member)
+	}
+	return arrow.StructOf(fields...)
+}
+
+func (m mapper) dynamic(f form) arrow.DataType {
+	if m.zeroCopy = false; f.variant != nil {
+		// A member may hold Dynamic again, which must not be replaced without end.
+		inner := m
+		inner.rules = nil
+		return inner.variant(f.variant, form{})
+	}
+	return arrow.StructOf(
+		arrow.Field{Name: "type", Type: dictionaryOf(arrow.BinaryTypes.String)},
+		arrow.Field{Name: "value", Type: arrow.BinaryTypes.String},
+		arrow.Field{Name: "exact", Type: arrow.BinaryTypes.Binary, Nullable: true},
+	)
+}
+
+func (m mapper) object(t *Type, f form) arrow.DataType {
+	switch m.zeroCopy = false; f.name {
+	case "text":
+		return arrow.BinaryTypes.String
+	case "struct":
+		name := "_rest"
+		for slices.Contains(t.Names, name) {
+			name = "_" + name
+		}
+		rest := arrow.MapOfFields(arrow.Field{Type: arrow.BinaryTypes.String}, m.field("", of(Dynamic)))
+		return arrow.StructOf(append(m.fields(t), arrow.Field{Name: name, Type: rest})...)
+	}
+	return standardExtension(jsonName, "", arrow.BinaryTypes.String)
+}
+
+var numberTypes = map[Kind]arrow.DataType{
+	UInt8: arrow.PrimitiveTypes.Uint8, UInt16: arrow.PrimitiveTypes.Uint16, UInt32: arrow.PrimitiveTypes.Uint32, UInt64: arrow.PrimitiveTypes.Uint64,
+	Int8: arrow.PrimitiveTypes.Int8, Int16: arrow.PrimitiveTypes.Int16, Int32: arrow.PrimitiveTypes.Int32, Int64: arrow.PrimitiveTypes.Int64,
+	Float32: arrow.PrimitiveTypes.Float32, Float64: arrow.PrimitiveTypes.Float64, Bool: arrow.FixedWidthTypes.Boolean, Nothing: arrow.Null,
+}
+
+func (m mapper) scalar(t *Type, f form) arrow.DataType {
+	switch k := t.Kind; {
+	case k == String:
+		return m.text(f)
+	case f.name == "text":
+		return arrow.BinaryTypes.String
+	case f.name == "integer":
+		return storedInteger(t)
+	case f.name == "decimal":
+		return decimalOf(f.precision, t.Scale, false)
+	case k == Enum8 || k == Enum16:
+		return enumOf(t, f)
+	case f.name == "bytes" || k == FixedString:
+		return fixedBinary(t.Width())
+	case k == BFloat16:
+		return arrow.PrimitiveTypes.Float32
+	case k == Decimal:
+		return decimalOf(t.Precision, t.Scale, m.zeroCopy || f.name == "narrow")
+	case k == Date || k == Date32:
+		return arrow.FixedWidthTypes.Date32
+	case k == DateTime || k == DateTime64:
+		return &arrow.TimestampType{Unit: unitOf(t, f), TimeZone: arrowZone(cmp.Or(t.Zone, m.zone, "UTC"))}
+	case Time <= k && k <= IntervalWeek:
+		return &arrow.DurationType{Unit: unitOf(t, f)}
+	case k.IsInterval():
+		return arrow.FixedWidthTypes.MonthDayNanoInterval
+	case k == UUID:
+		return standardExtension(uuidName, "", fixedBinary(16))
+	case ownExtensions[k] != nil:
+		return ownExtensions[k]
+	default:
+		return numberTypes[k]
+	}
+}
+
+func (m mapper) text(f form) arrow.DataType {
+	switch {
+	case f.name == "text-if-valid":
+		return ownExtensions[String]
+	case f.name == "bytes" && m.zeroCopy:
+		return arrow.BinaryTypes.BinaryView
+	case f.name == "bytes":
+		return arrow.BinaryTypes.Binary
+	case m.zeroCopy:
+		return arrow.BinaryTypes.StringView
+	}
+	return arrow.BinaryTypes.String
+}
+
+func storedInteger(t *Type) arrow.DataType {
+	k := UInt8
+	if t.Signed() {
+		k = Int8
+	}
+	for kinds[k].width < t.Width() {
+		k++
+	}
+	return numberTypes[k]
+}
+
+func decimalOf(precision, scale int, narrow bool) arrow.DataType {
+	p, s := int32(precision), int32(scale)
+	switch class := decimalClass(precision); {
+	case class == 0 && narrow:
+		return &arrow.Decimal32Type{Precision: p, Scale: s}
+	case class == 1 && narrow:
+		return &arrow.Decimal64Type{Precision: p, Scale: s}
+	case class <= 2:
+		return &arrow.Decimal128Type{Precision: p, Scale: s}
+	}
+	return &arrow.Decimal256Type{Precision: p, Scale: s}
+}
+
+func enumOf(t *Type, f form) arrow.DataType {
+	var labels arrow.DataType = arrow.BinaryTypes.String
+	if f.name == "bytes" || slices.ContainsFunc(t.Labels, func(l Label) bool { return !utf8.ValidString(l.Name) }) {
+		labels = arrow.BinaryTypes.Binary
+	}
+	if f.name != "" {
+		return labels
+	}
+	return dictionaryOf(labels)
+}
+
+// unitOf returns the unit that f asks for, or else the coarsest that holds every value of t.
+func unitOf(t *Type, f form) arrow.TimeUnit {
+	if unit, ok := timeUnits[f.name]; ok {
+		return unit
+	}
+	if t.Kind.IsInterval() {
+		return arrow.Nanosecond - arrow.TimeUnit(min(t.Kind, IntervalSecond)-IntervalNanosecond)
+	}
+	return arrow.TimeUnit((t.Scale + 2) / 3)
+}
+
+const fixedZonePrefix = "Fixed/UTC"
+
+func arrowZone(zone string) string {
+	offset, fixed := strings.CutPrefix(zone, fixedZonePrefix)
+	if !fixed {
+		return asText(zone)
+	}
+	if len(offset) != len("+00:00:00") || !strings.HasSuffix(offset, ":00") {
+		return "UTC" // Arrow's offsets have no seconds
+	}
+	return offset[:len("+00:00")]
+}
