@@ -2,7 +2,7 @@
 // the shape of ClickHouse's formats or of Parquet. It knows meanings: dates,
 // labels, text forms and checked casts.
 //
-// [Recast] is for users. [Decoder], [Encoder] and [Storer] work on this module's
+// [Recast] and [Text] are for users. [Decoder], [Encoder] and [Storer] work on this module's
 // internal columns: they serve its readers and writers, and may change with them.
 package arrowconv
 

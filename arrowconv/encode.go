@@ -372,6 +372,9 @@ func (p *encodePlan) states(dt arrow.DataType, t *typemap.Type) (conversion, err
 	if !isString(dt) {
 		return nil, noCast(dt, t)
 	}
+	if _, err := layout.New(t, p.layout); err != nil {
+		return unchanged, nil //nolint:nilerr // only a format needs to know the function, and its writer says so
+	}
 	return scanEach(t, p.layout, func(dst []byte, c *column.Column, i int) ([]byte, error) {
 		if c == nil {
 			return emptyState(dst, t, p.layout)

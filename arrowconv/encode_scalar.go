@@ -32,7 +32,7 @@ func (p *encodePlan) scalar(dt arrow.DataType, t *typemap.Type) (conversion, err
 	case isExtension && (t.Kind == typemap.String || isAddress(kind) && isAddress(t.Kind)):
 		return p.throughText(&typemap.Type{Kind: kind}, t)
 	case storage.ID() == arrow.FIXED_SIZE_BINARY && (!isExtension || kind == typemap.UUID && t.Kind == typemap.FixedString):
-		return fixedBytes(storage.(*arrow.FixedSizeBinaryType), t)
+		return p.fixedBytes(storage.(*arrow.FixedSizeBinaryType), t)
 	case arrow.IsFloating(storage.ID()):
 		return p.fromFloat(storage, t)
 	case storage.ID() == arrow.STRUCT && t.Kind.IsInterval():
@@ -80,9 +80,9 @@ func (p *encodePlan) throughText(own, t *typemap.Type) (conversion, error) {
 	return sameBytes(own).then(toText(format)).then(parse), err
 }
 
-func fixedBytes(dt *arrow.FixedSizeBinaryType, t *typemap.Type) (conversion, error) {
+func (p *encodePlan) fixedBytes(dt *arrow.FixedSizeBinaryType, t *typemap.Type) (conversion, error) {
 	k := t.Kind
-	opaque := k == typemap.FixedString || k == typemap.UUID || k == typemap.IPv6 || k.IsInteger() && t.Width() > 8
+	opaque := k == typemap.FixedString || k == typemap.UUID || k == typemap.IPv6 || k.IsInteger() && t.Width() > 8 || k == typemap.Decimal && p.lenient
 	switch {
 	case opaque && dt.ByteWidth == t.Width():
 		return sameBytes(t), nil

@@ -86,7 +86,7 @@ func storeColumn(field arrow.Field) (arrow.Field, conversion, error) {
 	}
 	field = origin.Record(field)
 	if geo := origin.Type.NotNull(); geo.Kind.IsGeo() {
-		limits, _ := wire.Limits{}.WithDefaults()
+		limits := wire.DefaultLimits
 		convert, err := (&encodePlan{layout: layout.Options{Limits: limits}}).encode(field.Type, origin.Type)
 		field.Type, field.Nullable = arrow.BinaryTypes.Binary, origin.Type.HoldsNull()
 		return field, convert.then(toWKB(geo)), err
@@ -207,7 +207,7 @@ func storeExtension(dt arrow.DataType, kind typemap.Kind) (arrow.DataType, conve
 		return dt, unchanged, nil
 	case typemap.JSON:
 		stored, err := dt.(arrow.ExtensionType).Deserialize(arrow.BinaryTypes.String, "")
-		return stored, unchanged, err
+		return stored, checkText(""), err
 	}
 	format, _, err := textRules{}.scalarText(&typemap.Type{Kind: kind})
 	return arrow.BinaryTypes.String, toText(format), err
@@ -218,7 +218,7 @@ func storeScalar(dt arrow.DataType) (arrow.DataType, conversion, error) {
 	switch dt := dt.(type) {
 	case arrow.BinaryDataType:
 		if dt.IsUtf8() {
-			return arrow.BinaryTypes.String, unchanged, nil
+			return arrow.BinaryTypes.String, checkText("; make the column binary"), nil
 		}
 		return arrow.BinaryTypes.Binary, unchanged, nil
 	case *arrow.FixedSizeBinaryType:

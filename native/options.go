@@ -7,8 +7,6 @@
 package native
 
 import (
-	"fmt"
-
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/ch-arrow/charrow/internal/stream"
@@ -34,27 +32,15 @@ const (
 	Zstd         = wire.Zstd
 )
 
-// Protocol revisions that change the format.
-const (
-	revisionWithKinds = 54454
-	maxRevision       = 54488
-)
-
 // Option configures a Reader or a Writer. Each ignores the options that are only for the other.
 type Option func(*config)
 
-type config struct {
-	stream.Config
-	revision int
-}
+type config = stream.Config
 
 func newConfig(options []Option) (*config, error) {
 	c := &config{}
 	for _, option := range options {
 		option(c)
-	}
-	if c.revision < 0 || c.revision > maxRevision {
-		return nil, fmt.Errorf("protocol revision %d is not supported; take the dump with client_protocol_version=%d or lower", c.revision, maxRevision)
 	}
 	return c, c.Finish()
 }
@@ -92,7 +78,7 @@ func WithLimits(limits Limits) Option { return func(c *config) { c.Layout.Limits
 
 // WithRevision sets the protocol revision, for a dump taken with client_protocol_version.
 // The default is 0, the revision of files and of everything that HTTP takes in.
-func WithRevision(revision int) Option { return func(c *config) { c.revision = revision } }
+func WithRevision(revision int) Option { return func(c *config) { c.Revision = revision } }
 
 // WithFrames reads or writes the compressed frames of compress=1 and decompress=1.
 // A Reader takes every method, whichever is given.

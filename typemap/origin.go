@@ -116,6 +116,9 @@ func sameMeaning(got, want arrow.DataType) bool {
 		nested, ok := got.(arrow.NestedType)
 		return ok && (got.ID() == want.ID() || arrow.IsUnion(got.ID()) && arrow.IsUnion(want.ID())) &&
 			slices.EqualFunc(nested.Fields(), want.Fields(), func(a, b arrow.Field) bool {
+				if names, ok := b.Type.(*arrow.DictionaryType); ok && b.Name == "type" && a.Type.ID() == arrow.STRING {
+					b.Type = names.ValueType // the type names of a Dynamic have no plain form to record
+				}
 				return a.Name == b.Name && sameMeaning(a.Type, b.Type)
 			})
 	}

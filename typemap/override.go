@@ -87,7 +87,7 @@ func (f form) fits(t *Type) bool {
 	enum := k == Enum8 || k == Enum16
 	switch f.name {
 	case "bytes":
-		return k == String || k == FixedString || enum || wide || k == UUID || k == IPv6
+		return k == String || k == FixedString || enum || wide || k == UUID || k == IPv6 || k == Decimal
 	case "text":
 		return k == String || k == FixedString || enum || wide || identifier || k == Decimal || k == JSON || Date <= k && k <= Time64
 	case "text-if-valid":

@@ -11,13 +11,18 @@ import (
 	"github.com/ch-arrow/charrow/internal/kernel"
 )
 
+// Export returns c as an array of the field's type, which the caller releases.
+func (a *Arena) Export(field arrow.Field, c *Column) arrow.Array {
+	data := a.export(field, c)
+	defer data.Release()
+	return array.MakeFromData(data)
+}
+
 // ExportBatch returns the children of a Struct column as a batch, which the caller releases.
 func (a *Arena) ExportBatch(schema *arrow.Schema, rows *Column) arrow.RecordBatch {
 	arrays := make([]arrow.Array, len(rows.Children))
 	for i, c := range rows.Children {
-		data := a.export(schema.Field(i), c)
-		arrays[i] = array.MakeFromData(data)
-		data.Release()
+		arrays[i] = a.Export(schema.Field(i), c)
 	}
 	batch := array.NewRecordBatch(schema, arrays, int64(rows.Len))
 	for _, values := range arrays {
@@ -167,14 +172,15 @@ func (a *Arena) EvenElements(c *Column, size int) *Column {
 }
 
 func (e *exporter) union(dt *arrow.DenseUnionType, c *Column) {
-	fields, members := dt.Fields(), c.Children
+	fields, typeCodes, members := dt.Fields(), dt.TypeCodes(), c.Children
 	codes, index := e.Bytes(c.Len), Make[int32](e.Arena, c.Len)
 	nulls := int32(0)
 	for i, code := range c.Codes {
-		if codes[i], index[i] = byte(code), c.Index[i]; code < 0 {
-			codes[i], index[i] = byte(len(fields)-1), nulls
+		if index[i] = c.Index[i]; code < 0 {
+			code, index[i] = int32(len(fields)-1), nulls
 			nulls++
 		}
+		codes[i] = byte(typeCodes[code])
 	}
 	if len(members) < len(fields) {
 		members = append(slices.Clip(members), &Column{Len: int(nulls)})

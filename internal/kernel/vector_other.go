@@ -13,3 +13,5 @@ func splitShort(dst []byte, ends []int32, src []byte, read, written int, base in
 func joinShort(dst, data []byte, offsets []int32, written int) (int, int) {
 	return joinShortGo(dst, data, offsets, written)
 }
+
+func minMaxBlocks[T int32 | int64 | uint32 | uint64](values []T, _, _ *T) (rest []T) { return values }

@@ -1,4 +1,4 @@
-// Package stream holds what the Native and RowBinary readers and writers share.
+// Package stream holds what the Native and RowBinary readers and writers and the client share.
 package stream
 
 import (
@@ -25,10 +25,14 @@ type Config struct {
 	Layout      layout.Options
 	Frames      wire.Method // 0 for no frames
 	NullAsEmpty bool
+	Revision    int
 }
 
 // Finish checks the options and fills in their defaults.
 func (c *Config) Finish() (err error) {
+	if c.Revision < 0 || c.Revision > maxRevision {
+		return fmt.Errorf("protocol revision %d is not supported; take the dump with client_protocol_version=%d or lower", c.Revision, maxRevision)
+	}
 	if slices.ContainsFunc(c.Structure, func(column typemap.Column) bool { return column.Type == nil }) {
 		return errors.New("a column of the structure has no type")
 	}
@@ -45,20 +49,25 @@ type Source struct {
 	head []byte
 }
 
-// NewSource returns a Source on in.
+// NewSource returns a Source on in, whose frames it unpacks if the options say so.
 func (c *Config) NewSource(in *wire.Input) *Source {
 	if c.Frames != 0 {
 		in = wire.NewInput(wire.NewFrameReader(in, c.Layout.Limits.FrameSize))
 	}
-	arena := &column.Arena{Memory: c.Memory, AnyAlignment: c.Mapping.ZeroCopy}
-	if c.Memory == nil && !c.Reuse {
-		arena.Memory = memory.DefaultAllocator
-	}
-	s := &Source{Reader: layout.Reader{Input: in, Budget: layout.Budget{Arena: arena, Limits: &c.Layout.Limits}}}
+	s := c.NewRawSource(in)
 	if in.Fill(1) == nil { // a failure comes up again at the first read
 		s.head = slices.Clone(in.Window()[:min(len(in.Window()), wire.HeadSize)])
 	}
 	return s
+}
+
+// NewRawSource returns a Source on in, without reading from it.
+func (c *Config) NewRawSource(in *wire.Input) *Source {
+	arena := &column.Arena{Memory: c.Memory, AnyAlignment: c.Mapping.ZeroCopy}
+	if c.Memory == nil && !c.Reuse {
+		arena.Memory = memory.DefaultAllocator
+	}
+	return &Source{Reader: layout.Reader{Input: in, Budget: layout.Budget{Arena: arena, Limits: &c.Layout.Limits}}}
 }
 
 // Explain adds what the input seems to be to an error at its start.
@@ -69,9 +78,6 @@ func (s *Source) Explain(err error, format string) error {
 	}
 	return fmt.Errorf("the input is not %s: it seems to be %s (%w)", format, what, err)
 }
-
-// Head returns the first bytes of the input.
-func (s *Source) Head() []byte { return s.head }
 
 // NewDecoder returns the decoder of the given columns, and their layouts.
 func (c *Config) NewDecoder(columns []typemap.Column) (*arrowconv.Decoder, []layout.Layout, error) {

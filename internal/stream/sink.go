@@ -19,6 +19,7 @@ type Sink struct {
 	Columns []typemap.Column
 	Layouts []layout.Layout
 
+	config  *Config
 	encoder *arrowconv.Encoder
 	frames  *wire.FrameWriter
 	rows    int64
@@ -30,7 +31,7 @@ func (c *Config) NewSink(dst io.Writer, schema *arrow.Schema) (s *Sink, err erro
 	if schema.NumFields() == 0 {
 		return nil, errors.New("the schema has no columns")
 	}
-	s = &Sink{}
+	s = &Sink{config: c}
 	options := arrowconv.EncodeOptions{Target: c.Structure, NullAsEmpty: c.NullAsEmpty, Zone: c.Mapping.Zone, Layout: c.Layout}
 	if s.encoder, err = arrowconv.NewEncoder(schema, options); err != nil {
 		return nil, err
@@ -85,4 +86,27 @@ func (s *Sink) Close(finish func()) error {
 		finish()
 	}
 	return s.flush()
+}
+
+// PlainBlockInfo says that a block is not an overflow and is in no bucket.
+const PlainBlockInfo = "\x01\x00\x02\xff\xff\xff\xff\x00"
+
+// WriteBlock writes rows as a Native block.
+func (s *Sink) WriteBlock(rows *column.Column) {
+	if s.config.Revision > 0 {
+		s.Buffer = append(s.Buffer, PlainBlockInfo...)
+	}
+	s.Uvarint(len(s.Columns))
+	s.Uvarint(rows.Len)
+	for i, c := range s.Columns {
+		s.String(c.Name)
+		s.Type(c.Type, s.config.Layout.BinaryTypes)
+		if s.config.Revision >= revisionWithKinds {
+			s.Buffer = append(s.Buffer, 0)
+		}
+		if rows.Len > 0 {
+			s.Layouts[i].WritePrefix(&s.Writer, rows.Children[i])
+			s.Layouts[i].Write(&s.Writer, rows.Children[i])
+		}
+	}
 }

@@ -61,3 +61,6 @@ func Check(claim uint64, name string, limit int) (int, error) {
 	}
 	return int(claim), nil
 }
+
+// DefaultLimits are the limits when none are given.
+var DefaultLimits, _ = Limits{}.WithDefaults()

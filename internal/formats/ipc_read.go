@@ -1,0 +1,85 @@
+package formats
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+
+	"github.com/ch-arrow/charrow/internal/column"
+)
+
+// guarded turns the panics with which arrow-go meets a corrupt file into errors.
+func guarded[T any](read func() (T, error)) (value T, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the file is corrupt: %v", cause)
+		}
+	}()
+	return read()
+}
+
+// validated reads batches until read gives nil, and checks each, as our conversions trust their offsets.
+func validated(schema *arrow.Schema, read func() (arrow.RecordBatch, error), cleanup func()) array.RecordReader {
+	return column.NewReader(schema, func() ([]arrow.RecordBatch, error) {
+		return guarded(func() ([]arrow.RecordBatch, error) {
+			batch, err := read()
+			if batch == nil || err != nil {
+				return nil, err
+			}
+			if err := array.ValidateRecordFull(batch); err != nil {
+				batch.Release()
+				return nil, err
+			}
+			return []arrow.RecordBatch{batch}, nil
+		})
+	}, cleanup)
+}
+
+// endWatcher notes whether its reader ran dry. A whole stream ends at its end marker, before that.
+type endWatcher struct {
+	io.Reader
+	dry bool
+}
+
+func (w *endWatcher) Read(dst []byte) (int, error) {
+	n, err := w.Reader.Read(dst)
+	w.dry = n == 0 && errors.Is(err, io.EOF)
+	return n, err
+}
+
+func readArrowStream(src io.Reader) (array.RecordReader, error) {
+	watcher := &endWatcher{Reader: bufio.NewReader(src)}
+	r, err := guarded(func() (*ipc.Reader, error) { return ipc.NewReader(watcher) })
+	if err != nil {
+		return nil, fmt.Errorf("the input is not an Arrow stream: %w", err)
+	}
+	return validated(r.Schema(), func() (arrow.RecordBatch, error) {
+		switch {
+		case r.Next():
+			r.RecordBatch().Retain()
+			return r.RecordBatch(), nil
+		case watcher.dry:
+			return nil, fmt.Errorf("the Arrow stream lacks its end marker, so it may be cut off: %w", io.ErrUnexpectedEOF)
+		}
+		return nil, r.Err()
+	}, r.Release), nil
+}
+
+func readArrowFile(src randomAccess) (array.RecordReader, error) {
+	r, err := guarded(func() (*ipc.FileReader, error) { return ipc.NewFileReader(src) })
+	if err != nil {
+		return nil, fmt.Errorf("the input is not an Arrow file (for a stream, use the format ArrowStream): %w", err)
+	}
+	next := 0
+	return validated(r.Schema(), func() (arrow.RecordBatch, error) {
+		if next++; next > r.NumRecords() {
+			return nil, nil
+		}
+		return r.RecordBatchAt(next - 1)
+	}, func() { _ = r.Close() }), nil
+}

@@ -1,0 +1,313 @@
+package stream
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/ch-arrow/charrow/arrowconv"
+	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/layout"
+	"github.com/ch-arrow/charrow/internal/wire"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+// ErrEmpty is the error for an input of no bytes, which is how ClickHouse writes an empty result.
+var ErrEmpty = errors.New("the input is empty, as ClickHouse writes a result without rows, so it has no schema; " +
+	"give its structure (--structure in ch2parquet)")
+
+// Protocol revisions that change the Native format.
+const (
+	revisionWithKinds = 54454
+	maxRevision       = 54488
+)
+
+// Blocks reads Native blocks of one schema.
+type Blocks struct {
+	*Config
+	// Seek moves to the next block, and reports whether there is one. The default is for blocks back to back.
+	Seek func() (bool, error)
+
+	src     *Source
+	headers []header
+	layouts []layout.Layout
+	decoder *arrowconv.Decoder
+
+	block int
+	rows  int64
+	first *column.Column // read for its schema, and not yet decoded
+}
+
+// header is a column as the first block declares it.
+type header struct {
+	typemap.Column
+	typeName string
+}
+
+// NewBlocks returns a reader of the blocks in src.
+func (c *Config) NewBlocks(src *Source) *Blocks {
+	c.Layout.JSONAsString = false // each block says which form it has
+	return &Blocks{Config: c, src: src}
+}
+
+// Open reads the first block, and returns a reader of batches whose last release calls cleanup.
+func (r *Blocks) Open(cleanup func()) (*column.Reader, error) {
+	if err := r.start(); err != nil {
+		r.src.Arena.Release()
+		return nil, err
+	}
+	return column.NewReader(r.decoder.Schema(), r.next, func() {
+		r.src.Arena.Release()
+		cleanup()
+	}), nil
+}
+
+// Skip reads one block, and returns only its columns.
+func (r *Blocks) Skip() ([]typemap.Column, error) {
+	defer r.src.Arena.Release()
+	_, err := r.readBlock()
+	return r.columns(), err
+}
+
+func (r *Blocks) columns() (columns []typemap.Column) {
+	for _, h := range r.headers {
+		columns = append(columns, h.Column)
+	}
+	return columns
+}
+
+func (r *Blocks) start() (err error) {
+	r.first, err = r.readBlock()
+	columns := r.columns()
+	switch {
+	case err != nil && columns == nil && r.Revision == 0 && looksLikeRowBinary(r.src.head) && !errors.Is(err, io.ErrUnexpectedEOF):
+		return fmt.Errorf("the input is not Native, or is corrupt: it may be RowBinary with a header (%w)", err)
+	case err != nil && columns == nil:
+		return r.src.Explain(err, "Native")
+	case err != nil:
+		return err
+	case columns == nil && r.Structure == nil:
+		return ErrEmpty
+	case columns == nil:
+		columns = r.Structure
+	}
+	if columns, err = r.Agree(columns); err == nil {
+		r.decoder, r.layouts, err = r.NewDecoder(columns)
+	}
+	return err
+}
+
+// looksLikeRowBinary reports whether head starts with a count and a name.
+func looksLikeRowBinary(head []byte) bool {
+	if len(head) < 3 || head[0] == 0 || head[1] == 0 || int(head[1])+2 > len(head) || wire.Diagnose(head) != "" {
+		return false
+	}
+	return !bytes.ContainsFunc(head[2:2+head[1]], func(r rune) bool { return r < ' ' })
+}
+
+func (r *Blocks) next() ([]arrow.RecordBatch, error) {
+	defer r.src.Arena.Release()
+	rows := r.first
+	for r.first = nil; rows == nil || rows.Len == 0; {
+		var err error
+		if rows, err = r.readBlock(); rows == nil {
+			return nil, err
+		}
+	}
+	batches, err := r.decoder.Decode(r.src.Arena, rows, r.rows)
+	if err != nil {
+		located := wire.Locate(err)
+		located.Block = r.block
+		return nil, located
+	}
+	r.rows += int64(rows.Len)
+	return batches, nil
+}
+
+// readBlock returns nil at the end of the input.
+func (r *Blocks) readBlock() (*column.Column, error) {
+	r.block++
+	r.src.Filler = 0
+	if data := r.src.InMemory(); data != nil {
+		r.src.Arena.Borrow(data)
+	}
+	rows, err := r.readColumns()
+	if err != nil {
+		located := wire.Locate(err)
+		located.Block, located.Offset, located.Err = r.block, r.src.Offset(), Truncated(located.Err)
+		return nil, located
+	}
+	return rows, nil
+}
+
+func (r *Blocks) readColumns() (*column.Column, error) {
+	if more, err := r.seek(); !more || err != nil {
+		return nil, err
+	}
+	columns, rows, err := r.readCounts()
+	switch {
+	case err != nil:
+		return nil, err
+	case columns == 0 && rows == 0 && r.Seek != nil:
+		return &column.Column{}, nil
+	case columns == 0:
+		if end, err := r.src.AtEnd(); end && rows == 0 || err != nil {
+			return nil, err
+		}
+		return nil, errors.New("a block has no columns")
+	case r.block > 1 && columns != len(r.headers):
+		return nil, fmt.Errorf("the schema changes from %d columns to %d", len(r.headers), columns)
+	}
+	block := column.NewStruct(rows, make([]*column.Column, 0, len(r.headers))...)
+	for i := range columns {
+		if err := r.readHeader(i); err != nil {
+			return nil, err
+		}
+		c, err := r.readBody(r.layouts[i], rows)
+		if err != nil {
+			return nil, wire.InColumn(r.headers[i].Name, err)
+		}
+		block.Children = append(block.Children, c)
+	}
+	return block, nil
+}
+
+func (r *Blocks) readCounts() (columns, rows int, err error) {
+	if r.Revision > 0 {
+		if err := skipBlockInfo(r.src.Input); err != nil {
+			return 0, 0, err
+		}
+	}
+	if columns, err = r.src.Count("Columns", r.Layout.Limits.Columns); err == nil {
+		rows, err = r.src.Count("Rows", r.Layout.Limits.Rows)
+	}
+	return columns, rows, err
+}
+
+func (r *Blocks) seek() (bool, error) {
+	if r.Seek != nil {
+		return r.Seek()
+	}
+	if end, err := r.src.AtEnd(); end || err != nil {
+		return false, err
+	}
+	return true, r.checkTrailer()
+}
+
+// checkTrailer reads ahead no further than a block with the same first bytes would reach.
+func (r *Blocks) checkTrailer() error {
+	if r.src.Window()[0] != wire.TrailerMark[0] || r.src.Fill(len(wire.TrailerMark)) != nil || !bytes.HasPrefix(r.src.Window(), []byte(wire.TrailerMark)) {
+		return nil
+	}
+	_ = r.src.Fill(wire.MaxTrailerSize) // it ends sooner
+	start, _, message := wire.CutTrailer(r.src.Window())
+	if start != 0 {
+		message = string(r.src.Window()[len(wire.TrailerMark):min(len(r.src.Window()), 1024)])
+	}
+	return &wire.TrailerError{Message: message}
+}
+
+// skipBlockInfo passes numbered fields that matter only between servers.
+func skipBlockInfo(in *wire.Input) error {
+	for {
+		field, err := in.Uvarint()
+		size := 0
+		switch {
+		case err != nil || field == 0:
+			return err
+		case field == 1:
+			size = 1
+		case field == 2:
+			size = 4
+		case field == 3:
+			size, err = in.Count("Columns", 1<<20)
+			size *= 4
+		default:
+			return fmt.Errorf("unknown field %d of BlockInfo; was the dump taken with that revision?", field)
+		}
+		if err == nil {
+			_, err = in.Next(size)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (r *Blocks) readHeader(i int) error {
+	name, err := r.src.Name(r.src.Limits)
+	if err != nil {
+		return err
+	}
+	if r.block == 1 {
+		return r.addColumn(string(name))
+	}
+	h := &r.headers[i]
+	if string(name) != h.Name {
+		return fmt.Errorf("the schema changes: column %d is now named %.100q, not %.100q", i+1, name, h.Name)
+	}
+	if r.Layout.BinaryTypes {
+		var text string
+		_, text, err = r.src.Type(true)
+		name = []byte(text)
+	} else {
+		name, err = r.src.Name(r.src.Limits)
+	}
+	if err == nil && string(name) != h.typeName {
+		err = fmt.Errorf("the schema changes: the type is now %.200q, not %.200q", name, h.typeName)
+	}
+	if err != nil {
+		return wire.InColumn(h.Name, err)
+	}
+	return nil
+}
+
+func (r *Blocks) addColumn(name string) error {
+	t, typeName, err := r.src.Type(r.Layout.BinaryTypes)
+	if err != nil {
+		return wire.InColumn(name, err)
+	}
+	r.headers = append(r.headers, header{typemap.Column{Name: name, Type: t}, typeName})
+
+	// The forms are not known before the last name, so read in a way that serves any of them.
+	options := r.Layout
+	options.CheckText, options.Views = true, r.Mapping.ZeroCopy && len(r.Mapping.Overrides) == 0
+	l, err := layout.New(t, options)
+	if err != nil {
+		return wire.InColumn(name, err)
+	}
+	r.layouts = append(r.layouts, l)
+	return nil
+}
+
+func (r *Blocks) readBody(l layout.Layout, rows int) (*column.Column, error) {
+	if r.Revision >= revisionWithKinds {
+		if custom, err := r.src.Byte(); err != nil {
+			return nil, err
+		} else if custom != 0 {
+			return nil, r.refuseKind()
+		}
+	}
+	if rows == 0 {
+		return nil, nil
+	}
+	if err := l.ReadPrefix(&r.src.Reader); err != nil {
+		return nil, err
+	}
+	return l.Read(&r.src.Reader, rows)
+}
+
+func (r *Blocks) refuseKind() error {
+	kind, err := r.src.Byte()
+	if err != nil {
+		return err
+	}
+	names := []string{"per-element", "sparse", "detached", "detached sparse", "replicated", "stacked"}
+	if int(kind) >= len(names) {
+		return fmt.Errorf("unknown serialization kind %d; was the dump taken with that revision?", kind)
+	}
+	return fmt.Errorf("%s serialization is not supported; take the dump over HTTP, which expands it", names[kind])
+}

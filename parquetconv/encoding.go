@@ -1,0 +1,138 @@
+package parquetconv
+
+import (
+	"encoding/binary"
+	"math"
+	"math/bits"
+	"slices"
+	"sort"
+
+	"github.com/parquet-go/parquet-go/encoding/bytestreamsplit"
+	"github.com/parquet-go/parquet-go/encoding/delta"
+	"github.com/parquet-go/parquet-go/encoding/rle"
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/ch-arrow/charrow/internal/kernel"
+)
+
+// candidates are the encodings that pyarrow, DuckDB, polars and ClickHouse all read, the cheapest first.
+var candidates = map[format.Type][]format.Encoding{
+	format.Boolean:           {format.Plain},
+	format.Int32:             {format.DeltaBinaryPacked, format.Plain},
+	format.Int64:             {format.DeltaBinaryPacked, format.Plain},
+	format.Float:             {format.ByteStreamSplit, format.Plain},
+	format.Double:            {format.ByteStreamSplit, format.Plain},
+	format.ByteArray:         {format.DeltaLengthByteArray, format.DeltaByteArray},
+	format.FixedLenByteArray: {format.Plain},
+}
+
+// encode returns the bytes of v, which last until the next call. The encoders fail only on sizes that do not occur here.
+func (w *worker) encode(l *leaf, encoding format.Encoding, v values) []byte {
+	dst := w.encoded[:0]
+	switch {
+	case l.physical == format.Boolean:
+		dst = resized(dst, (v.n+7)/8)
+		kernel.Pack(dst, v.data, false)
+	case encoding == format.Plain && v.offsets == nil:
+		return v.data
+	case encoding == format.Plain:
+		dst = slices.Grow(dst, 4*v.n+len(v.bytes()))
+		for i := range v.n {
+			value := v.data[v.offsets[i]:v.offsets[i+1]]
+			dst = append(binary.LittleEndian.AppendUint32(dst, uint32(len(value))), value...)
+		}
+	case encoding == format.DeltaLengthByteArray:
+		dst, _ = (&delta.LengthByteArrayEncoding{}).EncodeByteArray(dst, v.bytes(), kernel.View[uint32](v.offsets))
+	case encoding == format.DeltaByteArray:
+		dst, _ = (&delta.ByteArrayEncoding{}).EncodeByteArray(dst, v.data, kernel.View[uint32](v.offsets))
+	case l.physical == format.Int32:
+		dst, _ = (&delta.BinaryPackedEncoding{}).EncodeInt32(dst, kernel.View[int32](v.data))
+	case l.physical == format.Int64:
+		dst, _ = (&delta.BinaryPackedEncoding{}).EncodeInt64(dst, kernel.View[int64](v.data))
+	case l.physical == format.Float:
+		dst, _ = (&bytestreamsplit.Encoding{}).EncodeFloat(dst, kernel.View[float32](v.data))
+	default:
+		dst, _ = (&bytestreamsplit.Encoding{}).EncodeDouble(dst, kernel.View[float64](v.data))
+	}
+	w.encoded = dst
+	return dst
+}
+
+// encodeNumbers returns the bytes of indexes into a dictionary of the given size.
+func (w *worker) encodeNumbers(numbers []int32, entries int) []byte {
+	width := indexWidth(entries)
+	w.narrow, _ = (&rle.Encoding{BitWidth: width}).EncodeInt32(w.narrow, numbers)
+	w.encoded = append(append(w.encoded[:0], byte(width)), w.narrow...)
+	return w.encoded
+}
+
+func indexWidth(entries int) int { return bits.Len(uint(max(entries-1, 1))) }
+
+const (
+	sampleValues = 8192
+	sampleBytes  = 32 << 10
+	// A costlier encoding must save this much.
+	worthwhile = 0.93
+	// A dictionary of strings may be this much larger, as it spares the compressor most of its work.
+	stringDictionaryAllowance = 1.15
+)
+
+// choice is how a column chunk is encoded.
+type choice struct {
+	encoding format.Encoding // without a dictionary
+	entries  int             // expected in the dictionary, or 0 for none
+}
+
+// choose tries each encoding on the start of a chunk of about total values.
+func (w *worker) choose(l *leaf, v values, total int) choice {
+	if v.n < 2 || l.physical == format.Boolean {
+		return choice{encoding: format.Plain}
+	}
+	var best choice
+	cost := math.Inf(1)
+	for _, encoding := range candidates[l.physical] {
+		if c := w.cost(l, encoding, v); c < cost*worthwhile {
+			best.encoding, cost = encoding, c
+		}
+	}
+	if v.offsets != nil {
+		cost *= stringDictionaryAllowance
+	}
+
+	v = v.first(sampleValues, l.width)
+	d := &w.dictionary
+	d.reset(v.n)
+	half := v.n / 2
+	numbers := d.add(l, v)
+	_, early := kernel.MinMax(numbers[:half])
+	entries := extrapolate(int(early)+1, d.Len, 2*float64(total)/float64(v.n))
+	if entries > total-total/4 {
+		return best
+	}
+	w.compressed = w.compress(w.compressed, w.encodeNumbers(numbers, d.Len))
+	indexCost := float64(len(w.compressed)) / float64(v.n) * float64(indexWidth(entries)) / float64(indexWidth(d.Len))
+	if indexCost < cost && indexCost+w.cost(l, format.Plain, d.values(l))*float64(entries)/float64(total) < cost {
+		best.entries = entries
+	}
+	return best
+}
+
+// cost returns the compressed bytes of one value, from a sample of v.
+func (w *worker) cost(l *leaf, encoding format.Encoding, v values) float64 {
+	v = v.first(1+sort.Search(min(v.n, sampleValues), func(i int) bool { return len(v.first(i+1, l.width).bytes()) >= sampleBytes }), l.width)
+	encoded := w.encode(l, encoding, v)
+	sample := encoded[:min(len(encoded), 2*sampleBytes)]
+	w.compressed = w.compress(w.compressed, sample)
+	return float64(len(w.compressed)) / float64(len(sample)) * float64(len(encoded)) / float64(v.n)
+}
+
+// extrapolate returns the distinct values to expect in the given number of
+// stretches, from those in the first one and the first two. Each stretch is
+// taken to bring new values in the same proportion to the one before.
+func extrapolate(inOne, inTwo int, stretches float64) int {
+	decay := float64(inTwo-inOne) / float64(inOne)
+	if decay >= 1 {
+		return int(float64(inTwo) * stretches / 2)
+	}
+	return max(inTwo, int(float64(inOne)*(1-math.Pow(decay, stretches))/(1-decay)))
+}

@@ -1,0 +1,160 @@
+package parquetconv
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/json"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/ch-arrow/charrow/internal/wire"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+const (
+	magic          = "PAR1"
+	createdBy      = "charrow version 1"
+	arrowSchemaKey = "ARROW:schema"
+)
+
+// file lays encoded row groups out, and ends with their indexes and the footer.
+type file struct {
+	out     *wire.Output
+	size    int64
+	codec   format.CompressionCodec
+	groups  []format.RowGroup
+	indexes [2][][]byte // the column index and the offset index of each chunk
+	notText map[int]bool
+}
+
+func (f *file) write(b []byte) (offset int64, length int32) {
+	f.out.Bytes(b)
+	f.size += int64(len(b))
+	return f.size - int64(len(b)), int32(len(b))
+}
+
+func (f *file) writeGroup(g *rowGroup) error {
+	group := format.RowGroup{NumRows: int64(g.rows), FileOffset: f.size, Ordinal: int16(min(len(f.groups), math.MaxInt16))}
+	for i, c := range g.chunks {
+		meta := f.writeChunk(c)
+		group.Columns = append(group.Columns, format.ColumnChunk{MetaData: meta})
+		group.TotalByteSize += meta.TotalUncompressedSize
+		group.TotalCompressedSize += meta.TotalCompressedSize
+		if slices.ContainsFunc(c.allPages(), func(p *page) bool { return p.notText }) {
+			f.notText[i] = true
+		}
+	}
+	for i, c := range g.chunks {
+		if meta := &group.Columns[i].MetaData; c.leaf.bloom {
+			meta.BloomFilterOffset, meta.BloomFilterLength = f.write(c.bloomFilter())
+		}
+	}
+	f.groups = append(f.groups, group)
+	return f.out.Flush()
+}
+
+func (f *file) writeChunk(c *chunk) format.ColumnMetaData {
+	meta := format.ColumnMetaData{Type: c.leaf.physical, PathInSchema: c.leaf.path, Codec: f.codec, Encoding: []format.Encoding{format.RLE, c.encoding}}
+	if c.dictionary != nil {
+		meta.DictionaryPageOffset, _ = f.write(c.dictionary.bytes)
+		meta.Encoding = append(meta.Encoding, format.Plain)
+		meta.EncodingStats = append(meta.EncodingStats, format.PageEncodingStats{PageType: format.DictionaryPage, Encoding: format.Plain, Count: 1})
+	}
+	meta.DataPageOffset = f.size
+	meta.EncodingStats = append(meta.EncodingStats, format.PageEncodingStats{PageType: format.DataPage, Encoding: c.encoding, Count: int32(len(c.pages))})
+
+	var offsets format.OffsetIndex
+	var row int64
+	for _, p := range c.pages {
+		offset, size := f.write(p.bytes)
+		offsets.PageLocations = append(offsets.PageLocations, format.PageLocation{Offset: offset, CompressedPageSize: size, FirstRowIndex: row})
+		row += int64(p.rows)
+	}
+	for _, p := range c.allPages() {
+		meta.NumValues += int64(p.entries)
+		meta.TotalUncompressedSize += int64(p.uncompressed)
+		meta.TotalCompressedSize += int64(len(p.bytes))
+	}
+
+	var index *format.ColumnIndex
+	var encoded []byte
+	if meta.Statistics, index = c.statistics(); index != nil {
+		encoded = marshal(index)
+	}
+	f.indexes[0], f.indexes[1] = append(f.indexes[0], encoded), append(f.indexes[1], marshal(&offsets))
+	return meta
+}
+
+func (f *file) finish(schema *fileSchema, metadata map[string]string) error {
+	footer := format.FileMetaData{Version: 2, Schema: schema.elements, RowGroups: f.groups, CreatedBy: createdBy}
+	chunkAt := func(i int) *format.ColumnChunk { return &f.groups[i/len(schema.leaves)].Columns[i%len(schema.leaves)] }
+	for i, index := range f.indexes[0] {
+		if index != nil {
+			chunkAt(i).ColumnIndexOffset, chunkAt(i).ColumnIndexLength = f.write(index)
+		}
+	}
+	for i, index := range f.indexes[1] {
+		chunkAt(i).OffsetIndexOffset, chunkAt(i).OffsetIndexLength = f.write(index)
+	}
+	for _, group := range f.groups {
+		footer.NumRows += group.NumRows
+	}
+	for range schema.leaves {
+		footer.ColumnOrders = append(footer.ColumnOrders, format.ColumnOrder{Value: &format.TypeDefinedOrder{}})
+	}
+
+	delete(metadata, arrowSchemaKey)
+	if geo := geoMetadata(schema.described); geo != "" {
+		metadata["geo"] = geo
+	}
+	var err error
+	if metadata[arrowSchemaKey], err = encodeSchema(schema.described, arrow.MetadataFrom(metadata)); err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(metadata)) {
+		footer.KeyValueMetadata = append(footer.KeyValueMetadata, format.KeyValue{Key: key, Value: metadata[key]})
+	}
+	_, length := f.write(marshal(&footer))
+	f.write(append(binary.LittleEndian.AppendUint32(nil, uint32(length)), magic...))
+	return f.out.Flush()
+}
+
+func encodeSchema(fields []arrow.Field, metadata arrow.Metadata) (string, error) {
+	payload := ipc.GetSchemaPayload(arrow.NewSchema(fields, &metadata), memory.DefaultAllocator)
+	defer payload.Release()
+	var message bytes.Buffer
+	_, err := payload.WritePayload(&message)
+	return base64.StdEncoding.EncodeToString(message.Bytes()), err
+}
+
+// geoMetadata returns GeoParquet's description of the columns that are stored as WKB, or "".
+func geoMetadata(fields []arrow.Field) string {
+	columns, primary := map[string]any{}, ""
+	for _, field := range fields {
+		origin, ok := typemap.OriginOf(field)
+		if !ok || !origin.Type.NotNull().Kind.IsGeo() {
+			continue
+		}
+		types := []string{}
+		if kind := origin.Type.NotNull().Kind; kind == typemap.Ring {
+			types = append(types, typemap.LineString.String())
+		} else if kind != typemap.Geometry {
+			types = append(types, kind.String())
+		}
+		if columns[field.Name] = map[string]any{"encoding": "WKB", "geometry_types": types, "crs": nil}; len(columns) == 1 {
+			primary = field.Name
+		}
+	}
+	if len(columns) == 0 {
+		return ""
+	}
+	text, _ := json.Marshal(map[string]any{"version": "1.1.0", "primary_column": primary, "columns": columns}) // plain values cannot fail
+	return string(text)
+}

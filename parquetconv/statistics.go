@@ -1,0 +1,212 @@
+package parquetconv
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/ch-arrow/charrow/internal/kernel"
+)
+
+// order is how the values of a leaf sort.
+type order uint8
+
+const (
+	signedOrder order = iota
+	unsignedOrder
+	floatOrder
+	byteOrder
+	decimalOrder // big-endian two's complement
+)
+
+// bounds enclose the values of a page. They are nil if it has none.
+type bounds struct {
+	min, max []byte
+	// unknown is set for a NaN, which readers sort in different ways, and for values too long to bound.
+	unknown bool
+}
+
+const (
+	maxStringBound = 64
+	maxFixedBound  = 256
+)
+
+func (l *leaf) boundsOf(v values) bounds {
+	switch {
+	case v.n == 0:
+		return bounds{}
+	case v.offsets != nil:
+		var b kernel.Bounds
+		for i := range v.n {
+			b.Add(v.data, int(v.offsets[i]), int(v.offsets[i+1]))
+		}
+		return stringBounds(b)
+	case l.physical == format.Boolean:
+		allTrue := bytes.IndexByte(v.data, 0) < 0
+		anyTrue := slices.ContainsFunc(v.data, func(b byte) bool { return b != 0 })
+		return bounds{min: []byte{boolByte(allTrue)}, max: []byte{boolByte(anyTrue)}}
+	case l.physical == format.FixedLenByteArray:
+		return l.fixedBounds(v)
+	case l.width == 4:
+		return numberBounds[int32, uint32, float32](v.data, l.order)
+	}
+	return numberBounds[int64, uint64, float64](v.data, l.order)
+}
+
+func boolByte(b bool) byte {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func bytesOf[T kernel.Number](v T) []byte { return kernel.View[byte]([]T{v}) }
+
+func numberBounds[S int32 | int64, U uint32 | uint64, F float32 | float64](data []byte, o order) bounds {
+	if o == unsignedOrder {
+		low, high := kernel.MinMax(kernel.View[U](data))
+		return bounds{min: bytesOf(low), max: bytesOf(high)}
+	}
+	low, high := kernel.MinMax(kernel.View[S](data))
+	if o == signedOrder {
+		return bounds{min: bytesOf(low), max: bytesOf(high)}
+	}
+	// As integers, positive floats keep their order and negative ones reverse it. A NaN lies beyond the infinities.
+	if high < 0 {
+		high = low
+	}
+	if low < 0 {
+		_, farthest := kernel.MinMax(kernel.View[U](data))
+		low = S(farthest)
+	}
+	least, greatest := kernel.View[F]([]S{low})[0], kernel.View[F]([]S{high})[0]
+	if least == 0 {
+		least = F(math.Copysign(0, -1))
+	}
+	if greatest == 0 {
+		greatest = 0
+	}
+	return bounds{bytesOf(least), bytesOf(greatest), math.IsNaN(float64(least)) || math.IsNaN(float64(greatest))}
+}
+
+func (l *leaf) fixedBounds(v values) bounds {
+	if l.width > maxFixedBound {
+		return bounds{unknown: true}
+	}
+	var bySign [2]kernel.Bounds
+	var signBit byte
+	if l.order == decimalOrder {
+		signBit = 1
+	}
+	for i := 0; i < len(v.data); i += l.width {
+		bySign[v.data[i]>>7&signBit].Add(v.data, i, i+l.width)
+	}
+	positive, negative := bySign[0], bySign[1]
+	if negative.Min != nil {
+		positive.Min = negative.Min
+	}
+	if positive.Max == nil {
+		positive.Max = negative.Max
+	}
+	return bounds{min: slices.Clone(positive.Min), max: slices.Clone(positive.Max)}
+}
+
+// stringBounds shortens long bounds, and keeps text valid in doing so.
+func stringBounds(b kernel.Bounds) bounds {
+	if b.Min == nil {
+		return bounds{}
+	}
+	out := bounds{min: append([]byte{}, shortened(b.Min)...), max: append([]byte{}, shortened(b.Max)...)}
+	if len(out.max) < len(b.Max) {
+		out.max = successor(out.max)
+		out.unknown = out.max == nil
+	}
+	return out
+}
+
+func shortened(value []byte) []byte {
+	if len(value) <= maxStringBound {
+		return value
+	}
+	end := maxStringBound
+	for end > maxStringBound-utf8.UTFMax && !utf8.RuneStart(value[end]) {
+		end--
+	}
+	return value[:end]
+}
+
+// successor returns a string above all that start with prefix, or nil if there is none.
+func successor(prefix []byte) []byte {
+	text := utf8.Valid(prefix)
+	for len(prefix) > 0 {
+		last, size := rune(prefix[len(prefix)-1]), 1
+		if text {
+			last, size = utf8.DecodeLastRune(prefix)
+		}
+		switch prefix = prefix[:len(prefix)-size]; {
+		case text && utf8.ValidRune(last+1):
+			return utf8.AppendRune(prefix, last+1)
+		case !text && last < math.MaxUint8:
+			return append(prefix, byte(last+1))
+		}
+	}
+	return nil
+}
+
+func (l *leaf) compare(a, b []byte) int {
+	switch {
+	case l.order == decimalOrder && a[0]>>7 != b[0]>>7:
+		return cmp.Compare(int8(a[0]), int8(b[0]))
+	case l.order >= byteOrder:
+		return bytes.Compare(a, b)
+	case l.width == 4:
+		return compareNumbers[int32, uint32, float32](a, b, l.order)
+	}
+	return compareNumbers[int64, uint64, float64](a, b, l.order)
+}
+
+func compareNumbers[S, U, F kernel.Number](a, b []byte, o order) int {
+	switch o {
+	case signedOrder:
+		return cmp.Compare(kernel.View[S](a)[0], kernel.View[S](b)[0])
+	case unsignedOrder:
+		return cmp.Compare(kernel.View[U](a)[0], kernel.View[U](b)[0])
+	}
+	return cmp.Compare(kernel.View[F](a)[0], kernel.View[F](b)[0])
+}
+
+// statistics returns those of a chunk and its page index, which is nil if a page's bounds are unknown.
+func (c *chunk) statistics() (format.Statistics, *format.ColumnIndex) {
+	var stats format.Statistics
+	index := &format.ColumnIndex{}
+	var mins, maxes [][]byte
+	known := true
+	for _, p := range c.pages {
+		stats.NullCount += int64(p.nulls)
+		known = known && !p.bounds.unknown
+		index.NullPages, index.NullCounts = append(index.NullPages, p.bounds.min == nil), append(index.NullCounts, int64(p.nulls))
+		index.MinValues, index.MaxValues = append(index.MinValues, p.bounds.min), append(index.MaxValues, p.bounds.max)
+		if p.bounds.min != nil {
+			mins, maxes = append(mins, p.bounds.min), append(maxes, p.bounds.max)
+		}
+	}
+	if !known {
+		return stats, nil
+	}
+	if len(mins) > 0 {
+		stats.MinValue, stats.MaxValue = slices.MinFunc(mins, c.leaf.compare), slices.MaxFunc(maxes, c.leaf.compare)
+	}
+	sorted := func(compare func(a, b []byte) int) bool {
+		return slices.IsSortedFunc(mins, compare) && slices.IsSortedFunc(maxes, compare)
+	}
+	if sorted(c.leaf.compare) {
+		index.BoundaryOrder = format.Ascending
+	} else if sorted(func(a, b []byte) int { return c.leaf.compare(b, a) }) {
+		index.BoundaryOrder = format.Descending
+	}
+	return stats, index
+}
