@@ -85,7 +85,8 @@ func (p *decodePlan) exactValues(a *column.Arena, c *column.Column, lossless []b
 func (p *decodePlan) declaredVariant(dt arrow.DataType) (conversion, error) {
 	var types []*typemap.Type
 	codeOf := map[string]int{}
-	for code, member := range unionMembers(dt) {
+	members, _ := asFlatUnion(dt)
+	for code, member := range members {
 		types, codeOf[member.Name] = append(types, memberType(member)), code
 	}
 	empty, err := emptyColumns(types, p.layout)

@@ -142,7 +142,7 @@ func newEncodePlan(field arrow.Field, t *typemap.Type, options EncodeOptions) *e
 	if origin, ok := typemap.OriginOf(field); ok {
 		p.zone = origin.Zone
 		if origin.Type.NotNull().String() == t.NotNull().String() {
-			p.lenient = len(origin.Overrides) > 0
+			p.lenient, p.printed = len(origin.Overrides) > 0, true
 			p.rawIntegers = slices.ContainsFunc(origin.Overrides, func(o typemap.Override) bool { return strings.EqualFold(o.Form, "integer") })
 		}
 	}

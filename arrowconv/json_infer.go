@@ -119,28 +119,42 @@ func inferNumbers(values []*node) string {
 	return "Int64"
 }
 
+var (
+	dateTypes    = []string{"Date", "DateTime", "DateTime64(9)"}
+	printedDates = []string{"0000-00-00", "0000-00-00 00:00:00", "0000-00-00 00:00:00.000000000"}
+)
+
 func (r *jsonReader) inferStrings(values []*node) string {
-	names := [...]string{"Date", "DateTime", "DateTime64(9)"}
 	need := 0
 	for _, n := range values {
-		m, ok := parseMoment(n.text)
-		switch {
-		case !ok || len(m.fraction) > len(".123456789"):
+		switch m, ok := parseMoment(n.text); {
+		case !ok:
 			return "String"
-		case len(m.fraction) > 0 || m.wall < 0 || m.hasTime && m.wall > math.MaxUint32 || m.wall > math.MaxUint16*secondsPerDay:
+		case len(m.fraction) > 0 || !m.hasTime && m.wall > math.MaxUint16*secondsPerDay:
 			need = 2
 		case m.hasTime:
 			need = max(need, 1)
 		}
 	}
-	// The zone may yet put a value out of range, or into an hour that its clocks skip.
-	for _, name := range names[need:] {
-		m, err := r.member([]byte(name))
-		if err == nil && !slices.ContainsFunc(values, func(n *node) bool { _, err := m.read(nil, n); return err != nil }) {
-			return name
+	for i := need; i < len(dateTypes); i++ {
+		m, err := r.member([]byte(dateTypes[i]))
+		unfit := func(n *node) bool {
+			// In our own text, any other spelling was a String, and must stay as it is.
+			if r.rules.printed && !hasDigitsAs(n.text, printedDates[i]) {
+				return true
+			}
+			_, err := m.read(nil, n)
+			return err != nil
+		}
+		if err == nil && !slices.ContainsFunc(values, unfit) {
+			return dateTypes[i]
 		}
 	}
 	return "String"
+}
+
+func hasDigitsAs(text []byte, pattern string) bool {
+	return slices.EqualFunc(text, []byte(pattern), func(c, want byte) bool { return c == want || want == '0' && c-'0' <= 9 })
 }
 
 // objectReader reads the rows of one JSON type.

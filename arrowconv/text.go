@@ -26,6 +26,8 @@ type textRules struct {
 	zone string // of DateTime types that name none
 	// lenient takes a decimal beyond its precision, as ClickHouse's own may be.
 	lenient bool
+	// printed means that JSON text is a printer's, which writes each date in one way.
+	printed bool
 }
 
 // scalarText returns the text form of a scalar of fixed width.

@@ -42,7 +42,7 @@ func (w *worker) encode(l *leaf, encoding format.Encoding, v values) []byte {
 			dst = append(binary.LittleEndian.AppendUint32(dst, uint32(len(value))), value...)
 		}
 	case encoding == format.DeltaLengthByteArray:
-		dst, _ = (&delta.LengthByteArrayEncoding{}).EncodeByteArray(dst, v.bytes(), kernel.View[uint32](v.offsets))
+		dst, _ = (&delta.LengthByteArrayEncoding{}).EncodeByteArray(dst, v.data, kernel.View[uint32](v.offsets))
 	case encoding == format.DeltaByteArray:
 		dst, _ = (&delta.ByteArrayEncoding{}).EncodeByteArray(dst, v.data, kernel.View[uint32](v.offsets))
 	case l.physical == format.Int32:

@@ -47,6 +47,8 @@ type mapper struct {
 	rules    rules
 	zone     string
 	zeroCopy bool
+	// declared is set inside the Variant of a Dynamic, where another Dynamic would be replaced without end.
+	declared bool
 }
 
 func (m mapper) field(name string, t *Type) arrow.Field {
@@ -167,11 +169,9 @@ func MemberStruct(members []arrow.Field) *arrow.StructType {
 }
 
 func (m mapper) dynamic(f form) arrow.DataType {
-	if m.zeroCopy = false; f.variant != nil {
-		// A member may hold Dynamic again, which must not be replaced without end.
-		inner := m
-		inner.rules = nil
-		return inner.variant(f.variant, form{})
+	if f.variant != nil && !m.declared {
+		m.zeroCopy, m.declared = false, true
+		return m.dataType(f.variant)
 	}
 	return arrow.StructOf(
 		arrow.Field{Name: "type", Type: dictionaryOf(arrow.BinaryTypes.String)},

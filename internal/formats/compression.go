@@ -12,7 +12,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
-	"github.com/ulikunitz/xz"
+	"github.com/mikelolasagasti/xz"
 )
 
 // Compression is the compression of a whole file, by ClickHouse's name for it.
@@ -53,11 +53,8 @@ var codecs = map[Compression]struct {
 		func(r io.Reader) (io.Reader, error) { return lz4.NewReader(r), nil },
 		func(w io.Writer) (io.WriteCloser, error) { return lz4.NewWriter(w), nil },
 	},
-	"xz": {
-		[]string{".xz", ".lzma"},
-		func(r io.Reader) (io.Reader, error) { return xz.NewReader(r) },
-		func(w io.Writer) (io.WriteCloser, error) { return xz.NewWriter(w) },
-	},
+	// ClickHouse writes xz with the x86 filter, which this library has.
+	"xz": {[]string{".xz", ".lzma"}, func(r io.Reader) (io.Reader, error) { return xz.NewReader(r, 0) }, nil},
 	"br": {
 		[]string{".br", ".brotli"},
 		func(r io.Reader) (io.Reader, error) { return brotli.NewReader(r), nil },

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/ch-arrow/charrow/internal/column"
 )
@@ -31,6 +32,9 @@ func validated(schema *arrow.Schema, read func() (arrow.RecordBatch, error), cle
 			if batch == nil || err != nil {
 				return nil, err
 			}
+			for _, values := range batch.Columns() {
+				completeNulls(values.Data())
+			}
 			if err := array.ValidateRecordFull(batch); err != nil {
 				batch.Release()
 				return nil, err
@@ -38,6 +42,16 @@ func validated(schema *arrow.Schema, read func() (arrow.RecordBatch, error), cle
 			return []arrow.RecordBatch{batch}, nil
 		})
 	}, cleanup)
+}
+
+// completeNulls gives arrays of the null type the one buffer that arrow-go's reader omits and its validation demands.
+func completeNulls(data arrow.ArrayData) {
+	if data.DataType().ID() == arrow.NULL {
+		data.(*array.Data).Reset(data.DataType(), data.Len(), make([]*memory.Buffer, 1), nil, data.Len(), 0)
+	}
+	for _, child := range data.Children() {
+		completeNulls(child)
+	}
 }
 
 // endWatcher notes whether its reader ran dry. A whole stream ends at its end marker, before that.

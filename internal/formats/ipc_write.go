@@ -16,20 +16,53 @@ import (
 	"github.com/ch-arrow/charrow/typemap"
 )
 
-// arrowStreamWriter guards against arrow-go's writer, which leaves out a dictionary that is only
+// arrowWriter writes IPC streams and files, around the traps of their dictionaries.
+//
+// A file allows one dictionary for each field, so it gets plain values but for
+// an Enum. arrow-go cannot read a dictionary of an extension type back, so a
+// stream gets those plain too. And arrow-go leaves out a dictionary that is only
 // approximately equal to the one before it: 1e-7 for 2e-7, or "b" for "b\x00".
-type arrowStreamWriter struct {
-	ipc  *ipc.Writer
-	out  *bufio.Writer
-	last []arrow.Array
+type arrowWriter struct {
+	ipc    Writer
+	out    *bufio.Writer
+	schema *arrow.Schema
+	last   []arrow.Array // the dictionaries of the last batch
 }
 
-func newArrowStreamWriter(dst io.Writer, schema *arrow.Schema) *arrowStreamWriter {
-	out := bufio.NewWriter(dst)
-	return &arrowStreamWriter{ipc: ipc.NewWriter(out, ipc.WithSchema(schema)), out: out}
+func newArrowWriter(dst io.Writer, schema *arrow.Schema, format Format) (_ Writer, err error) {
+	fields := schema.Fields()
+	for i, field := range fields {
+		origin, trusted := typemap.OriginOf(field)
+		trusted = trusted && origin.Fits(field.Type)
+		changing := format == Arrow && (!trusted || origin.Type.NotNull().Labels == nil)
+		if !holdsDictionary(field.Type, func(values arrow.DataType) bool { return changing || values.ID() == arrow.EXTENSION }) {
+			continue
+		}
+		if fields[i] = plainField(field); trusted {
+			origin.Overrides = slices.Concat([]typemap.Override{{Name: "Enum", Form: "plain"}, {Name: "LowCardinality", Form: "plain"}}, origin.Overrides)
+			fields[i] = origin.Record(fields[i])
+		}
+	}
+	metadata := schema.Metadata()
+	w := &arrowWriter{out: bufio.NewWriter(dst), schema: arrow.NewSchema(fields, &metadata)}
+	if w.ipc = ipc.NewWriter(w.out, ipc.WithSchema(w.schema)); format == Arrow {
+		w.ipc, err = ipc.NewFileWriter(w.out, ipc.WithSchema(w.schema))
+	}
+	return w, err
 }
 
-func (w *arrowStreamWriter) Write(batch arrow.RecordBatch) error {
+func (w *arrowWriter) Write(batch arrow.RecordBatch) error {
+	batches, err := relabel(batch, w.schema)
+	for _, piece := range batches {
+		if err == nil {
+			err = w.write(piece)
+		}
+		piece.Release()
+	}
+	return cmp.Or(err, w.out.Flush())
+}
+
+func (w *arrowWriter) write(batch arrow.RecordBatch) error {
 	var dictionaries []arrow.Array
 	for _, values := range batch.Columns() {
 		dictionaries = appendDictionaries(dictionaries, values.Data())
@@ -40,23 +73,39 @@ func (w *arrowStreamWriter) Write(batch arrow.RecordBatch) error {
 		last.Release()
 	}
 	if w.last = dictionaries; mistaken { // a batch with empty dictionaries makes it forget them
-		builder := array.NewRecordBuilder(memory.DefaultAllocator, batch.Schema())
-		defer builder.Release()
-		empty := builder.NewRecordBatch()
-		defer empty.Release()
-		if err := w.ipc.Write(empty); err != nil {
+		empty := make([]arrow.Array, batch.NumCols())
+		for i, values := range batch.Columns() {
+			empty[i] = array.MakeFromData(emptied(values.Data()))
+		}
+		if err := w.ipc.Write(array.NewRecordBatch(w.schema, empty, 0)); err != nil {
 			return err
 		}
 	}
-	return cmp.Or(w.ipc.Write(batch), w.out.Flush())
+	return w.ipc.Write(batch)
 }
 
-func (w *arrowStreamWriter) Close() error {
+func (w *arrowWriter) Close() error {
 	for _, last := range w.last {
 		last.Release()
 	}
 	w.last = nil
 	return cmp.Or(w.ipc.Close(), w.out.Flush())
+}
+
+// emptied returns an array like data, with no values at any depth, and no memory to release.
+func emptied(data arrow.ArrayData) *array.Data {
+	buffers := make([]*memory.Buffer, len(data.Buffers()))
+	for i := 1; i < len(buffers); i++ {
+		buffers[i] = memory.NewBufferBytes(make([]byte, 8))
+	}
+	if column.Storage(data.DataType()).ID() == arrow.DICTIONARY {
+		return array.NewDataWithDictionary(data.DataType(), 0, buffers, 0, 0, emptied(data.Dictionary()))
+	}
+	var children []arrow.ArrayData
+	for _, child := range data.Children() {
+		children = append(children, emptied(child))
+	}
+	return array.NewData(data.DataType(), 0, buffers, children, 0, 0)
 }
 
 func appendDictionaries(list []arrow.Array, data arrow.ArrayData) []arrow.Array {
@@ -79,39 +128,12 @@ func identical(a, b arrow.Array) bool {
 	return bytes.Equal(arena.Import(a.Data(), 0, a.Len()).Data, arena.Import(b.Data(), 0, b.Len()).Data)
 }
 
-// arrowFileWriter writes dictionaries as plain values, since a file allows only one for each field.
-// An Enum's never changes, and stays.
-type arrowFileWriter struct {
-	ipc    *ipc.FileWriter
-	out    *bufio.Writer
-	schema *arrow.Schema
-}
-
-func newArrowFileWriter(dst io.Writer, schema *arrow.Schema) (Writer, error) {
-	fields := schema.Fields()
-	for i, field := range fields {
-		origin, trusted := typemap.OriginOf(field)
-		trusted = trusted && origin.Fits(field.Type)
-		if !holdsDictionary(field.Type) || trusted && origin.Type.NotNull().Labels != nil {
-			continue
-		}
-		if fields[i] = plainField(field); trusted {
-			origin.Overrides = append(origin.Overrides, typemap.Override{Name: "LowCardinality", Form: "plain"})
-			origin.Overrides = slices.Insert(origin.Overrides, 0, typemap.Override{Name: "Enum", Form: "plain"})
-			fields[i] = origin.Record(fields[i])
-		}
+func holdsDictionary(dt arrow.DataType, of func(values arrow.DataType) bool) bool {
+	if dictionary, ok := column.Storage(dt).(*arrow.DictionaryType); ok {
+		return of(dictionary.ValueType)
 	}
-	metadata := schema.Metadata()
-	w := &arrowFileWriter{out: bufio.NewWriter(dst), schema: arrow.NewSchema(fields, &metadata)}
-	var err error
-	w.ipc, err = ipc.NewFileWriter(w.out, ipc.WithSchema(w.schema))
-	return w, err
-}
-
-func holdsDictionary(dt arrow.DataType) bool {
 	nested, ok := column.Storage(dt).(arrow.NestedType)
-	return column.Storage(dt).ID() == arrow.DICTIONARY ||
-		ok && slices.ContainsFunc(nested.Fields(), func(f arrow.Field) bool { return holdsDictionary(f.Type) })
+	return ok && slices.ContainsFunc(nested.Fields(), func(f arrow.Field) bool { return holdsDictionary(f.Type, of) })
 }
 
 // plainField returns field without dictionaries, and in types that a Column exports.
@@ -147,24 +169,11 @@ func plainField(field arrow.Field) arrow.Field {
 	return field
 }
 
-func (w *arrowFileWriter) Write(batch arrow.RecordBatch) error {
-	batches, err := relabel(batch, w.schema)
-	for _, plain := range batches {
-		if err == nil {
-			err = w.ipc.Write(plain)
-		}
-		plain.Release()
-	}
-	return err
-}
-
-func (w *arrowFileWriter) Close() error { return cmp.Or(w.ipc.Close(), w.out.Flush()) }
-
 // relabel returns the values of batch with the types of schema, which differ in layout or name only.
 func relabel(batch arrow.RecordBatch, schema *arrow.Schema) ([]arrow.RecordBatch, error) {
 	var arena column.Arena
 	defer arena.Release()
-	pieces, err := column.Pieces(&arena, 0, int(batch.NumRows()), func(lo, hi int) (arrow.RecordBatch, error) {
+	return column.Pieces(&arena, 0, int(batch.NumRows()), func(lo, hi int) (arrow.RecordBatch, error) {
 		arrays := make([]arrow.Array, batch.NumCols())
 		for i, values := range batch.Columns() {
 			if field := schema.Field(i); arrow.TypeEqual(field.Type, values.DataType()) {
@@ -179,5 +188,4 @@ func relabel(batch arrow.RecordBatch, schema *arrow.Schema) ([]arrow.RecordBatch
 		}
 		return array.NewRecordBatch(schema, arrays, int64(hi-lo)), nil
 	})
-	return pieces, err
 }

@@ -36,6 +36,7 @@ const (
 
 // parquetReader reads with pqarrow, but applies a file's Arrow schema itself: pqarrow fails on its durations.
 type parquetReader struct {
+	cache  *groupCache
 	file   *pqarrow.FileReader
 	schema *arrow.Schema
 
@@ -50,7 +51,8 @@ type parquetReader struct {
 func readParquet(src randomAccess) (array.RecordReader, bool, error) {
 	properties := parquet.NewReaderProperties(memory.DefaultAllocator)
 	properties.BufferedStreamEnabled, properties.BufferSize = true, 64<<10
-	f, err := guarded(func() (*file.Reader, error) { return file.NewParquetReader(src, file.WithReadProps(properties)) })
+	cache := &groupCache{randomAccess: src}
+	f, err := guarded(func() (*file.Reader, error) { return file.NewParquetReader(cache, file.WithReadProps(properties)) })
 	if err != nil {
 		return nil, false, fmt.Errorf("the input is not a whole Parquet file: %w", err)
 	}
@@ -62,6 +64,7 @@ func readParquet(src randomAccess) (array.RecordReader, bool, error) {
 	if err != nil {
 		return nil, false, err
 	}
+	r.cache = cache
 	return column.NewReader(r.schema, func() ([]arrow.RecordBatch, error) { return guarded(r.next) }, r.releaseColumns), own, nil
 }
 
@@ -188,10 +191,12 @@ func (r *parquetReader) openGroup() (err error) {
 	group := meta.RowGroup(r.group)
 	r.left = group.NumRows()
 	r.step = min(parquetBatchRows, 1+parquetBatchBytes/(1+max(group.TotalByteSize(), 0)/max(r.left, 1)))
-	if r.left > 0 {
-		r.columns, r.stored, err = r.file.GetFieldReaders(context.Background(), leaves, []int{r.group})
+	if r.group++; r.left <= 0 {
+		return nil
 	}
-	r.group++
+	if err = r.cache.load(group); err == nil {
+		r.columns, r.stored, err = r.file.GetFieldReaders(context.Background(), leaves, []int{r.group - 1})
+	}
 	return err
 }
 

@@ -2,8 +2,10 @@ package formats
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -40,7 +42,7 @@ type Writer interface {
 	Close() error
 }
 
-// Abort frees a Writer whose output is not wanted.
+// Abort frees a Writer that may not have been closed.
 func Abort(w Writer) {
 	if parquet, ok := w.(*parquetconv.Writer); ok {
 		parquet.Abort()
@@ -61,10 +63,8 @@ func NewWriter(dst io.Writer, schema *arrow.Schema, columns []typemap.Column, o 
 	switch o.Format {
 	case Parquet:
 		return parquetconv.NewWriter(dst, schema, o.Parquet...)
-	case ArrowStream:
-		return newArrowStreamWriter(dst, schema), nil
-	case Arrow:
-		return newArrowFileWriter(dst, schema)
+	case ArrowStream, Arrow:
+		return newArrowWriter(dst, schema, o.Format)
 	case Native:
 		options := append(o.native(), native.WithStructure(columns), native.WithTimeZone(o.Zone))
 		return native.NewWriter(dst, schema, appendIf(options, o.NullAsEmpty, native.WithNullAsEmpty())...)
@@ -79,3 +79,23 @@ type compressedWriter struct {
 }
 
 func (w compressedWriter) Close() error { return cmp.Or(w.Writer.Close(), w.compressor.Close()) }
+
+// Copy writes all of src to dst, and adds its rows to a count as they go.
+func (o WriteOptions) Copy(ctx context.Context, dst io.Writer, src *Source, rows *atomic.Int64) error {
+	w, err := NewWriter(dst, src.Schema(), src.Columns, o)
+	if err != nil {
+		return err
+	}
+	defer Abort(w)
+	for ctx.Err() == nil && src.Next() {
+		if err := w.Write(src.RecordBatch()); err != nil {
+			return err
+		}
+		rows.Add(src.RecordBatch().NumRows())
+	}
+	// An interrupt may also end the program that feeds us, which looks like the end of the input.
+	if err := cmp.Or(ctx.Err(), src.Err()); err != nil {
+		return err
+	}
+	return w.Close()
+}

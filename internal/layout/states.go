@@ -41,22 +41,33 @@ func (b builder) stateOf(function string, args []*typemap.Type) skipper {
 	}
 	function, conditional := strings.CutSuffix(function, "If")
 	function, orNull := strings.CutSuffix(function, "OrNull")
+	values := len(args)
 	if conditional {
-		if len(args) == 0 {
-			return nil
-		}
-		plain = plain[:len(plain)-1]
+		values--
 	}
-	nullable := slices.ContainsFunc(args, func(t *typemap.Type) bool { return t.NotNull() != t })
+	if values < 0 {
+		return nil
+	}
+	isNullable := func(t *typemap.Type) bool { return t.NotNull() != t }
+	anyNullable := slices.ContainsFunc(args, isNullable)
+	skip := b.plainState(function, plain[:values])
 
-	skip := b.plainState(function, plain)
+	// Whether NULLs put a flag before the state differs by function, as observed on the engine.
+	var flag bool
 	switch {
-	case skip == nil, orNull && nullable && function == "count":
+	case skip == nil, orNull && anyNullable && (conditional || !slices.Contains([]string{"sum", "avg", "min", "max", "any", "anyLast"}, function)):
 		return nil
 	case orNull:
-		skip = sequence(skip, skipBytes(1))
+		return sequence(skip, skipBytes(1))
+	case function == "groupArray" || function == "groupUniqArray":
+	case !conditional:
+		flag = anyNullable && function != "count"
+	case function == "count" || function == "uniq" || function == "uniqExact":
+		flag = anyNullable
+	default:
+		flag = slices.ContainsFunc(args[:values], isNullable) && plain[0].Kind < typemap.Nullable
 	}
-	if nullable && function != "count" {
+	if flag {
 		return flagged(skip)
 	}
 	return skip

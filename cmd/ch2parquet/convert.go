@@ -1,0 +1,104 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/spf13/cobra"
+
+	"github.com/ch-arrow/charrow/internal/progress"
+	"github.com/ch-arrow/charrow/internal/store"
+	"github.com/ch-arrow/charrow/parquetconv"
+)
+
+// metered runs a command with progress, and writes its summary.
+func (a *app) metered(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		out, style := a.stderr, cmp.Or(a.style, progress.None)
+		if a.quiet {
+			out = io.Discard
+		} else if a.style == "" && isTerminal(out) && command.Flags().Lookup("progress") != nil {
+			style = progress.Bar
+		}
+		a.meter = progress.Start(out, style)
+		err := run(command.Context(), args)
+		summary, _ := json.Marshal(a.meter.Stop(err)) // plain values cannot fail
+		switch summary = append(summary, '\n'); a.summary {
+		case "":
+			return err
+		case "-":
+			_, _ = a.stderr.Write(summary)
+			return err
+		}
+		return cmp.Or(err, os.WriteFile(a.summary, summary, 0o666))
+	}
+}
+
+func (a *app) convert(ctx context.Context, args []string) error {
+	if err := a.planOutput(); err != nil {
+		return err
+	}
+	out, err := a.createOutput(ctx)
+	if err != nil {
+		return err
+	}
+	defer out.Discard()
+	src, err := a.openFiles(ctx, args)
+	if err != nil {
+		return err
+	}
+	defer src.Release()
+	if err := a.write.Copy(ctx, a.meter.Counting(out), src, &a.meter.Rows); err != nil {
+		return err
+	}
+	a.meter.Files.Add(1)
+	return out.Commit()
+}
+
+// planOutput refuses what cannot work before anything is opened, and asks the input for the forms that the output wants.
+func (a *app) planOutput() (err error) {
+	if a.output == "" {
+		return misusef("name an output with -o, or use -o - for standard output")
+	}
+	if a.output == "-" && isTerminal(a.stdout) {
+		return misusef("the output is binary; redirect it, or use ch2parquet head to look at rows")
+	}
+	if a.write, err = a.write.For(a.output); err != nil {
+		return misuse{err}
+	}
+	a.write.Parquet = a.parquet.options(a.meter.Notice)
+	trial, err := parquetconv.NewWriter(io.Discard, arrow.NewSchema([]arrow.Field{{Type: arrow.Null}}, nil), a.write.Parquet...)
+	if err != nil {
+		return misuse{err}
+	}
+	trial.Abort()
+	a.write.Parquet = append(a.write.Parquet, parquetconv.WithBloomFilters(a.parquet.bloom...))
+	a.write.Zone = a.read.Zone
+	a.read.Preferred, a.read.KeepStored = a.write.Format.Overrides(), a.write.Format.IsClickHouse()
+	return nil
+}
+
+func (a *app) createOutput(ctx context.Context) (store.Pending, error) {
+	if a.output == "-" {
+		return store.Unbuffered{Writer: a.stdout}, nil
+	}
+	dir, name := store.Split(a.output)
+	s, err := store.Open(ctx, dir, a.s3)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(a.output); err == nil && info.IsDir() {
+		return nil, misusef("%s is a directory; end it with / to write a dataset there", a.output)
+	}
+	if exists, err := s.Exists(ctx, name); err != nil {
+		return nil, err
+	} else if exists && !a.overwrite {
+		return nil, fmt.Errorf("%s exists; use --overwrite to replace it", a.output)
+	}
+	return s.Create(ctx, name)
+}

@@ -1,0 +1,117 @@
+// Package engine starts the real ClickHouse that scripts/setup installs, for tests and benchmarks.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Root returns a path in the checkout.
+func Root(parts ...string) string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(append([]string{filepath.Dir(file), "..", ".."}, parts...)...)
+}
+
+// Tool returns the path of a program that scripts/setup installs.
+func Tool(name string) string { return Root(".tools", "env", "bin", name) }
+
+func command(args ...string) *exec.Cmd {
+	return exec.Command(Tool("python"), append([]string{Root("scripts", "clickhouse.py")}, args...)...)
+}
+
+// Run runs SQL in a process of its own, and returns how long it took, without the start.
+func Run(sql string, options ...string) (time.Duration, error) {
+	out, err := command(append([]string{"run", sql}, options...)...).CombinedOutput()
+	if err != nil {
+		return 0, fmt.Errorf("%w: %s", err, out)
+	}
+	return time.ParseDuration(strings.TrimSpace(string(out)) + "s")
+}
+
+// FreePort returns a port on 127.0.0.1 that was free a moment ago.
+func FreePort() (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	defer listener.Close()
+	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), nil
+}
+
+// Server is a ClickHouse on 127.0.0.1.
+type Server struct {
+	HTTP, TCP string // as host:port
+	Process   *os.Process
+
+	command *exec.Cmd
+	input   io.Closer
+	dir     string
+}
+
+// Start starts a server with clickhouse-local's options. It ends with Stop, or with this process.
+func Start(options ...string) (*Server, error) {
+	httpPort, httpErr := FreePort()
+	tcpPort, tcpErr := FreePort()
+	dir, dirErr := os.MkdirTemp("", "clickhouse-")
+	if err := errors.Join(httpErr, tcpErr, dirErr); err != nil {
+		return nil, err
+	}
+	s := &Server{HTTP: "127.0.0.1:" + httpPort, TCP: "127.0.0.1:" + tcpPort, dir: dir}
+	s.command = command(append([]string{"serve", httpPort, tcpPort, "--path=" + dir}, options...)...)
+	var log strings.Builder
+	s.command.Stderr, s.command.Dir = &log, dir
+	var err error
+	if s.input, err = s.command.StdinPipe(); err == nil {
+		err = s.command.Start()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w; run scripts/setup", err)
+	}
+	s.Process = s.command.Process
+	for range 600 {
+		if _, err = s.Query("SELECT 1", nil); err == nil {
+			return s, nil
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+	s.Stop()
+	return nil, fmt.Errorf("ClickHouse did not start: %w: %s", err, log.String())
+}
+
+// Stop ends the server and removes its data.
+func (s *Server) Stop() {
+	_ = s.input.Close()
+	_ = s.command.Wait()
+	_ = os.RemoveAll(s.dir)
+}
+
+// Query returns the response to sql, sent with the given URL parameters.
+func (s *Server) Query(sql string, parameters url.Values) ([]byte, error) {
+	request, err := http.NewRequestWithContext(context.Background(), http.MethodPost, "http://"+s.HTTP+"/?"+parameters.Encode(), strings.NewReader(sql))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Accept-Encoding", "identity")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil || response.StatusCode != http.StatusOK {
+		return body, fmt.Errorf("%w: %.2000s", errors.Join(err, errors.New(response.Status)), body[max(0, len(body)-2000):])
+	}
+	return body, nil
+}

@@ -1,0 +1,280 @@
+"""Reads our output with pyarrow, DuckDB and polars. The Go tests call its functions by name."""
+
+import datetime
+import faulthandler
+import ipaddress
+import json
+import math
+import struct
+import sys
+import uuid
+from decimal import Decimal
+from fractions import Fraction
+
+import duckdb
+import polars
+import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.parquet as pq
+
+PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+INTERVALS = {
+    "Nanosecond": Fraction(1, 10**9), "Microsecond": Fraction(1, 10**6), "Millisecond": Fraction(1, 1000),
+    "Second": 1, "Minute": 60, "Hour": 3600, "Day": 86400, "Week": 604800, "Month": 1, "Quarter": 3, "Year": 12,
+}  # fmt: skip
+MONTHS = ("IntervalMonth", "IntervalQuarter", "IntervalYear")
+WKB_CODES = {"Point": 1, "LineString": 2, "Ring": 2, "Polygon": 3, "MultiLineString": 5, "MultiPolygon": 6}
+
+
+class RowBinary:
+    """Decodes ClickHouse's own output into what the values mean."""
+
+    def __init__(self, path):
+        with open(path, "rb") as file:
+            self.data, self.at = file.read(), 0
+
+    def take(self, n):
+        self.at += n
+        return self.data[self.at - n : self.at]
+
+    def count(self):
+        n = shift = 0
+        while (byte := self.take(1)[0]) >= 0x80:
+            n, shift = n | (byte & 0x7F) << shift, shift + 7
+        return n | byte << shift
+
+    def rows(self, types):
+        rows = []
+        while self.at < len(self.data):
+            rows.append([self.value(t) for t in types])
+        return rows
+
+    def value(self, t):
+        elems = t["elems"]
+        match t["kind"]:
+            case "Nullable":
+                return None if self.take(1)[0] else self.value(elems[0])
+            case "LowCardinality":
+                return self.value(elems[0])
+            case "Array" | "QBit":
+                return [self.value(elems[0]) for _ in range(self.count())]
+            case "Map":
+                return [[self.value(e) for e in elems] for _ in range(self.count())]
+            case "Tuple":
+                return [self.value(e) for e in elems]
+            case "Variant":
+                code = self.take(1)[0]
+                return None if code == 255 else (elems[code]["name"], self.value(elems[code]))
+            case "String":
+                return self.take(self.count())
+            case "JSON":
+                return json.loads(self.take(self.count()))
+        return scalar(t, self.take(t["width"]))
+
+
+def comparable(f):
+    return "nan" if math.isnan(f) else struct.pack("d", f)
+
+
+def scalar(t, raw):
+    kind, n = t["kind"], int.from_bytes(raw, "little", signed=t["signed"])
+    match kind:
+        case "Float64":
+            return comparable(struct.unpack("d", raw)[0])
+        case "Float32" | "BFloat16":
+            return comparable(struct.unpack("f", raw.rjust(4, b"\0"))[0])
+        case "FixedString":
+            return raw
+        case "UUID":
+            return raw[7::-1] + raw[:7:-1]
+        case "IPv4":
+            return ipaddress.IPv4Address(n)
+        case "IPv6":
+            return ipaddress.IPv6Address(raw)
+        case "Enum8" | "Enum16":
+            return t["labels"][str(n)].encode()
+        case "Date" | "Date32":
+            return ("instant", n * 86400)
+        case "DateTime" | "DateTime64":
+            return ("instant", Fraction(n, 10 ** t["scale"]))
+        case "Time" | "Time64":
+            return ("duration", Fraction(n, 10 ** t["scale"]))
+    if kind.startswith("Interval"):
+        return ("months" if kind in MONTHS else "duration", n * INTERVALS[kind[8:]])
+    return Fraction(n, 10 ** t["scale"])
+
+
+def meanings(array, t):
+    """Returns what the values of an Arrow array mean, going by the array's own type."""
+    if isinstance(array, pa.ChunkedArray):
+        return [value for chunk in array.chunks if len(chunk) for value in meanings(chunk, t)]
+    if isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    if pa.types.is_dictionary(array.type):
+        entries = meanings(array.dictionary, t)
+        return [None if i is None else entries[i] for i in array.indices.to_pylist()]
+    if t["kind"] in ("Nullable", "LowCardinality"):
+        return meanings(array, t["elems"][0])
+    if pa.types.is_union(array.type):
+        members = [meanings(array.field(i), e) for i, e in enumerate(t["elems"])]
+        pairs = zip(array.type_codes.to_pylist(), array.offsets.to_pylist())
+        return [(array.type[c].name, members[c][i]) if c < len(members) else None for c, i in pairs]
+    if array.null_count == len(array):
+        return [None] * len(array)
+    valid = array.is_valid().to_pylist()
+    return [value if ok else None for value, ok in zip(present(array, t), valid)]
+
+
+def present(array, t):
+    kind, elems, dt = t["kind"], t["elems"], array.type
+    if t["geo"] and not pa.types.is_nested(dt):
+        return [None if wkb is None else geometry(wkb, t) for wkb in array.to_pylist()]
+    if kind == "Variant":
+        members = {e["name"]: meanings(array.field(i + 1), e) for i, e in enumerate(elems)}
+        names = meanings(array.field(0), {"kind": "String", "elems": [], "geo": False})
+        return [name and (name.decode(), members[name.decode()][i]) for i, name in enumerate(names)]
+    if kind == "Tuple":
+        fields = [meanings(array.field(i), e) for i, e in enumerate(elems)]
+        return [[field[i] for field in fields] for i in range(len(array))]
+    if kind in ("Array", "QBit", "Map"):
+        items = meanings(array.values, elems[0] if kind != "Map" else {**t, "kind": "Tuple"})
+        if pa.types.is_fixed_size_list(dt):
+            bounds = [(array.offset + i) * dt.list_size for i in range(len(array) + 1)]
+        else:
+            bounds = array.offsets.to_pylist()
+        return [items[lo:hi] for lo, hi in zip(bounds, bounds[1:])]
+    if kind in MONTHS:
+        return [v and ("months", v["months"] if isinstance(v, dict) else v.months) for v in array.to_pylist()]
+    if pa.types.is_date32(dt):
+        return [("instant", (n or 0) * 86400) for n in array.view(pa.int32()).to_pylist()]
+    if pa.types.is_timestamp(dt) or pa.types.is_duration(dt):
+        what = "instant" if pa.types.is_timestamp(dt) else "duration"
+        return [(what, Fraction(n or 0, PER_SECOND[dt.unit])) for n in array.view(pa.int64()).to_pylist()]
+    values = array.to_pylist()
+    if pa.types.is_binary(dt) and kind not in ("String", "FixedString", "UUID"):  # ClickHouse's text
+        values = [value and value.decode() for value in values]
+    return [None if value is None else leaf(value, t) for value in values]
+
+
+def leaf(value, t):
+    match t["kind"], value:
+        case "JSON", _:
+            return json.loads(value)
+        case "IPv4" | "IPv6", _:
+            return ipaddress.ip_address(value)
+        case "UUID", str():
+            return uuid.UUID(value).bytes
+        case "UUID" | "String" | "FixedString" | "Enum8" | "Enum16", _:
+            return value.encode() if isinstance(value, str) else value
+        case _, float():
+            return comparable(value)
+        case _, bytes():
+            return int.from_bytes(value, "little", signed=t["signed"])
+    return Fraction(Decimal(value))
+
+
+def geometry(wkb, t):
+    at = 0
+
+    def unpack(order, form):
+        nonlocal at
+        at += struct.calcsize(order + form)
+        return struct.unpack_from(order + form, wkb, at - struct.calcsize(order + form))
+
+    def shape(order, code):
+        if code == 1:
+            return [comparable(f) for f in unpack(order, "dd")]
+        return [whole()[1] if code > 3 else shape(order, code - 1) for _ in range(unpack(order, "I")[0])]
+
+    def whole():
+        order = "><"[unpack("<", "B")[0]]
+        code = unpack(order, "I")[0]
+        return code, shape(order, code)
+
+    code, value = whole()
+    assert at == len(wkb)
+    if t["kind"] == "Variant":
+        return code, value
+    assert code == WKB_CODES[t["name"]]
+    return value
+
+
+def as_read(value, t, reader, top):
+    """Applies the limits that are the reader's own, or Parquet's, to an expected value."""
+    kind, elems = t["kind"], t["elems"]
+    if value is None:
+        return None
+    if kind in ("Nullable", "LowCardinality"):
+        return as_read(value, elems[0], reader, top)
+    if kind in ("Array", "QBit"):
+        return [as_read(v, elems[0], reader, False) for v in value]
+    if kind == "Map":
+        return [as_read(v, {**t, "kind": "Tuple"}, reader, False) for v in value]
+    if kind == "Tuple":
+        return [as_read(v, e, reader, False) for v, e in zip(value, elems)]
+    if kind == "Variant":
+        if t["geo"] and top and reader != "ipc":
+            return WKB_CODES[value[0]], value[1]
+        return value[0], as_read(value[1], next(e for e in elems if e["name"] == value[0]), reader, False)
+    if reader in ("duckdb", "clickhouse") and isinstance(value, tuple) and value[0] == "duration":
+        digits = {"IntervalNanosecond": 9, "IntervalMicrosecond": 6, "IntervalMillisecond": 3}.get(kind, t["scale"])
+        return value[1] * 1000 ** math.ceil(digits / 3)
+    if reader == "duckdb" and kind == "DateTime64":
+        return "instant", Fraction(math.trunc(value[1] * 10**6), 10**6)
+    return value
+
+
+def read_duckdb(path, name):
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    return connection.execute(f'SELECT "{name}" FROM read_parquet(?)', [path]).to_arrow_table()
+
+
+READERS = {
+    "ipc": lambda path, name: pa.ipc.open_stream(path).read_all().select([name]),
+    "pyarrow": lambda path, name: pq.read_table(path, columns=[name], page_checksum_verification=True),
+    "batches": lambda path, name: pa.Table.from_batches(pq.ParquetFile(path).iter_batches(7, columns=[name])),
+    "duckdb": read_duckdb,
+    "polars": lambda path, name: polars.read_parquet(path).select(polars.nth(pq.read_schema(path).names.index(name))).to_arrow(),
+    "clickhouse": lambda path, name: pa.ipc.open_stream(path).read_all().select([name]),
+}
+
+
+def compare(jobs):
+    """Prints each column of each job that a reader does not give as ClickHouse has it."""
+    for job in jobs:
+        rows = RowBinary(job["expected"]).rows([c["type"] for c in job["columns"]])
+        assert rows
+        for reader, path in job["files"].items():
+            for i, column in enumerate(job["columns"]):
+                name, t = column["name"], column["type"]
+                if name in (job["except"] or {}).get(reader, []):
+                    continue
+                want = [as_read(row[i], t, reader, True) for row in rows]
+                try:
+                    table = READERS[reader](path, name)
+                    table.validate(full=True)
+                    got = meanings(table.column(0), t)
+                    problem = next((f"{g} is not {w}" for g, w in zip(got, want, strict=True) if g != w), None)
+                except BaseException as error:  # polars panics
+                    problem = repr(error)
+                if problem:
+                    print(f"{job['name']}, {reader}, {name} {t['name'][:100]}: {problem[:300]}", flush=True)
+
+
+def sql(statement):
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    for row in connection.execute(statement).fetchall():
+        print(*row, sep="\t")
+
+
+def evaluate(*lines):
+    """Runs lines of Python with the readers imported, and prints the last."""
+    names = {"pa": pa, "pq": pq, "ds": pyarrow.dataset, "polars": polars, "duckdb": duckdb}
+    names |= {"datetime": datetime, "Decimal": Decimal, "uuid": uuid}
+    exec("\n".join(lines[:-1]), names)
+    print(eval(lines[-1], names))
+
+
+if __name__ == "__main__":
+    faulthandler.enable()
+    globals()[sys.argv[1]](*json.load(sys.stdin))
