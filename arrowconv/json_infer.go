@@ -26,8 +26,6 @@ func nestedJSON(t *typemap.Type) string {
 	return (&typemap.Type{Kind: typemap.JSON, MaxTypes: t.MaxTypes / 2, MaxPaths: t.MaxPaths / 4}).String()
 }
 
-const defaultNestedJSON = "JSON(max_dynamic_types=16, max_dynamic_paths=256)"
-
 // inferred reads any value as a Dynamic.
 func (r *jsonReader) inferred(objectType string) readFunc {
 	return func(dst []byte, n *node) ([]byte, error) {

@@ -137,7 +137,7 @@ func (r *jsonReader) of(t *typemap.Type) (readFunc, error) {
 	case typemap.Variant:
 		return r.variant(t, elems), nil
 	case typemap.Dynamic:
-		return r.inferred(defaultNestedJSON), nil
+		return r.inferred("JSON"), nil
 	case typemap.JSON:
 		return r.object(t, elems)
 	}
@@ -246,7 +246,7 @@ func (r *jsonReader) variant(t *typemap.Type, members []readFunc) readFunc {
 		if n.isNull() {
 			return append(dst, 0xff), nil
 		}
-		if code, ok := codeOf[r.infer([]*node{n}, defaultNestedJSON)]; ok {
+		if code, ok := codeOf[r.infer([]*node{n}, "JSON")]; ok {
 			return members[code](append(dst, byte(code)), n)
 		}
 		for _, alike := range []bool{true, false} {

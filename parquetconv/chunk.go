@@ -112,7 +112,7 @@ func (w *worker) encodeChunk(c *chunk, parts []selection) ([]task, error) {
 	}
 	if forced || chosen.entries > 0 {
 		c.encoding = format.RLEDictionary
-		if done, err := w.encodeIndexed(c, chosen.entries, forced); done || err != nil {
+		if done, err := w.encodeIndexed(c, chosen, forced); done || err != nil {
 			return nil, err
 		}
 	}

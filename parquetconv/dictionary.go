@@ -92,11 +92,11 @@ func (d *dictionary) boundsOf(numbers []int32) bounds {
 }
 
 // encodeIndexed encodes a chunk with a dictionary. If it is not forced, it gives up
-// when the dictionary grows far past what was expected.
-func (w *worker) encodeIndexed(c *chunk, expected int, forced bool) (done bool, err error) {
+// when the dictionary is on its way to holding most of the values.
+func (w *worker) encodeIndexed(c *chunk, chosen choice, forced bool) (done bool, err error) {
 	l, d := c.leaf, &w.dictionary
-	d.reset(min(expected, pageRows))
-	seen := 0
+	d.reset(min(chosen.entries, 4*pageRows))
+	var seen, seenBefore, entriesBefore int
 	for _, p := range c.pages {
 		var numbers []int32
 		if forced {
@@ -104,14 +104,22 @@ func (w *worker) encodeIndexed(c *chunk, expected int, forced bool) (done bool, 
 			w.load(l, p, func(s selection) { w.addIndexed(l, s) })
 			numbers = d.page
 			p.bounds = d.boundsOf(numbers)
-		} else if v := w.loadValues(l, p); v.offsets != nil {
-			numbers = d.add(l, v)
-			p.bounds = d.boundsOf(numbers)
 		} else {
-			numbers = d.add(l, v)
-			p.bounds = l.boundsOf(v)
+			v := w.loadValues(l, p)
+			if numbers = d.add(l, v); v.offsets != nil && d.Len < v.n/2 {
+				p.bounds = d.boundsOf(numbers)
+			} else {
+				p.bounds = l.boundsOf(v)
+			}
 		}
-		if seen += len(numbers); !forced && d.Len > 4*expected && d.Len > seen/2 {
+		if seen += len(numbers); !forced && seen > 0 && seen >= 2*seenBefore {
+			if seenBefore > 0 {
+				added := int(float64(d.Len-entriesBefore) * float64(seenBefore) / float64(seen-seenBefore))
+				chosen.entries = extrapolate(entriesBefore, entriesBefore+added, float64(chosen.values)/float64(seenBefore))
+			}
+			seenBefore, entriesBefore = seen, d.Len
+		}
+		if !forced && tooManyEntries(max(chosen.entries, d.Len), max(chosen.values, seen)) {
 			return false, nil
 		}
 		if err := w.finishData(l, p, format.RLEDictionary, w.encodeNumbers(numbers, d.Len)); err != nil {

@@ -75,12 +75,18 @@ const (
 	worthwhile = 0.93
 	// A dictionary of strings may be this much larger, as it spares the compressor most of its work.
 	stringDictionaryAllowance = 1.15
+	// One of numbers that outgrows the cache is slow to build and to read, so it must save a good deal.
+	cachedEntries         = 1 << 15
+	largeDictionaryDemand = 0.7
 )
+
+func tooManyEntries(entries, values int) bool { return entries > values/2+values/8 }
 
 // choice is how a column chunk is encoded.
 type choice struct {
 	encoding format.Encoding // without a dictionary
 	entries  int             // expected in the dictionary, or 0 for none
+	values   int             // expected in the chunk
 }
 
 // choose tries each encoding on the start of a chunk of about total values.
@@ -88,15 +94,12 @@ func (w *worker) choose(l *leaf, v values, total int) choice {
 	if v.n < 2 || l.physical == format.Boolean {
 		return choice{encoding: format.Plain}
 	}
-	var best choice
+	best := choice{values: total}
 	cost := math.Inf(1)
 	for _, encoding := range candidates[l.physical] {
 		if c := w.cost(l, encoding, v); c < cost*worthwhile {
 			best.encoding, cost = encoding, c
 		}
-	}
-	if v.offsets != nil {
-		cost *= stringDictionaryAllowance
 	}
 
 	v = v.first(sampleValues, l.width)
@@ -104,10 +107,14 @@ func (w *worker) choose(l *leaf, v values, total int) choice {
 	d.reset(v.n)
 	half := v.n / 2
 	numbers := d.add(l, v)
-	_, early := kernel.MinMax(numbers[:half])
-	entries := extrapolate(int(early)+1, d.Len, 2*float64(total)/float64(v.n))
-	if entries > total-total/4 {
+	entries := extrapolate(int(kernel.Max(numbers[:half]))+1, d.Len, 2*float64(total)/float64(v.n))
+	switch {
+	case tooManyEntries(entries, total):
 		return best
+	case v.offsets != nil:
+		cost *= stringDictionaryAllowance
+	case entries > cachedEntries:
+		cost *= largeDictionaryDemand
 	}
 	w.compressed = w.compress(w.compressed, w.encodeNumbers(numbers, d.Len))
 	indexCost := float64(len(w.compressed)) / float64(v.n) * float64(indexWidth(entries)) / float64(indexWidth(d.Len))

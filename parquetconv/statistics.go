@@ -68,10 +68,9 @@ func bytesOf[T kernel.Number](v T) []byte { return kernel.View[byte]([]T{v}) }
 
 func numberBounds[S int32 | int64, U uint32 | uint64, F float32 | float64](data []byte, o order) bounds {
 	if o == unsignedOrder {
-		low, high := kernel.MinMax(kernel.View[U](data))
-		return bounds{min: bytesOf(low), max: bytesOf(high)}
+		return bounds{min: bytesOf(kernel.Min(kernel.View[U](data))), max: bytesOf(kernel.Max(kernel.View[U](data)))}
 	}
-	low, high := kernel.MinMax(kernel.View[S](data))
+	low, high := kernel.Min(kernel.View[S](data)), kernel.Max(kernel.View[S](data))
 	if o == signedOrder {
 		return bounds{min: bytesOf(low), max: bytesOf(high)}
 	}
@@ -80,8 +79,7 @@ func numberBounds[S int32 | int64, U uint32 | uint64, F float32 | float64](data 
 		high = low
 	}
 	if low < 0 {
-		_, farthest := kernel.MinMax(kernel.View[U](data))
-		low = S(farthest)
+		low = S(kernel.Max(kernel.View[U](data)))
 	}
 	least, greatest := kernel.View[F]([]S{low})[0], kernel.View[F]([]S{high})[0]
 	if least == 0 {

@@ -48,7 +48,7 @@ func NewReader(src io.Reader, options ...Option) (*Reader, error) {
 	if c.defaults && c.defaultAsNull {
 		decoder.AllowNulls()
 	}
-	r.decoder, r.row = decoder, layout.NewRow(cells)
+	r.decoder, r.row = decoder, layout.NewRows(cells)
 	return &Reader{column.NewReader(decoder.Schema(), r.next, nil)}, nil
 }
 
@@ -57,7 +57,7 @@ type rowReader struct {
 	src     *stream.Source
 	columns []typemap.Column
 	decoder *arrowconv.Decoder
-	row     layout.Layout
+	row     *layout.Rows
 	rows    int64
 }
 
@@ -103,13 +103,16 @@ func (r *rowReader) gather(s *layout.Scanner) (count int, err error) {
 		}
 		p, filler, room := 0, s.Filler, r.batchBytes-int(r.src.Offset()-start)
 		for p < len(s.Src) && count < r.batchRows && p+filler < room {
-			end := r.row.Scan(s, p, 1)
+			n, end := r.row.ScanTile(s, p, r.batchRows-count, room-filler, count)
+			if n == 0 {
+				n, end = 1, r.row.Scan(s, p, 1)
+			}
 			if end == p {
 				return 0, errors.New("rows of this structure have no bytes, yet the input goes on")
 			} else if end < 0 {
 				break
 			}
-			p, filler, count = end, s.Filler, count+1
+			p, filler, count = end, s.Filler, count+n
 		}
 		r.src.Skip(p)
 

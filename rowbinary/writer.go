@@ -16,7 +16,7 @@ import (
 // Writer writes record batches as RowBinary rows.
 type Writer struct {
 	sink *stream.Sink
-	row  layout.Layout
+	row  *layout.Rows
 	// sources has the column of the sink for each cell of a row, or -1 for a DEFAULT.
 	sources []int
 	step    int // rows that fill about stepBytes
@@ -69,7 +69,7 @@ func (w *Writer) planRow(c *config) error {
 			cells[i] = layout.WithDefaultFlag(cells[i], false)
 		}
 	}
-	w.row = layout.NewRow(cells)
+	w.row = layout.NewRows(cells)
 	return nil
 }
 
@@ -93,8 +93,9 @@ func (w *Writer) writeRows(columns *column.Column) {
 	out := &w.sink.Writer
 	for lo := 0; lo < cells.Len; {
 		hi, before := min(lo+w.step, cells.Len), len(out.Buffer)
-		out.Buffer = w.row.Append(out, out.Buffer, cells, lo, hi)
-		w.step = min(2*w.step, 1+(hi-lo)*stepBytes/(len(out.Buffer)-before+1), 4096)
+		out.Buffer = w.row.AppendTile(out, out.Buffer, cells, lo, hi)
+		rowSize := 1 + (len(out.Buffer)-before)/(hi-lo)
+		w.step = min(2*w.step, max(stepBytes/rowSize, min(32, 1+(1<<20)/rowSize)), 512)
 		lo = hi
 		out.Spill()
 	}

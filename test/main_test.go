@@ -119,7 +119,9 @@ func file(path, format string) string { return fmt.Sprintf("file('%s', %s)", pat
 // JSON's paths come in any order, so there it compares the text, and the bytes apart from their order.
 func requireSameRows(t *testing.T, want, got string, settings ...string) {
 	t.Helper()
-	read := func(from, format string) []byte { return query(t, "SELECT * FROM "+from+" FORMAT "+format, settings...) }
+	read := func(from, format string) []byte {
+		return query(t, "SELECT * FROM "+from+" FORMAT "+format, settings...)
+	}
 	wantBytes, gotBytes := read(want, withTypes), read(got, withTypes)
 	if bytes.Equal(wantBytes, gotBytes) {
 		return

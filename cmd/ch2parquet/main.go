@@ -30,11 +30,13 @@ const (
 // version is set by the release script.
 var version string
 
+var ballast []byte //nolint:unused // it only has to be there
+
 func main() {
-	// The heap is a few large buffers without pointers, so collecting it often is cheap.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(25)
-	}
+	// The heap is mostly buffers that stay in use, and garbage should not double it.
+	// The ballast is never touched; it spares a small heap from being collected all the time.
+	ballast = make([]byte, 128<<20)
+	debug.SetGCPercent(25)
 	signal.Ignore(syscall.SIGPIPE) // a closed pipe is then an error, and the run cleans up
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, func() {

@@ -10,7 +10,9 @@ import (
 // reached, so that in the next batch it need not grow again.
 type Buffer[T any] struct {
 	Items []T
-	hint  int
+	// Temporary takes its memory from Scratch.
+	Temporary bool
+	hint      int
 }
 
 // Reserve makes room for n more items.
@@ -21,7 +23,11 @@ func (b *Buffer[T]) Reserve(a *Arena, n int) {
 }
 
 func (b *Buffer[T]) grow(a *Arena, n int) {
-	grown := Make[T](a, max(len(b.Items)+n, 2*cap(b.Items), b.hint+b.hint/8+n, 16))
+	allocate := Make[T]
+	if b.Temporary {
+		allocate = MakeScratch[T]
+	}
+	grown := allocate(a, max(len(b.Items)+n, 2*cap(b.Items), b.hint+b.hint/16+min(n, 256), 16))
 	b.Items = grown[:copy(grown, b.Items)]
 }
 

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/ch-arrow/charrow/internal/kernel"
 )
 
 // Recycler is an allocator that hands out freed memory again, without clearing it.
@@ -18,6 +20,7 @@ const (
 	idleTime        = 5 * time.Second // memory unused for one to two of these goes to the collector
 	classesPerPower = 4
 	minClassSize    = 256
+	slabSize        = 16 << 20
 )
 
 type freeLists [bits.UintSize * classesPerPower][][]byte
@@ -25,6 +28,8 @@ type freeLists [bits.UintSize * classesPerPower][][]byte
 type recycler struct {
 	mutex       sync.Mutex
 	fresh, idle *freeLists
+	slab        []byte
+	made        int64
 }
 
 // classOf returns the smallest size class that holds n bytes.
@@ -37,15 +42,26 @@ func classOf(n int) (class, size int) {
 
 func (r *recycler) Allocate(n int) []byte {
 	class, size := classOf(n)
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
 	if b := r.take(class); b != nil {
 		return b[:n]
 	}
-	return memory.NewGoAllocator().Allocate(size)[:n]
+	// A program that needs much gets it in huge pages, which a slab lets smaller buffers share.
+	switch r.made += int64(size); {
+	case size > slabSize/4:
+		return kernel.Large(size)[:n]
+	case r.made < slabSize/2 || size < 4<<10:
+		return memory.NewGoAllocator().Allocate(size)[:n]
+	case size > len(r.slab):
+		r.slab = kernel.Large(slabSize)
+	}
+	b := r.slab[:n:size]
+	r.slab = r.slab[size:]
+	return b
 }
 
 func (r *recycler) take(class int) []byte {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
 	for c := class; c <= class+classesPerPower; c++ {
 		for _, lists := range [...]*freeLists{r.fresh, r.idle} {
 			if lists == nil || len(lists[c]) == 0 {
@@ -87,5 +103,7 @@ func (r *recycler) age() {
 	defer r.mutex.Unlock()
 	if r.fresh, r.idle = nil, r.fresh; r.idle != nil {
 		time.AfterFunc(idleTime, r.age)
+	} else {
+		r.slab, r.made = nil, 0
 	}
 }

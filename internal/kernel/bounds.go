@@ -5,46 +5,53 @@ import (
 	"math/bits"
 )
 
-// MinMax returns the least and the greatest of some integers.
-func MinMax[T int32 | int64 | uint32 | uint64](values []T) (least, greatest T) {
-	least, greatest = values[0], values[0]
-	for _, v := range minMaxBlocks(values, &least, &greatest) {
-		least, greatest = min(least, v), max(greatest, v)
+// Max returns the greatest of some integers.
+func Max[T int32 | int64 | uint32 | uint64](values []T) T { return extreme(values, 0) }
+
+// Min returns the least of some integers.
+func Min[T int32 | int64 | uint32 | uint64](values []T) T { return ^extreme(values, 1<<64-1) }
+
+func extreme[T int32 | int64 | uint32 | uint64](values []T, flip uint64) T {
+	var shift uint64
+	if ^T(0) < 0 { // signed integers sort as unsigned ones once half their range is added
+		shift = 1 << (8*Size[T]() - 1)
 	}
-	return least, greatest
+	return T(highest(View[byte](values), Size[T](), flip, shift) - shift)
 }
 
 // Bounds finds the least and the greatest of strings, compared as unsigned bytes.
 type Bounds struct {
 	Min, Max         []byte // nil before the first string
-	minHead, maxHead uint64
+	minHead, maxHead [2]uint64
 }
 
-// head returns the first 8 bytes of data[start:end] as a number that sorts as they do.
-func head(data []byte, start, end int) uint64 {
-	if start+8 <= len(data) {
-		return bits.ReverseBytes64(*at[uint64](data, start) & keep[min(uint(end-start), 8)].Low)
+// head returns the first 16 bytes of data[start:end] as two numbers that sort as they do.
+func head(data []byte, start, end int) (first, second uint64) {
+	if start+16 > len(data) {
+		data, start, end = append(make([]byte, 0, 32), data[start:end]...)[:32], 0, end-start
 	}
-	var word [1]uint64
-	copy(View[byte](word[:]), data[start:end])
-	return bits.ReverseBytes64(word[0])
+	word, mask := at[Bytes16](data, start), &keep[min(uint(end-start), 16)]
+	return bits.ReverseBytes64(word.Low & mask.Low), bits.ReverseBytes64(word.High & mask.High)
 }
 
 // Add takes in data[start:end], which must not change while b is in use.
 func (b *Bounds) Add(data []byte, start, end int) {
-	if h := head(data, start, end); h <= b.minHead || h >= b.maxHead {
-		b.compare(data[start:end], h)
+	first, second := head(data, start, end)
+	_, notAbove := bits.Sub64(second, b.minHead[1], 1)
+	_, notAbove = bits.Sub64(first, b.minHead[0], notAbove)
+	_, notBelow := bits.Sub64(b.maxHead[1], second, 1)
+	_, notBelow = bits.Sub64(b.maxHead[0], first, notBelow)
+	if notAbove|notBelow == 0 {
+		return
 	}
-}
-
-func (b *Bounds) compare(value []byte, h uint64) {
+	value := data[start:end]
 	if value == nil {
 		value = []byte{}
 	}
-	if b.Min == nil || h <= b.minHead && bytes.Compare(value, b.Min) < 0 {
-		b.Min, b.minHead = value, h
+	if b.Min == nil || notAbove != 0 && bytes.Compare(value, b.Min) < 0 {
+		b.Min, b.minHead = value, [2]uint64{first, second}
 	}
-	if b.Max == nil || h >= b.maxHead && bytes.Compare(value, b.Max) > 0 {
-		b.Max, b.maxHead = value, h
+	if b.Max == nil || notBelow != 0 && bytes.Compare(value, b.Max) > 0 {
+		b.Max, b.maxHead = value, [2]uint64{first, second}
 	}
 }

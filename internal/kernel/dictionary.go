@@ -10,6 +10,8 @@ import (
 
 // Dictionary numbers distinct values in the order of their first appearance.
 // Between two calls of Reset it takes either strings or values of one width.
+//
+// It works on batches, in passes without branches, so that the cache misses of many values overlap.
 type Dictionary struct {
 	// Data holds the distinct values. For strings, Offsets holds their bounds.
 	Data    []byte
@@ -17,151 +19,194 @@ type Dictionary struct {
 	Len     int
 
 	slots, spare []slot
+	multiplier   uint64
 	shift        uint
+
+	keys           [probeBatch]uint64
+	bounds, misses [probeBatch + 1]int32
 }
 
 // A value of up to 8 bytes is its own key. A longer one has its hash for a key.
 type slot struct {
-	key  uint64
-	size int32
-	next int32 // the value's number plus 1; 0 in an empty slot
+	key    uint64
+	size   int32 // plus 1, so 0 in an empty slot
+	number int32
 }
 
-// The seeds change where values lie in the table, never their numbers.
-var (
-	hashSeed   = maphash.MakeSeed()
-	scatterKey = rand.Uint64()
+const (
+	probeBatch = 256
+	// goldenRatio spreads runs of integers with hardly a collision.
+	goldenRatio = 0x9e3779b97f4a7c15
 )
 
-const probeBatch = 256
+// The seed and the multiplier change where values lie in the table, never their numbers.
+var hashSeed = maphash.MakeSeed()
 
 // Reset empties d, and makes room for about n values.
 func (d *Dictionary) Reset(n int) {
 	d.Data, d.Offsets, d.Len = d.Data[:0], append(d.Offsets[:0], 0), 0
+	d.multiplier = goldenRatio
+	if cap(d.slots) > cap(d.spare) {
+		d.slots, d.spare = d.spare, d.slots
+	}
 	d.slots = d.slots[:0]
-	d.resize(n)
+	d.rehash(slotsFor(n))
 }
 
-func (d *Dictionary) resize(n int) {
-	order := bits.Len(uint(2*n + 16))
+// slotsFor keeps a table at most half full, and one that fits the cache anyway much emptier.
+func slotsFor(n int) int { return 1 << bits.Len(uint(max(2*(n+probeBatch), min(8*n, 1<<13))-1)) }
+
+func (d *Dictionary) rehash(size int) {
 	old := d.slots
-	d.slots = slices.Grow(d.spare[:0], 1<<order)[:1<<order]
+	if d.slots = d.spare; cap(d.slots) < size {
+		d.slots = View[slot](Large(size * Size[slot]()))
+	}
+	d.slots, d.spare, d.shift = d.slots[:size], old, uint(64-bits.Len(uint(size-1)))
 	clear(d.slots)
-	d.spare, d.shift = old, uint(64-order)
 	for _, s := range old {
-		if s.next != 0 {
-			*d.find(s.key, s.size) = s
+		if s.size != 0 {
+			free, _ := d.find(s.key, s.size)
+			*free = s
 		}
 	}
 }
 
-func (d *Dictionary) home(key uint64) uint64 {
-	high, low := bits.Mul64(key^scatterKey, 0x9e3779b97f4a7c15)
-	return (high ^ low) * 0xd6e8feb86659fd93 >> (d.shift & 63)
-}
-
-func (d *Dictionary) find(key uint64, size int32) *slot {
-	for i := d.home(key); ; i = (i + 1) & uint64(len(d.slots)-1) {
-		if s := &d.slots[i]; s.key == key && s.size == size || s.next == 0 {
-			return s
+func (d *Dictionary) find(key uint64, size int32) (_ *slot, steps int) {
+	for i := key * d.multiplier >> (d.shift & 63); ; i, steps = i+1, steps+1 {
+		if s := &d.slots[i&uint64(len(d.slots)-1)]; s.key == key && s.size == size || s.size == 0 {
+			return s, steps
 		}
-	}
-}
-
-// reserve keeps the table at most half full, and small tables much emptier:
-// they stay in the cache anyway, and each collision is a mispredicted branch.
-func (d *Dictionary) reserve(n int) {
-	if need := d.Len + n; 2*need > len(d.slots) || 16*d.Len > len(d.slots) && len(d.slots) < 1<<14 {
-		d.resize(max(need, len(d.slots)))
 	}
 }
 
 func (d *Dictionary) add(value []byte) int32 {
 	if cap(d.Data)-len(d.Data) < len(value) {
-		d.Data = slices.Grow(d.Data, len(d.Data)+len(value))
+		d.Data = append(Large(2*len(d.Data) + len(value))[:0], d.Data...)
+	}
+	if len(d.Offsets) == cap(d.Offsets) {
+		d.Offsets = slices.Grow(d.Offsets, len(d.Offsets))
 	}
 	d.Data = append(d.Data, value...)
 	d.Offsets = append(d.Offsets, int32(len(d.Data)))
 	d.Len++
-	return int32(d.Len)
+	return int32(d.Len - 1)
 }
 
 // AddFixed sets numbers[i] to the number of value i of data.
 func (d *Dictionary) AddFixed(numbers []int32, data []byte, width int) {
+	batch := max(1, min(probeBatch, 1<<30/max(width, 1)))
 	var offsets [probeBatch + 1]int32
-	for i := range min(len(numbers), probeBatch) + 1 {
+	for i := range min(len(numbers), batch) + 1 {
 		offsets[i] = int32(i * width)
 	}
-	batch := max(1, min(probeBatch, 1<<30/max(width, 1)))
-	for ; len(numbers) > batch; numbers, data = numbers[batch:], data[batch*width:] {
-		d.probe(numbers[:batch], data, offsets[:])
+	for i := 0; i < len(numbers); i += batch {
+		n := min(batch, len(numbers)-i)
+		values := data[i*width:]
+		switch width {
+		case 4:
+			d.insert(numbers[i:i+n], values, offsets[:], lookUpFixed(d, numbers[i:i+n], View[uint32](values)))
+		case 8:
+			d.insert(numbers[i:i+n], values, offsets[:], lookUpFixed(d, numbers[i:i+n], View[uint64](values)))
+		default:
+			d.AddStrings(numbers[i:i+n], values, offsets[:])
+		}
 	}
-	d.probe(numbers, data, offsets[:])
+}
+
+// lookUpFixed numbers the values that lie in their first slot, and returns where the others are.
+func lookUpFixed[T uint32 | uint64](d *Dictionary, numbers []int32, values []T) (misses []int32) {
+	slots, multiplier, shift := View[byte](d.slots), d.multiplier, d.shift&63
+	count := 0
+	for i, value := range values[:len(numbers)] {
+		key := uint64(value)
+		s := at[slot](slots, int(key*multiplier>>shift)*Size[slot]())
+		numbers[i], d.keys[uint8(i)], d.misses[uint8(count)] = s.number, key, int32(i)
+		count += isNotZero(s.key ^ key | uint64(int(s.size)^(Size[T]()+1)))
+	}
+	return d.misses[:count]
+}
+
+func isNotZero(x uint64) int {
+	if x != 0 {
+		return 1
+	}
+	return 0
 }
 
 // AddStrings sets numbers[i] to the number of data[offsets[i]:offsets[i+1]].
 func (d *Dictionary) AddStrings(numbers []int32, data []byte, offsets []int32) {
 	for i := 0; i < len(numbers); i += probeBatch {
-		d.probe(numbers[i:min(i+probeBatch, len(numbers))], data, offsets[i:])
+		batch := numbers[i:min(i+probeBatch, len(numbers))]
+		bounds := offsets[i:][:len(batch)+1]
+		hashed := makeKeys(d.keys[:len(batch)], data, bounds)
+		d.insert(batch, data, bounds, d.lookUp(batch, bounds))
+		if hashed {
+			d.verify(batch, data, bounds)
+		}
 	}
 }
 
-// probe works in passes, so that the cache misses of many values overlap.
-func (d *Dictionary) probe(numbers []int32, data []byte, offsets []int32) {
-	d.reserve(len(numbers))
-	offsets = offsets[:len(numbers)+1]
-	var keyBuffer [probeBatch]uint64
-	keys := keyBuffer[:len(numbers)]
-	hashed := false
-	for i := range keys {
-		start, size := int(offsets[i]), int(offsets[i+1]-offsets[i])
-		switch {
-		case uint(size) > 8:
-			keys[i], hashed = maphash.Bytes(hashSeed, data[start:start+size]), true
+func makeKeys(keys []uint64, data []byte, offsets []int32) (hashed bool) {
+	start := int(offsets[0])
+	for i, end := range offsets[1:][:len(keys)] {
+		switch size := uint(int(end) - start); {
+		case size > 8:
+			keys[i], hashed = maphash.Bytes(hashSeed, data[start:end]), true
 		case uint(start)+8 <= uint(len(data)):
 			keys[i] = *at[uint64](data, start) & keep[size].Low
 		default:
-			copy(View[byte](keys[i:i+1]), data[start:start+size])
+			keys[i] = 0
+			copy(View[byte](keys[i:i+1]), data[start:end])
 		}
+		start = int(end)
 	}
-	if len(d.slots) > 1<<14 {
-		for i, key := range keys {
-			numbers[i] = d.slots[d.home(key)].next
+	return hashed
+}
+
+// lookUp is lookUpFixed for the keys of strings.
+func (d *Dictionary) lookUp(numbers, offsets []int32) (misses []int32) {
+	slots, multiplier, shift := View[byte](d.slots), d.multiplier, d.shift&63
+	count, start := 0, offsets[0]
+	for i, end := range offsets[1:][:len(numbers)] {
+		key := d.keys[uint8(i)]
+		s := at[slot](slots, int(key*multiplier>>shift)*Size[slot]())
+		numbers[i], d.misses[uint8(count)] = s.number, int32(i)
+		count += isNotZero(s.key ^ key | uint64(s.size^(end-start+1)))
+		start = end
+	}
+	return d.misses[:count]
+}
+
+// insert numbers the values that were not in their first slot, and makes room for another batch.
+func (d *Dictionary) insert(numbers []int32, data []byte, offsets, misses []int32) {
+	total := 0
+	for _, i := range misses {
+		size := offsets[i+1] - offsets[i] + 1
+		s, steps := d.find(d.keys[i], size)
+		if total += steps; s.size == 0 {
+			*s = slot{d.keys[i], size, d.add(data[offsets[i]:offsets[i+1]])}
 		}
+		numbers[i] = s.number
 	}
-	for i, key := range keys {
-		size := offsets[i+1] - offsets[i]
-		s := d.find(key, size)
-		if s.next == 0 {
-			*s = slot{key, size, d.add(data[offsets[i]:offsets[i+1]])}
-		}
-		numbers[i] = s.next - 1
+	crowded := total > 8*probeBatch
+	if crowded { // these keys and this multiplier do not get on
+		d.multiplier = rand.Uint64() | 1
 	}
-	if hashed {
-		d.verify(numbers, data, offsets)
+	if size := slotsFor(d.Len); crowded || size > len(d.slots) {
+		d.rehash(max(size, len(d.slots)))
 	}
 }
 
 // verify gives a value that only shares its hash with another an entry of its own.
 func (d *Dictionary) verify(numbers []int32, data []byte, offsets []int32) {
-	var starts [probeBatch]int32
-	for i, number := range numbers {
-		starts[i] = d.Offsets[number]
-	}
+	starts := d.bounds[:len(numbers)]
+	gather(starts, d.Offsets, numbers)
 	if len(d.Data) > 1<<18 {
-		var touched [probeBatch]byte
-		for i, start := range starts[:len(numbers)] {
-			touched[i] = d.Data[min(int(start), len(d.Data)-1)]
-		}
-		keepAlive(touched[:])
+		prefetch(d.Data, starts)
 	}
-	for i := range numbers {
-		value := data[offsets[i]:offsets[i+1]]
-		if !bytes.Equal(value, d.Data[starts[i]:][:len(value)]) {
-			numbers[i] = d.add(value) - 1
+	for i, start := range starts {
+		if value := data[offsets[i]:offsets[i+1]]; len(value) > 8 && !bytes.Equal(value, d.Data[start:][:len(value)]) {
+			numbers[i] = d.add(value)
 		}
 	}
 }
-
-//go:noinline
-func keepAlive([]byte) {}

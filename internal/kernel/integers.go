@@ -108,12 +108,42 @@ type Range struct{ Low, Span [4]uint64 }
 
 // Outside returns the index of the first integer of data that is not in r, or -1.
 func (r *Range) Outside(data []byte, width int) int {
-	done := insideBlocks(data, width, r)
-	i := r.outside(data[done*width:], width)
-	if i < 0 {
-		return -1
+	// Blocks grow, so that a caller that goes from one fault to the next does not read the rest each time.
+	for start, size := 0, 64; start*width < len(data); start, size = start+size, min(4*size, 1<<16) {
+		block := data[start*width : min((start+size)*width, len(data))]
+		if width <= 8 && highest(block, width, 0, -r.Low[0]) <= r.Span[0] {
+			continue
+		}
+		if i := r.outside(block, width); i >= 0 {
+			return start + i
+		}
 	}
-	return done + i
+	return -1
+}
+
+// highest returns the greatest (value ^ flip) + shift of unsigned integers, where flip is all zeros or all ones.
+func highest(data []byte, width int, flip, shift uint64) uint64 {
+	most, done := highestOfBlocks(data, width, flip, shift)
+	return max(most, highestGo(data[done*width:], width, flip, shift))
+}
+
+func highestGo(data []byte, width int, flip, shift uint64) uint64 {
+	switch width {
+	case 1:
+		return highestOf(data, uint8(flip), uint8(shift))
+	case 2:
+		return highestOf(View[uint16](data), uint16(flip), uint16(shift))
+	case 4:
+		return highestOf(View[uint32](data), uint32(flip), uint32(shift))
+	}
+	return highestOf(View[uint64](data), flip, shift)
+}
+
+func highestOf[U uint8 | uint16 | uint32 | uint64](values []U, flip, shift U) (most uint64) {
+	for _, v := range values {
+		most = max(most, uint64(v^flip+shift))
+	}
+	return most
 }
 
 func (r *Range) outside(data []byte, width int) int {

@@ -41,7 +41,7 @@ func splitShortGo(dst []byte, ends []int32, src []byte, read, written int, base 
 			return i, read, written
 		}
 		size := int(src[read])
-		MoveShort(dst, written, src, read+1, size)
+		moveShort(dst, written, src, read+1, size)
 		read += 1 + size
 		written += size
 		ends[i] = base + int32(written)
@@ -76,23 +76,40 @@ func joinShortGo(dst, data []byte, offsets []int32, written int) (int, int) {
 			return i, written
 		}
 		dst[written] = byte(size)
-		MoveShort(dst, written+1, data, start, size)
+		moveShort(dst, written+1, data, start, size)
 		written += 1 + size
 		start = int(end)
 	}
 	return len(offsets) - 1, written
 }
 
-// GatherStrings copies the strings at the given indexes to dst, whose offsets for them are known.
-func GatherStrings(dst []byte, dstOffsets []int32, data []byte, offsets, indexes []int32) {
-	for i, index := range indexes {
-		to, size := int(dstOffsets[i]), int(dstOffsets[i+1]-dstOffsets[i])
-		from := int(offsets[max(index, 0)])
-		if size <= Slack && to+Slack <= cap(dst) && from+Slack <= len(data) {
-			MoveShort(dst, to, data, from, size)
-		} else {
-			copy(dst[to:], data[from:from+size])
+// CopyStrings copies the string at src[starts[i]:] to dst[offsets[i]:offsets[i+1]], and may overwrite the rest of dst's capacity.
+func CopyStrings(dst []byte, offsets []int32, src []byte, starts []int32) {
+	for i := 0; i < len(starts); i++ {
+		if i += copyShort(dst[:cap(dst)], offsets[i:], src, starts[i:]); i < len(starts) {
+			copy(dst[offsets[i]:offsets[i+1]], src[starts[i]:])
 		}
+	}
+}
+
+func copyShortGo(dst []byte, offsets []int32, src []byte, starts []int32) int {
+	for i, start := range starts {
+		from, to, size := uint(start), uint(offsets[i]), uint(offsets[i+1]-offsets[i])
+		if size > Slack || to+Slack > uint(len(dst)) || from+Slack > uint(len(src)) {
+			return i
+		}
+		moveShort(dst, int(to), src, int(from), int(size))
+	}
+	return len(starts)
+}
+
+// GatherStrings is CopyStrings of the strings of data at the given indexes. The index -1 is for an empty one.
+func GatherStrings(dst []byte, dstOffsets []int32, data []byte, offsets, indexes []int32) {
+	var starts [256]int32
+	for i := 0; i < len(indexes); i += len(starts) {
+		batch := indexes[i:min(i+len(starts), len(indexes))]
+		gather(starts[:], offsets, batch)
+		CopyStrings(dst, dstOffsets[i:], data, starts[:len(batch)])
 	}
 }
 
@@ -115,7 +132,7 @@ func IsText(data []byte, offsets []int32) bool {
 const inlineSize = 12
 
 // keep[n] has the low n bytes set.
-var keep = func() (masks [inlineSize + 2]Bytes16) {
+var keep = func() (masks [17]Bytes16) {
 	for n := range masks {
 		Fill(View[byte](masks[n : n+1])[:n], 0xff)
 	}

@@ -42,16 +42,9 @@ type (
 // Slack is how many bytes the short-copy functions may touch at either side.
 const Slack = 128
 
-// Move16 copies 16 bytes, and clears the bits of each word that mask lacks.
-// The caller has checked that dst[to:] and src[from:] have room for them.
-func Move16(dst []byte, to int, src []byte, from int, mask uint64) {
-	v := at[Bytes16](src, from)
-	*at[Bytes16](dst, to) = Bytes16{v.Low & mask, v.High & mask}
-}
-
-// MoveShort copies at least size bytes, where size is at most Slack.
+// moveShort copies at least size bytes, where size is at most Slack.
 // The caller has checked that dst[to:] and src[from:] have room for Slack bytes.
-func MoveShort(dst []byte, to int, src []byte, from, size int) {
+func moveShort(dst []byte, to int, src []byte, from, size int) {
 	d, s := at[[4]Bytes32](dst, to), at[[4]Bytes32](src, from)
 	d[0] = s[0]
 	if size > 32 {

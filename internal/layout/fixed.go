@@ -5,13 +5,12 @@ import "github.com/ch-arrow/charrow/internal/column"
 // fixed is values of one width, back to back in both formats.
 type fixed struct {
 	noPrefix
-	width     int
-	temporary bool
-	data      column.Buffer[byte]
+	width int
+	data  column.Buffer[byte]
 }
 
 func (f *fixed) Read(r *Reader, n int) (*column.Column, error) {
-	data, err := r.values(n, f.width, f.temporary)
+	data, err := r.values(n, f.width, f.data.Temporary)
 	return column.NewFixed(data, f.width), err
 }
 

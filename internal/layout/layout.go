@@ -81,7 +81,7 @@ func (b builder) build(t *typemap.Type) (Layout, error) {
 		return newPlanes(t), nil
 	}
 	if t.Width() > 0 {
-		return &fixed{width: t.Width(), temporary: b.Temporary != nil && b.Temporary(t)}, nil
+		return &fixed{width: t.Width(), data: column.Buffer[byte]{Temporary: b.Temporary != nil && b.Temporary(t)}}, nil
 	}
 
 	elems, err := b.buildAll(t.Elems)
@@ -89,7 +89,7 @@ func (b builder) build(t *typemap.Type) (Layout, error) {
 	case err != nil:
 		return nil, err
 	case t.Kind == typemap.Nullable:
-		return &nullable{values: elems[0]}, nil
+		return &nullable{values: elems[0], mask: column.Buffer[byte]{Temporary: true}}, nil
 	case t.Kind == typemap.Array:
 		return &array{elems: elems[0]}, nil
 	case t.Kind == typemap.Map:
@@ -207,6 +207,8 @@ func (r *Reader) Type(binary bool) (*typemap.Type, string, error) {
 type Writer struct {
 	*wire.Output
 	Arena *column.Arena
+
+	gathered []byte
 }
 
 // Type writes a type as text or in its binary encoding.

@@ -15,6 +15,9 @@ type stringLayout struct {
 	column.Builder
 
 	lastCount, lastSize int // of the previous block, to guess the size of the next
+	// The first checked of the values gathered, with checkedSize bytes, are known to be UTF-8.
+	checked, checkedSize int
+	notText              bool
 }
 
 func (b builder) strings() *stringLayout {
@@ -134,6 +137,26 @@ func (l *stringLayout) Scan(s *Scanner, p, n int) int {
 		l.Add(s.Arena, value)
 	}
 	return p
+}
+
+// check validates the values gathered since the last call, up to the first that fails.
+func (l *stringLayout) check() {
+	if !l.checkText || l.notText || len(l.Offsets.Items) == 0 {
+		return
+	}
+	if rest := l.Data.Items[l.checkedSize:]; len(rest) <= math.MaxInt32 && kernel.IsText(rest, l.Offsets.Items[l.checked:]) {
+		l.checked, l.checkedSize = len(l.Offsets.Items)-1, len(l.Data.Items)
+	} else {
+		l.notText = true
+	}
+}
+
+func (l *stringLayout) Flush(a *column.Arena) *column.Column {
+	l.check()
+	c := l.Builder.Flush(a)
+	c.IsText = l.checkText && !l.notText
+	l.checked, l.checkedSize, l.notText = 0, 0, false
+	return c
 }
 
 func (l *stringLayout) pad(s *Scanner) { l.Add(s.Arena, nil) }

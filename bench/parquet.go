@@ -1,0 +1,103 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ch-arrow/charrow/internal/engine"
+	"github.com/ch-arrow/charrow/parquetconv"
+)
+
+func output(name string) string { return filepath.Join(dataDir, name) }
+
+// fresh removes an earlier output before the clock starts.
+func fresh(path string, run contender) contender {
+	return func() time.Duration {
+		check(os.RemoveAll(path))
+		return run()
+	}
+}
+
+// ch2parquet times the whole process.
+func ch2parquet(path string, args ...string) contender {
+	return fresh(path, timed(func() { command(binary, append(slices.Clone(args), "-o", path)...) }))
+}
+
+// peakMemory returns the megabytes that the command reaches. A small parent
+// measures it, since Linux starts a child's figure at its parent's.
+func peakMemory(path string, args ...string) float64 {
+	check(os.RemoveAll(path))
+	const script = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+	var kibibytes float64
+	must(fmt.Sscan(string(must(exec.Command(engine.Tool("python"), slices.Concat([]string{"-c", script, binary, "-o", path}, args)...).Output())), &kibibytes))
+	return kibibytes * 1024 / 1e6
+}
+
+// clickHouseConverts times a query in a process of its own, without its start.
+func clickHouseConverts(table, path, format string) contender {
+	return fresh(path, func() time.Duration {
+		return must(engine.Run(fmt.Sprintf("SELECT * FROM %s INTO OUTFILE '%s' FORMAT %s", table, path, format),
+			"--output_format_parquet_compression_method=zstd", "--output_format_parquet_write_bloom_filter=0"))
+	})
+}
+
+func frames(args ...string) contender {
+	return func() time.Duration {
+		out := must(exec.Command(engine.Tool("python"), append([]string{engine.Root("bench", "frames.py")}, args...)...).Output())
+		return must(time.ParseDuration(strings.TrimSpace(string(out)) + "s"))
+	}
+}
+
+var ours, theirs = output("ours.parquet"), output("theirs.parquet")
+
+func parquetSuite() {
+	t := newTable("Native to Parquet", "ClickHouse, ms", "ch2parquet, ms", "vs.", "its MB", "our MB", "peak memory, MB")
+	for _, w := range tables(mixed...) {
+		ms := race(clickHouseConverts(w.table("Native"), theirs, "Parquet"), ch2parquet(ours, w.file("Native")))
+		t.row(w.name, ms[0], ms[1], ratio(ms[0]/ms[1]), megabytes(theirs), megabytes(ours), peakMemory(ours, w.file("Native")))
+	}
+	t.mean()
+}
+
+func framesSuite() {
+	t := newTable("Parquet from a table in memory, and DuckDB's scan of the file, ms",
+		"polars", "pyarrow", "DuckDB", "ch2parquet, from Native", "vs. fastest", "scan of ClickHouse's", "scan of ours", "vs.")
+	for _, w := range tables(mixed...) {
+		clickHouseConverts(w.table("Native"), theirs, "Parquet")()
+		writes := func(library string) contender {
+			return fresh(output("frame.parquet"), frames("write", library, ours, output("frame.parquet")))
+		}
+		ms := race(ch2parquet(ours, w.file("Native")), writes("polars"), writes("pyarrow"), writes("duckdb"), frames("scan", theirs), frames("scan", ours))
+		t.row(w.name, ms[1], ms[2], ms[3], ms[0], ratio(fastest(ms[1:4]...)/ms[0]), ms[4], ms[5], ratio(ms[4]/ms[5]))
+	}
+}
+
+func (all batches) writeParquet(cores int) contender {
+	return timed(func() {
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cores))
+		all.writeTo(must(parquetconv.NewWriter(io.Discard, all[0].Schema())))
+	})
+}
+
+func scalingSuite() {
+	t := newTable("Parquet writing by cores and rows", "`parquetconv`, 1 core, ms", "2 cores, ms", "vs.", "command's peak memory, MB", "with ten times the rows")
+	list := tables(mixed...)
+	if selected("one column") {
+		list = append(list, workload{name: "one column", query: "SELECT hex(cityHash64(number % 3000000)) AS s FROM numbers(10000000)"})
+	}
+	for _, w := range list {
+		path := w.file("Native")
+		all := loadBatches(w.bytes("Native"))
+		ms := race(all.writeParquet(1), all.writeParquet(2))
+		t.row(w.name, ms[0], ms[1], ratio(ms[0]/ms[1]), peakMemory(ours, path), peakMemory(ours, slices.Repeat([]string{path}, 10)...))
+	}
+	small := workload{query: strings.Replace(queryOf("logs"), "1500000", "1000", 1)}
+	fmt.Printf("\nA file of 1,000 log rows through the command, as a whole process: %.1f ms.\n", race(ch2parquet(ours, small.file("Native")))[0])
+}
