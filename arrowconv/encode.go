@@ -159,6 +159,7 @@ func (p *encodePlan) encode(dt arrow.DataType, t *typemap.Type) (conversion, err
 	if err != nil || t.HoldsNull() {
 		return convert, err
 	}
+	convert = convert.then(always(func(_ *column.Arena, c *column.Column) *column.Column { return c.WithValid(nil) }))
 	container := t.Underlying().Kind > typemap.LowCardinality && t.Kind != typemap.AggregateFunction
 	if container && p.nullAsEmpty {
 		return always((*column.Arena).Blank).then(convert), nil

@@ -1,6 +1,7 @@
 package parquetconv
 
 import (
+	"cmp"
 	"math/bits"
 	"slices"
 	"sync"
@@ -18,6 +19,7 @@ import (
 // chunk is one leaf of one row group.
 type chunk struct {
 	leaf       *leaf
+	weight     int
 	encoding   format.Encoding
 	dictionary *page
 	pages      []*page
@@ -85,8 +87,14 @@ func (pool *workers) start(g *rowGroup, l *leaf, t task) {
 func (pool *workers) encode(g *rowGroup, leaves []*leaf) {
 	for _, l := range leaves {
 		c := &chunk{leaf: l}
+		for _, part := range g.parts {
+			c.weight += l.weight(part)
+		}
 		g.chunks = append(g.chunks, c)
-		pool.start(g, l, func(w *worker) ([]task, error) { return w.encodeChunk(c, g.parts) })
+	}
+	// The largest start first, so that no core is left alone with one at the end.
+	for _, c := range slices.SortedFunc(slices.Values(g.chunks), func(a, b *chunk) int { return cmp.Compare(b.weight, a.weight) }) {
+		pool.start(g, c.leaf, func(w *worker) ([]task, error) { return w.encodeChunk(c, g.parts) })
 	}
 }
 

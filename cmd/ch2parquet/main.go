@@ -33,10 +33,10 @@ var version string
 var ballast []byte //nolint:unused // it only has to be there
 
 func main() {
-	// The heap is mostly buffers that stay in use, and garbage should not double it.
+	// The heap is mostly buffers that stay in use, and garbage should add little to it.
 	// The ballast is never touched; it spares a small heap from being collected all the time.
 	ballast = make([]byte, 128<<20)
-	debug.SetGCPercent(25)
+	debug.SetGCPercent(8)
 	signal.Ignore(syscall.SIGPIPE) // a closed pipe is then an error, and the run cleans up
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, func() {

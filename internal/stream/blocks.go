@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -83,7 +82,7 @@ func (r *Blocks) start() (err error) {
 	r.first, err = r.readBlock()
 	columns := r.columns()
 	switch {
-	case err != nil && columns == nil && r.Revision == 0 && looksLikeRowBinary(r.src.head) && !errors.Is(err, io.ErrUnexpectedEOF):
+	case err != nil && columns == nil && r.Revision == 0 && looksLikeRowBinary(r.src.head):
 		return fmt.Errorf("the input is not Native, or is corrupt: it may be RowBinary with a header (%w)", err)
 	case err != nil && columns == nil:
 		return r.src.Explain(err, "Native")

@@ -1,0 +1,264 @@
+package parquetconv_test
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"math"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/format"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ch-arrow/charrow/internal/formats"
+	. "github.com/ch-arrow/charrow/internal/testkit"
+	"github.com/ch-arrow/charrow/native"
+	"github.com/ch-arrow/charrow/parquetconv"
+	"github.com/ch-arrow/charrow/rowbinary"
+)
+
+func readNative(t *testing.T, data []byte, overrides ...string) []arrow.RecordBatch {
+	t.Helper()
+	r, err := native.NewBytesReader(data, native.WithAllocator(Allocator(t)), native.WithOverrides(Overrides(t, overrides...)...))
+	batches, err := Collect(t, r, err)
+	require.NoError(t, err)
+	return batches
+}
+
+func write(t *testing.T, batches []arrow.RecordBatch, options ...parquetconv.Option) []byte {
+	t.Helper()
+	var out bytes.Buffer
+	w, err := parquetconv.NewWriter(&out, batches[0].Schema(), append(options, parquetconv.WithAllocator(Allocator(t)))...)
+	require.NoError(t, WriteAll(w, err, batches...))
+	return out.Bytes()
+}
+
+// open reads with parquet-go's reader, which shares none of our page assembly.
+func open(t *testing.T, data []byte) *parquet.File {
+	t.Helper()
+	file, err := parquet.OpenFile(bytes.NewReader(data), int64(len(data)))
+	require.NoError(t, err)
+	return file
+}
+
+type inMemory struct{ *bytes.Reader }
+
+func (inMemory) Close() error { return nil }
+
+// readBack reads with arrow-go's reader, and restores the stored forms.
+func readBack(t *testing.T, data []byte) ([]arrow.RecordBatch, error) {
+	t.Helper()
+	file := formats.File{Name: "a.parquet", Open: func() (io.ReadCloser, error) { return inMemory{bytes.NewReader(data)}, nil }}
+	src, err := formats.Read([]formats.File{file}, formats.ReadOptions{})
+	return Collect(t, src, err)
+}
+
+func asRows(t *testing.T, batches []arrow.RecordBatch) []byte {
+	t.Helper()
+	var out bytes.Buffer
+	w, err := rowbinary.NewWriter(&out, batches[0].Schema())
+	require.NoError(t, WriteAll(w, err, batches...))
+	return out.Bytes()
+}
+
+func TestEveryTypeAndCodecComesBack(t *testing.T) {
+	for _, name := range []string{"scalars", "sparse", "dynamic"} {
+		batches := readNative(t, Bytes(Golden(t, name+".native"), Repeated(t, name+".native", 1100), Golden(t, name+".native")))
+		for _, codec := range []parquetconv.Compression{parquetconv.Zstd, parquetconv.Snappy, parquetconv.LZ4Raw, parquetconv.Gzip, parquetconv.None} {
+			back, err := readBack(t, write(t, batches, parquetconv.WithCompression(codec), parquetconv.WithRowGroupSize(701, 1<<30)))
+			require.NoError(t, err)
+			assert.Equal(t, asRows(t, batches), asRows(t, back), "%s, %s", name, codec)
+		}
+	}
+}
+
+// These files were written by the first release, and must open in every later one.
+func TestStoredFormsOfVersion1(t *testing.T) {
+	for _, name := range []string{"scalars", "sparse", "dynamic"} {
+		back, err := readBack(t, Golden(t, "stored-v1/"+name+".parquet"))
+		require.NoError(t, err)
+		assert.Equal(t, asRows(t, readNative(t, Golden(t, name+".native"))), asRows(t, back), name)
+	}
+}
+
+func TestSameBytesOnAnyNumberOfCores(t *testing.T) {
+	batches := readNative(t, bytes.Repeat(Repeated(t, "sparse.native", 30000), 4))
+	groups := parquetconv.WithRowGroupSize(100000, 1<<30)
+	want := write(t, batches, groups, parquetconv.WithConcurrency(1))
+	for _, n := range []int{2, 17} {
+		assert.True(t, bytes.Equal(want, write(t, batches, groups, parquetconv.WithConcurrency(n))))
+	}
+}
+
+func TestRowGroupsEndByRowsAndBytes(t *testing.T) {
+	sizes := func(batches []arrow.RecordBatch, rows, bytes int) (counts []int64) {
+		for _, group := range open(t, write(t, batches, parquetconv.WithRowGroupSize(rows, bytes))).RowGroups() {
+			counts = append(counts, group.NumRows())
+		}
+		return counts
+	}
+	thousands := readNative(t, bytes.Repeat(Block("FixedString(99)", 2000, make([]byte, 99*2000)), 3))
+	assert.Equal(t, []int64{2500, 2500, 1000}, sizes(thousands, 2500, 1<<30))
+	assert.Equal(t, []int64{4000, 2000}, sizes(thousands, 1<<20, 400000))
+	assert.Equal(t, []int64{300, 200}, sizes(readNative(t, bytes.Repeat(Block("UInt8", 1, "07"), 500)), 300, 1<<30))
+	assert.Empty(t, sizes([]arrow.RecordBatch{Batch(Array(t, arrow.Null, `[]`), true)}, 1, 1))
+}
+
+func TestStatistics(t *testing.T) {
+	long := strings.Repeat("é", 31)
+	for _, c := range []struct {
+		block    []byte
+		min, max []byte
+		nulls    int64
+	}{
+		{Block("UInt32", 2, "ffffffff 01000000"), Bytes("01000000"), Bytes("ffffffff"), 0},
+		{Block("UInt64", 2, -1, 1), Bytes(1), Bytes(-1), 0},
+		{Block("Nullable(Int8)", 3, "00 01 00", "ff 80 01"), Bytes("ffffffff"), Bytes("01000000"), 1},
+		{Block("Float32", 2, "000080bf 000000c0"), Bytes("000000c0"), Bytes("000080bf"), 0},
+		{Block("Float32", 1, "00000000"), Bytes("00000080"), Bytes("00000000"), 0},
+		{Block("Float32", 2, "0000803f 0000c07f"), nil, nil, 0},
+		{Block("Float32", 2, "0000803f 0000c0ff"), nil, nil, 0},
+		{Block("Bool", 2, "01 00"), Bytes("00"), Bytes("01"), 0},
+		{Block("UUID", 2, "00000000000000ff", 0, "0100000000000000", -1), Bytes("0000000000000001", -1), Bytes("ff00000000000000", 0), 0},
+		{Block("Decimal(20, 0)", 2, 1, 0, -2, -1), Bytes("ff fffffffffffffffe"), Bytes("00 0000000000000001"), 0},
+		{Block("String", 2, Text(""), Text("é")), []byte{}, []byte("é"), 0},
+		{Block("String", 1, Text(long+"a世界")), []byte(long + "a"), []byte(long + "b"), 0},
+		{Block("String", 1, Text(strings.Repeat("\xff", 70))), nil, nil, 0},
+		{Block("LowCardinality(String)", 1, 1, 0x600, 3, Text("a"), Text("m"), Text("z"), 1, "01"), []byte("m"), []byte("m"), 0},
+		{Block("Array(Nullable(Int32))", 2, 0, 1, "01 07000000"), nil, nil, 2},
+	} {
+		file := open(t, write(t, readNative(t, c.block, "String=text-if-valid")))
+		stats := file.Metadata().RowGroups[0].Columns[0].MetaData.Statistics
+		assert.Equal(t, format.Statistics{MinValue: c.min, MaxValue: c.max, NullCount: c.nulls}, stats, "%q", c.block)
+	}
+}
+
+func TestPageIndexLeadsToEveryRow(t *testing.T) {
+	const rows = 200000
+	builder := array.NewListBuilder(Allocator(t), arrow.PrimitiveTypes.Int64)
+	defer builder.Release()
+	for i := range int64(rows) {
+		builder.Append(true)
+		builder.ValueBuilder().(*array.Int64Builder).AppendValues([]int64{i, i, i}, nil)
+	}
+	values := builder.NewArray()
+	defer values.Release()
+	batch := Batch(values, false)
+	defer batch.Release()
+	chunk := open(t, write(t, []arrow.RecordBatch{batch})).RowGroups()[0].ColumnChunks()[0]
+	bounds, err := chunk.ColumnIndex()
+	require.NoError(t, err)
+	offsets, err := chunk.OffsetIndex()
+	require.NoError(t, err)
+	require.Greater(t, bounds.NumPages(), 3)
+	assert.True(t, bounds.IsAscending())
+	pages := chunk.Pages()
+	defer pages.Close()
+	for i := range bounds.NumPages() {
+		require.NoError(t, pages.SeekToRow(offsets.FirstRowIndex(i)))
+		page, err := pages.ReadPage()
+		require.NoError(t, err)
+		low, high, _ := page.Bounds()
+		first := offsets.FirstRowIndex(i)
+		assert.Equal(t, []int64{first, first, first + page.NumRows() - 1}, []int64{low.Int64(), bounds.MinValue(i).Int64(), bounds.MaxValue(i).Int64()})
+		assert.Equal(t, high.Int64(), bounds.MaxValue(i).Int64())
+	}
+}
+
+func TestChecksumsCatchAFlippedBit(t *testing.T) {
+	data := write(t, readNative(t, Block("UInt64", 1, 0x1122334455667788)), parquetconv.WithCompression(parquetconv.None))
+	data[bytes.Index(data, Bytes(0x1122334455667788))] ^= 1
+	_, err := open(t, data).RowGroups()[0].ColumnChunks()[0].Pages().ReadPage()
+	assert.ErrorIs(t, err, parquet.ErrCorrupted)
+	_, err = readBack(t, data)
+	assert.ErrorContains(t, err, "checksum")
+}
+
+func TestTextIfValidAndRepeatedNames(t *testing.T) {
+	block := func(second string) []byte {
+		return Bytes("03 01", Text("a"), Text("String"), Text("x"), Text("a"), Text("String"), Text(second), Text("a_2"), Text("UInt8"), "01")
+	}
+	var notices []string
+	data := write(t, readNative(t, Bytes(block("y"), block("a\xffb")), "String=text-if-valid"),
+		parquetconv.WithRowGroupSize(1, 1<<20), parquetconv.WithNotices(func(notice string) { notices = append(notices, notice) }))
+	assert.Equal(t, []string{
+		`the name "a" is repeated, so column 2 is written as "a_3"`,
+		`column "a_3" holds strings that are not UTF-8, so it is written as bytes`,
+	}, notices)
+	assert.Regexp(t, `binary a \(STRING\);\s+required binary a_3;`, open(t, data).Schema().String())
+	back, err := readBack(t, data)
+	require.NoError(t, err)
+	assert.Equal(t, `["x","x"]["eQ==","Yf9i"]`, JSON(t, back, "a")+JSON(t, back, "a_3"))
+}
+
+func TestValuesThatCannotBeStored(t *testing.T) {
+	builder := array.NewStringBuilder(Allocator(t))
+	defer builder.Release()
+	builder.Append("\xff")
+	invalid := builder.NewArray()
+	defer invalid.Release()
+	for message, values := range map[string]arrow.Array{
+		`column "c", row 2: the field "c" has a NULL`: Array(t, arrow.PrimitiveTypes.Int8, `[1, null]`),
+		`row 1: "\xff" is not UTF-8`:                  invalid,
+		"does not fit Parquet's timestamp[ms":         array.NewTimestampData(array.NewData(arrow.FixedWidthTypes.Timestamp_s, 1, Array(t, arrow.PrimitiveTypes.Int64, `[9223372036854775807]`).Data().Buffers(), nil, 0, 0)),
+	} {
+		batch := Batch(values, false)
+		w, err := parquetconv.NewWriter(io.Discard, batch.Schema())
+		assert.ErrorContains(t, WriteAll(w, err, batch), message)
+		batch.Release()
+	}
+}
+
+func TestBloomFiltersFieldIDsAndMetadata(t *testing.T) {
+	var body []any
+	for i := range 5000 {
+		body = append(body, 3*i)
+	}
+	file := open(t, write(t, readNative(t, Block("Array(Int64)", 1, 5000, Bytes(body...))),
+		parquetconv.WithBloomFilters("c"), parquetconv.WithFieldIDs(), parquetconv.WithMetadata(map[string]string{"owner": "me"})))
+	found := [3]int{}
+	for i := range int64(15000) {
+		if ok, _ := file.RowGroups()[0].ColumnChunks()[0].BloomFilter().Check(parquet.Int64Value(i)); ok {
+			found[i%3]++
+		}
+	}
+	assert.Equal(t, 5000, found[0])
+	assert.Less(t, found[1], 100)
+	owner, _ := file.Lookup("owner")
+	assert.Equal(t, []any{"me", int32(1), int32(2)}, []any{owner, file.Metadata().Schema[1].FieldID, file.Metadata().Schema[3].FieldID})
+}
+
+func TestFailureAndAbortLeaveNothingBehind(t *testing.T) {
+	batches, full := readNative(t, bytes.Repeat(Repeated(t, "sparse.native", 2000), 5)), errors.New("full")
+	before := runtime.NumGoroutine()
+	for _, room := range []int{0, 20000, len(write(t, batches, parquetconv.WithRowGroupSize(3000, 1<<30))) - 1, math.MaxInt} {
+		w, err := parquetconv.NewWriter(&FailingWriter{Room: room, Err: full}, batches[0].Schema(),
+			parquetconv.WithAllocator(Allocator(t)), parquetconv.WithRowGroupSize(3000, 1<<30))
+		if room < math.MaxInt {
+			require.ErrorIs(t, WriteAll(w, err, batches...), full)
+			continue
+		}
+		require.NoError(t, errors.Join(w.Write(batches[0]), w.Write(batches[1])))
+		w.Abort()
+		require.Error(t, w.Close())
+	}
+	assert.Eventually(t, func() bool { return runtime.NumGoroutine() <= before+1 }, 5*time.Second, time.Millisecond)
+}
+
+func TestBadOptions(t *testing.T) {
+	schema := Batch(Array(t, arrow.Null, `[]`), true).Schema()
+	for message, option := range map[string]parquetconv.Option{
+		"unknown compression": parquetconv.WithCompression("lzo"), "1 to 22": parquetconv.WithCompressionLevel(23),
+		"at least 1 row": parquetconv.WithRowGroupSize(0, 1), "no column": parquetconv.WithBloomFilters("x"),
+	} {
+		_, err := parquetconv.NewWriter(io.Discard, schema, option)
+		assert.ErrorContains(t, err, message)
+	}
+}
