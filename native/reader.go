@@ -37,7 +37,7 @@ func newReader(in *wire.Input, options []Option) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	batches, err := c.NewBlocks(c.NewSource(in)).Open(func() {})
+	batches, err := c.NewBlocks(c.NewSource(in)).Open()
 	if err != nil {
 		return nil, err
 	}

@@ -45,19 +45,26 @@ type rowGroup struct {
 	err    error
 }
 
-// workers runs tasks, as many at once as it has workers.
+// workers runs tasks, as many at once as it has turns.
 type workers struct {
-	idle   chan *worker // nil stands for one that has not been needed yet
+	turns  chan struct{}
 	config *config
 	memory memory.Allocator
 }
 
-func newWorkers(c *config, mem memory.Allocator) *workers {
-	pool := &workers{make(chan *worker, c.concurrency), c, mem}
-	for range c.concurrency {
-		pool.idle <- nil
+// idleWorkers are shared, so that many open Writers cost no more scratch memory than the tasks that run.
+var idleWorkers = sync.Pool{New: func() any { return new(worker) }}
+
+func (pool *workers) run(t task) ([]task, error) {
+	pool.turns <- struct{}{}
+	defer func() { <-pool.turns }()
+	w := idleWorkers.Get().(*worker)
+	defer idleWorkers.Put(w)
+	if w.codec != pool.config.codec {
+		w.codec, w.compress = pool.config.codec, newCompressor(pool.config.compression, pool.config.level)
 	}
-	return pool
+	w.memory, w.dictionary.source = pool.memory, nil
+	return t(w)
 }
 
 // A task may start others, which run after it.
@@ -65,19 +72,15 @@ type task func(w *worker) (next []task, err error)
 
 func (pool *workers) start(g *rowGroup, l *leaf, t task) {
 	run := func() {
-		w := <-pool.idle
-		if w == nil {
-			w = &worker{memory: pool.memory, compress: newCompressor(pool.config.compression, pool.config.level)}
-		}
-		next, err := t(w)
-		if pool.idle <- w; err != nil {
+		next, err := pool.run(t)
+		if err != nil {
 			g.once.Do(func() { g.err = wire.InColumn(l.path[0], err) })
 		}
 		for _, t := range next {
 			pool.start(g, l, t)
 		}
 	}
-	if cap(pool.idle) == 1 {
+	if cap(pool.turns) == 1 {
 		run()
 	} else {
 		g.tasks.Go(run)

@@ -33,14 +33,14 @@ var codecs = map[Compression]struct {
 }
 
 func (c Compression) check(level int) error {
-	codec, known := codecs[c]
+	info, known := codecs[c]
 	switch {
 	case !known:
 		return fmt.Errorf("unknown compression %q; use zstd, snappy, lz4_raw, gzip or none", c)
-	case level != 0 && codec.maxLevel == 0:
+	case level != 0 && info.maxLevel == 0:
 		return fmt.Errorf("the compression %s has no levels", c)
-	case level < 0 || level > codec.maxLevel:
-		return fmt.Errorf("the levels of %s are 1 to %d", c, codec.maxLevel)
+	case level < 0 || level > info.maxLevel:
+		return fmt.Errorf("the levels of %s are 1 to %d", c, info.maxLevel)
 	}
 	return nil
 }

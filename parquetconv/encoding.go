@@ -96,7 +96,7 @@ func (w *worker) choose(l *leaf, v values, total int) choice {
 	}
 	best := choice{values: total}
 	cost := math.Inf(1)
-	for _, encoding := range candidates[l.physical] {
+	for _, encoding := range l.candidates {
 		if c := w.cost(l, encoding, v); c < cost*worthwhile {
 			best.encoding, cost = encoding, c
 		}

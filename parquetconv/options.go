@@ -28,9 +28,14 @@ const (
 // Option configures a Writer.
 type Option func(*config)
 
+type codec struct {
+	compression Compression
+	level       int
+}
+
 type config struct {
-	compression           Compression
-	level                 int
+	codec
+	splitFloats           bool
 	groupRows, groupBytes int
 	concurrency           int
 	memory                memory.Allocator
@@ -42,7 +47,7 @@ type config struct {
 
 func newConfig(options []Option) (*config, error) {
 	c := &config{
-		compression: Zstd, groupRows: DefaultRowGroupRows, groupBytes: DefaultRowGroupBytes,
+		codec: codec{compression: Zstd}, splitFloats: true, groupRows: DefaultRowGroupRows, groupBytes: DefaultRowGroupBytes,
 		concurrency: runtime.GOMAXPROCS(0), notify: func(string) {},
 	}
 	for _, option := range options {
@@ -79,6 +84,9 @@ func WithAllocator(mem memory.Allocator) Option { return func(c *config) { c.mem
 func WithBloomFilters(columns ...string) Option {
 	return func(c *config) { c.bloomColumns = append(c.bloomColumns, columns...) }
 }
+
+// WithPlainFloats does without the encoding BYTE_STREAM_SPLIT, which Spark cannot read.
+func WithPlainFloats() Option { return func(c *config) { c.splitFloats = false } }
 
 // WithFieldIDs numbers the fields: the columns from 1, then what is inside them.
 // By default a field has an id only if its metadata has PARQUET:field_id.

@@ -107,6 +107,7 @@ func (v values) bytes() []byte {
 type worker struct {
 	levels
 	memory   memory.Allocator
+	codec    codec
 	compress compressor
 
 	gathered                  values

@@ -21,11 +21,12 @@ type leaf struct {
 	steps          []step
 	maxDef, maxRep int
 
-	physical format.Type
-	width    int // of a value in the file; 0 for strings, and 1 for booleans
-	order    order
-	signed   bool // Arrow's values are
-	bloom    bool
+	physical   format.Type
+	width      int // of a value in the file; 0 for strings, and 1 for booleans
+	order      order
+	signed     bool // Arrow's values are
+	bloom      bool
+	candidates []format.Encoding
 
 	// textIfValid is set for strings that are text unless notText is.
 	textIfValid, notText bool

@@ -64,7 +64,7 @@ func NewWriter(dst io.Writer, schema *arrow.Schema, options ...Option) (*Writer,
 	if schema.NumFields() == 0 {
 		return nil, errors.New("the schema has no columns")
 	}
-	w := &Writer{config: c, workers: newWorkers(c, cmp.Or(c.memory, column.Recycler)), filling: &rowGroup{}}
+	w := &Writer{config: c, workers: &workers{make(chan struct{}, c.concurrency), c, cmp.Or(c.memory, column.Recycler)}, filling: &rowGroup{}}
 	if w.storer, err = arrowconv.NewStorer(schema); err != nil {
 		return nil, err
 	}
@@ -80,6 +80,9 @@ func NewWriter(dst io.Writer, schema *arrow.Schema, options ...Option) (*Writer,
 	}
 	for _, l := range w.leaves {
 		l.bloom = l.physical != format.Boolean && slices.Contains(c.bloomColumns, l.path[0])
+		if l.candidates = candidates[l.physical]; l.order == floatOrder && !c.splitFloats {
+			l.candidates = []format.Encoding{format.Plain}
+		}
 	}
 	for i, field := range w.storer.Schema().Fields() {
 		if name := schema.Field(i).Name; name != field.Name {

@@ -61,25 +61,11 @@ type rowReader struct {
 	rows    int64
 }
 
-func (r *rowReader) readHeader() (columns []typemap.Column, err error) {
+func (r *rowReader) readHeader() ([]typemap.Column, error) {
 	if end, _ := r.src.AtEnd(); !r.names || end && r.Structure != nil {
 		return r.Structure, nil
 	}
-	count, err := r.src.Count("Columns", r.Layout.Limits.Columns)
-	if err == nil && count == 0 {
-		err = errors.New("the header has no columns")
-	}
-	for i := 0; i < count && err == nil; i++ {
-		var name []byte
-		name, err = r.src.Name(r.src.Limits)
-		columns = append(columns, typemap.Column{Name: string(name)})
-	}
-	for i := 0; i < count && err == nil && r.types; i++ {
-		if columns[i].Type, _, err = r.src.Type(r.Layout.BinaryTypes); err != nil {
-			err = wire.InColumn(columns[i].Name, err)
-		}
-	}
-	return columns, err
+	return r.src.Header(r.types, r.Layout.BinaryTypes)
 }
 
 func (r *rowReader) next() ([]arrow.RecordBatch, error) {

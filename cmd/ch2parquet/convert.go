@@ -7,13 +7,19 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/spf13/cobra"
 
+	"github.com/ch-arrow/charrow/client"
+	"github.com/ch-arrow/charrow/internal/export"
 	"github.com/ch-arrow/charrow/internal/progress"
 	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/parquetconv"
+	"github.com/ch-arrow/charrow/typemap"
 )
 
 // metered runs a command with progress, and writes its summary.
@@ -24,6 +30,9 @@ func (a *app) metered(run func(ctx context.Context, args []string) error) func(*
 			out = io.Discard
 		} else if a.style == "" && isTerminal(out) && command.Flags().Lookup("progress") != nil {
 			style = progress.Bar
+		}
+		if a.memory < minMemory {
+			return misusef("--memory must be at least 128MiB")
 		}
 		a.meter = progress.Start(out, style)
 		err := run(command.Context(), args)
@@ -40,15 +49,25 @@ func (a *app) metered(run func(ctx context.Context, args []string) error) func(*
 }
 
 func (a *app) convert(ctx context.Context, args []string) error {
-	if err := a.planOutput(); err != nil {
+	fromServer, err := a.server.readsServer(args)
+	if err = cmp.Or(err, a.planOutput()); err != nil {
 		return err
+	}
+	if store.IsDirectory(a.output) {
+		return a.exportDataset(ctx, args, fromServer)
 	}
 	out, err := a.createOutput(ctx)
 	if err != nil {
 		return err
 	}
 	defer out.Discard()
-	src, err := a.openFiles(ctx, args)
+	src, err := a.open(ctx, args, func(s *export.Source) (array.RecordReader, error) {
+		s.FitBlocks(ctx, a.read.BatchBytes)
+		if a.meter.ExpectRows(s.Rows()); s.Rows() > 0 {
+			return s.Open(ctx)
+		}
+		return s.Open(ctx, client.WithProgress(func(p client.Progress) { a.meter.Reach(int64(p.Rows), int64(p.TotalRows)) }))
+	})
 	if err != nil {
 		return err
 	}
@@ -59,6 +78,9 @@ func (a *app) convert(ctx context.Context, args []string) error {
 	a.meter.Files.Add(1)
 	return out.Commit()
 }
+
+// sparkForms replace UUID and nanosecond timestamps.
+var sparkForms = []typemap.Override{{Name: "type:UUID", Form: "text"}, {Name: "type:DateTime64", Form: "us"}}
 
 // planOutput refuses what cannot work before anything is opened, and asks the input for the forms that the output wants.
 func (a *app) planOutput() (err error) {
@@ -71,7 +93,19 @@ func (a *app) planOutput() (err error) {
 	if a.write, err = a.write.For(a.output); err != nil {
 		return misuse{err}
 	}
-	a.write.Parquet = a.parquet.options(a.meter.Notice)
+	if err := a.checkDataset(); err != nil {
+		return err
+	}
+	a.planMemory()
+	said := sync.Map{} // every file of a dataset has the same notices
+	a.write.Parquet = a.parquet.options(func(notice string) {
+		if _, repeated := said.LoadOrStore(notice, true); !repeated {
+			a.meter.Notice(notice)
+		}
+	})
+	if a.compat != "" {
+		a.read.Overrides, a.write.Parquet = slices.Concat(sparkForms, a.read.Overrides), append(a.write.Parquet, parquetconv.WithPlainFloats())
+	}
 	trial, err := parquetconv.NewWriter(io.Discard, arrow.NewSchema([]arrow.Field{{Type: arrow.Null}}, nil), a.write.Parquet...)
 	if err != nil {
 		return misuse{err}
@@ -88,7 +122,7 @@ func (a *app) createOutput(ctx context.Context) (store.Pending, error) {
 		return store.Unbuffered{Writer: a.stdout}, nil
 	}
 	dir, name := store.Split(a.output)
-	s, err := store.Open(ctx, dir, a.s3)
+	s, err := store.Open(dir, a.s3)
 	if err != nil {
 		return nil, err
 	}

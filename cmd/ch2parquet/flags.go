@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/ch-arrow/charrow/internal/dataset"
 	"github.com/ch-arrow/charrow/internal/formats"
 	"github.com/ch-arrow/charrow/internal/progress"
 	"github.com/ch-arrow/charrow/internal/store"
@@ -28,6 +29,10 @@ type app struct {
 	write    formats.WriteOptions
 	parquet  parquetFlags
 	s3       store.Options
+	server   serverFlags
+	dataset  dataset.Options
+	memory   int
+	compat   string
 	headRows int
 
 	output    string
@@ -42,6 +47,7 @@ type parquetFlags struct {
 	compression           parquetconv.Compression
 	level                 int
 	groupRows, groupBytes int
+	concurrency           int
 	bloom                 []string
 	fieldIDs              bool
 	metadata              map[string]string
@@ -129,6 +135,7 @@ func (a *app) inputFlags(command *cobra.Command) {
 	flags.BoolVar(&a.read.DefaultAsNull, "default-as-null", false, "read a cell of RowBinaryWithDefaults that asks for its DEFAULT as NULL")
 	flags.StringVar(&a.read.Zone, "timezone", "", "the zone of DateTime columns in a dump that name none (default UTC)")
 	flags.Var(&parsed{kind: "name=value", parse: a.setLimit}, "limit", "change a limit on input: Columns, Rows, StringSize, TypeSize, Depth, FrameSize or Filler")
+	flags.Var(sizeOf(&a.memory, defaultMemory), "memory", "the memory of the whole run")
 	flags.StringVar(&a.read.TempDir, "temp-dir", "", "where temporary files go (default the system's)")
 	flags.StringVar(&a.s3.Endpoint, "s3-endpoint", "", "the URL of an S3-compatible store (default $AWS_ENDPOINT_URL)")
 	flags.StringVar(&a.s3.Region, "s3-region", "", "the bucket's region (default $AWS_REGION)")
@@ -164,12 +171,13 @@ func (a *app) outputFlags(command *cobra.Command) {
 	flags.StringSliceVar(&p.bloom, "bloom-filter", nil, "the `columns` to write bloom filters for")
 	flags.BoolVar(&p.fieldIDs, "field-ids", false, "number Parquet's fields")
 	flags.Var(pairs(&p.metadata), "metadata", "add to Parquet's key-value metadata; may be repeated")
+	flags.Var(oneOf(&a.compat, "", "spark"), "compat", "spark: avoid the types and encodings that Spark refuses")
 }
 
 func (p *parquetFlags) options(notify func(string)) []parquetconv.Option {
 	options := []parquetconv.Option{
 		parquetconv.WithCompression(p.compression), parquetconv.WithCompressionLevel(p.level), parquetconv.WithRowGroupSize(p.groupRows, p.groupBytes),
-		parquetconv.WithMetadata(p.metadata), parquetconv.WithNotices(notify),
+		parquetconv.WithConcurrency(p.concurrency), parquetconv.WithMetadata(p.metadata), parquetconv.WithNotices(notify),
 	}
 	if p.fieldIDs {
 		options = append(options, parquetconv.WithFieldIDs())

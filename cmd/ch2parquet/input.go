@@ -2,12 +2,18 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
+	"io/fs"
 	"os"
+	"strings"
 	"sync/atomic"
 
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"golang.org/x/term"
 
+	"github.com/ch-arrow/charrow/internal/dataset"
+	"github.com/ch-arrow/charrow/internal/export"
 	"github.com/ch-arrow/charrow/internal/formats"
 	"github.com/ch-arrow/charrow/internal/store"
 )
@@ -25,32 +31,61 @@ func (a *app) openFiles(ctx context.Context, args []string) (*formats.Source, er
 		}
 		args = []string{"-"}
 	}
-	files := make([]formats.File, len(args))
-	for i, name := range args {
-		files[i] = formats.File{Name: name, Open: func() (io.ReadCloser, error) { return a.openFile(ctx, name) }}
-		if name == "-" {
-			files[i].Name = "standard input"
-		} else if info, err := os.Stat(name); err == nil {
-			a.meter.Total.Add(info.Size())
+	var files []formats.File
+	for _, name := range args {
+		found, err := a.filesAt(ctx, name)
+		if err != nil {
+			return nil, err
 		}
+		files = append(files, found...)
 	}
 	return formats.Read(files, a.read)
 }
 
-func (a *app) openFile(ctx context.Context, location string) (io.ReadCloser, error) {
+func (a *app) filesAt(ctx context.Context, location string) ([]formats.File, error) {
 	if location == "-" {
-		return io.NopCloser(a.stdin), nil
+		return []formats.File{{Name: "standard input", Open: func() (io.ReadCloser, error) { return io.NopCloser(a.stdin), nil }}}, nil
+	}
+	if scheme, rest, ok := strings.Cut(location, "://"); ok && (scheme != "s3" || strings.Contains(strings.Split(rest, "/")[0], "@")) {
+		return nil, misusef("an input is a file, a directory or an s3:// URL without a login; for a server, use --url") // it may hold a password
+	}
+	if info, err := os.Stat(location); err == nil && info.IsDir() {
+		location = strings.TrimSuffix(location, "/") + "/"
+	} else if err == nil {
+		a.meter.Total.Add(info.Size())
 	}
 	dir, name := store.Split(location)
-	s, err := store.Open(ctx, dir, a.s3)
+	s, err := store.Open(dir, a.s3)
 	if err != nil {
 		return nil, err
 	}
-	file, err := s.Open(ctx, name)
-	if local, ok := file.(*os.File); ok && err == nil {
-		return countedFile{local, &a.meter.Done}, nil
+	if name == "" {
+		return dataset.Files(ctx, s, dir)
 	}
-	return file, err
+	return []formats.File{{Name: location, Open: func() (io.ReadCloser, error) {
+		file, err := s.Open(ctx, name)
+		if local, ok := file.(*os.File); ok && err == nil {
+			return countedFile{local, &a.meter.Done}, nil
+		} else if failure, ok := errors.AsType[*fs.PathError](err); ok {
+			return nil, failure.Err // its reader adds the name
+		}
+		return file, err
+	}}}, nil
+}
+
+// open returns the batches of the input files, or those that fromServer opens.
+func (a *app) open(ctx context.Context, args []string, fromServer func(*export.Source) (array.RecordReader, error)) (*formats.Source, error) {
+	if reads, err := a.server.readsServer(args); err != nil {
+		return nil, err
+	} else if !reads {
+		return a.openFiles(ctx, args)
+	}
+	server, err := a.openServer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	batches, err := fromServer(server)
+	return &formats.Source{RecordReader: batches}, err
 }
 
 type countedFile struct {

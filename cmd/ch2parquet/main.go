@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ch-arrow/charrow/client"
 	"github.com/ch-arrow/charrow/internal/wire"
 )
 
@@ -30,13 +31,8 @@ const (
 // version is set by the release script.
 var version string
 
-var ballast []byte //nolint:unused // it only has to be there
-
 func main() {
-	// The heap is mostly buffers that stay in use, and garbage should add little to it.
-	// The ballast is never touched; it spares a small heap from being collected all the time.
-	ballast = make([]byte, 128<<20)
-	debug.SetGCPercent(8)
+	tuneCollector()
 	signal.Ignore(syscall.SIGPIPE) // a closed pipe is then an error, and the run cleans up
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, func() {
@@ -56,7 +52,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	switch {
 	case err == nil:
 		return 0
-	case ctx.Err() != nil:
+	case ctx.Err() != nil && !errors.As(err, new(*client.InsertError)): // that one says what was written
 		fmt.Fprintln(stderr, "ch2parquet: interrupted")
 	case errors.As(err, new(misuse)):
 		fmt.Fprintf(stderr, "ch2parquet: %s\nRun '%s --help' for usage.\n", wire.Printable(err.Error()), command.CommandPath())
@@ -103,15 +99,20 @@ With neither, input is Native and output is Parquet. "-" is standard input or ou
 	schema := &cobra.Command{Use: "schema [INPUT...]", Short: "Show the columns, with their ClickHouse and Arrow types", RunE: a.metered(a.schema)}
 	head := &cobra.Command{Use: "head [INPUT...]", Short: "Show the first rows", RunE: a.metered(a.head)}
 	head.Flags().IntVarP(&a.headRows, "rows", "n", 10, "how many rows to show")
-	root.AddCommand(schema, head)
+	load := &cobra.Command{Use: "load [INPUT...] --table TABLE", Short: "Insert files or a dataset into a table", RunE: a.metered(a.load)}
+	root.AddCommand(schema, head, load)
 
-	for _, command := range []*cobra.Command{root, schema, head} {
+	type group = func(*cobra.Command)
+	for command, groups := range map[*cobra.Command][]group{
+		root:   {a.outputFlags, a.datasetFlags, a.inputFlags, a.connectionFlags, a.selectionFlags, a.reportFlags},
+		schema: {a.inputFlags, a.connectionFlags, a.selectionFlags},
+		head:   {a.inputFlags, a.connectionFlags, a.selectionFlags},
+		load:   {a.loadFlags, a.connectionFlags, a.inputFlags, a.reportFlags},
+	} {
 		command.Flags().SortFlags = false
-		if command == root {
-			a.outputFlags(command)
-			a.reportFlags(command)
+		for _, add := range groups {
+			add(command)
 		}
-		a.inputFlags(command)
 	}
 	return root
 }

@@ -8,7 +8,10 @@ import (
 	"text/tabwriter"
 	"unicode"
 
+	"github.com/apache/arrow-go/v18/arrow/array"
+
 	"github.com/ch-arrow/charrow/arrowconv"
+	"github.com/ch-arrow/charrow/internal/export"
 	"github.com/ch-arrow/charrow/internal/formats"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -28,8 +31,7 @@ func (a *app) printTable(rows [][]string) error {
 }
 
 func (a *app) schema(ctx context.Context, args []string) error {
-	a.headRows = 0
-	src, err := a.openFiles(ctx, args)
+	src, err := a.open(ctx, args, func(s *export.Source) (array.RecordReader, error) { return s.Head(ctx, 0) })
 	if err != nil {
 		return err
 	}
@@ -50,11 +52,14 @@ func (a *app) head(ctx context.Context, args []string) error {
 		return misusef("--rows cannot be negative")
 	}
 	a.read.Preferred = formats.Native.Overrides()
-	src, err := a.openFiles(ctx, args)
+	src, err := a.open(ctx, args, func(s *export.Source) (array.RecordReader, error) { return s.Head(ctx, a.headRows) })
 	if err != nil {
 		return err
 	}
 	defer src.Release()
+	if src.Schema().NumFields() == 0 {
+		return nil
+	}
 	rows := [][]string{nil}
 	for _, field := range src.Schema().Fields() {
 		rows[0] = append(rows[0], field.Name)

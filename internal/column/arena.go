@@ -75,6 +75,16 @@ func MakeScratch[T any](a *Arena, n int) []T { return kernel.View[T](a.Scratch(n
 // Borrow lets Export alias b, which outlives what is exported and never changes.
 func (a *Arena) Borrow(b []byte) { a.regions = append(a.regions, region{bytes: b}) }
 
+// BorrowAll borrows every buffer of c.
+func (a *Arena) BorrowAll(c *Column) {
+	for _, b := range c.Buffers() {
+		a.Borrow(b)
+	}
+	for _, child := range c.Children {
+		a.BorrowAll(child)
+	}
+}
+
 // hold keeps buffer alive, and lets Export alias it.
 func (a *Arena) hold(buffer *memory.Buffer) []byte {
 	if buffer == nil {

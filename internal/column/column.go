@@ -174,6 +174,11 @@ func (a *Arena) BothValid(x, y []byte, n int) []byte {
 	return both
 }
 
+// Buffers returns the memory of c, without that of its children.
+func (c *Column) Buffers() [6][]byte {
+	return [...][]byte{c.Valid, c.Data, kernel.View[byte](c.Offsets), kernel.View[byte](c.Spans), kernel.View[byte](c.Index), kernel.View[byte](c.Codes)}
+}
+
 // Size returns about how many bytes c takes.
 func (c *Column) Size() int {
 	size := len(c.Valid) + 4*(len(c.Offsets)+len(c.Index)+len(c.Codes)) + 8*len(c.Spans) + len(c.Data)

@@ -234,6 +234,24 @@ func (a *Arena) Flatten(c *Column) *Column {
 	return a.Flatten(a.Take(c.Children[0], a.blankNulls(c, c.Index)))
 }
 
+// CopyDictionaries makes a result of Take independent of its source, whose dictionaries it shares.
+func (a *Arena) CopyDictionaries(c *Column) {
+	if c.Shape == Dictionary {
+		c.Children = []*Column{a.Take(c.Children[0], a.Sequence(0, c.Children[0].Len))}
+	}
+	for _, child := range c.Children {
+		a.CopyDictionaries(child)
+	}
+}
+
+// FlattenAll is Flatten at every depth.
+func (a *Arena) FlattenAll(c *Column) *Column {
+	if c = a.Flatten(c); len(c.Children) == 0 {
+		return c
+	}
+	return c.WithChildren(mapped(c.Children, a.FlattenAll)...)
+}
+
 // Blank returns c with zeros and empty values under its NULLs.
 func (a *Arena) Blank(c *Column) *Column {
 	if c.Valid == nil {

@@ -38,7 +38,7 @@ func newArrowWriter(dst io.Writer, schema *arrow.Schema, format Format) (_ Write
 		if !holdsDictionary(field.Type, func(values arrow.DataType) bool { return changing || values.ID() == arrow.EXTENSION }) {
 			continue
 		}
-		if fields[i] = plainField(field); trusted {
+		if fields[i] = column.Exportable(field, false); trusted {
 			origin.Overrides = slices.Concat([]typemap.Override{{Name: "Enum", Form: "plain"}, {Name: "LowCardinality", Form: "plain"}}, origin.Overrides)
 			fields[i] = origin.Record(fields[i])
 		}
@@ -134,39 +134,6 @@ func holdsDictionary(dt arrow.DataType, of func(values arrow.DataType) bool) boo
 	}
 	nested, ok := column.Storage(dt).(arrow.NestedType)
 	return ok && slices.ContainsFunc(nested.Fields(), func(f arrow.Field) bool { return holdsDictionary(f.Type, of) })
-}
-
-// plainField returns field without dictionaries, and in types that a Column exports.
-func plainField(field arrow.Field) arrow.Field {
-	if _, known := typemap.ExtensionKind(field.Type); known {
-		return field
-	}
-	var fields []arrow.Field
-	if nested, ok := column.Storage(field.Type).(arrow.NestedType); ok {
-		for _, child := range nested.Fields() {
-			fields = append(fields, plainField(child))
-		}
-	}
-	switch dt := column.Storage(field.Type).(type) {
-	case *arrow.DictionaryType:
-		field.Type = plainField(arrow.Field{Type: dt.ValueType}).Type
-	case *arrow.RunEndEncodedType:
-		field.Type, field.Nullable = fields[1].Type, true
-	case *arrow.StructType:
-		field.Type = arrow.StructOf(fields...)
-	case arrow.UnionType:
-		field.Type = arrow.DenseUnionOf(fields, dt.TypeCodes())
-	case *arrow.MapType:
-		entry := fields[0].Type.(*arrow.StructType)
-		field.Type = arrow.MapOfFields(arrow.Field{Type: entry.Field(0).Type}, entry.Field(1))
-	case *arrow.FixedSizeListType:
-		field.Type = arrow.FixedSizeListOfField(dt.Len(), fields[0])
-	case *arrow.ListType:
-		field.Type = arrow.ListOfField(fields[0])
-	case arrow.ListLikeType:
-		field.Type = arrow.LargeListOfField(fields[0])
-	}
-	return field
 }
 
 // relabel returns the values of batch with the types of schema, which differ in layout or name only.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/ch-arrow/charrow/arrowconv"
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/native"
 	"github.com/ch-arrow/charrow/rowbinary"
@@ -47,6 +47,7 @@ type ReadOptions struct {
 	// KeepStored leaves Parquet's stored forms as they are, for a writer that is given Source.Columns.
 	KeepStored bool
 	TempDir    string
+	BatchBytes int // of RowBinary; 0 for its default
 }
 
 // Source is the batches of an input. Their memory is recycled when they are released.
@@ -60,6 +61,8 @@ type Source struct {
 type File struct {
 	Name string
 	Open func() (io.ReadCloser, error)
+	// Extend, if it is set, adds the columns that the file's place in a dataset stands for.
+	Extend func(*Source) (*Source, error)
 }
 
 // Read returns the batches of several files with one schema, one after another.
@@ -96,7 +99,12 @@ func (c *chain) advance() (err error) {
 	for c.close(); len(c.files) > 0; c.close() {
 		file := c.files[0]
 		c.files, c.name = c.files[1:], file.Name
-		if c.current, err = c.open(file); err == nil {
+		if c.current, err = c.open(file); err == nil && file.Extend != nil {
+			if c.current, err = file.Extend(c.current); err == nil {
+				c.closers = append(c.closers, c.current.Release)
+			}
+		}
+		if err == nil {
 			return nil
 		} else if !errors.Is(err, native.ErrEmpty) {
 			c.close()
@@ -209,11 +217,11 @@ func (c *chain) randomAccess(raw, src io.Reader, o ReadOptions) (randomAccess, e
 			return whole, nil
 		}
 	}
-	spool, err := os.CreateTemp(o.TempDir, "ch2parquet-")
+	spool, err := store.NewScratchFile(o.TempDir)
 	if err != nil {
 		return nil, err
 	}
-	c.closers = append(c.closers, func() { _, _ = spool.Close(), os.Remove(spool.Name()) })
+	c.closeLater(spool)
 	_, err = io.Copy(spool, src)
 	return spool, err
 }
@@ -265,6 +273,7 @@ func (o ReadOptions) native() []native.Option {
 func (o ReadOptions) rowBinary() []rowbinary.Option {
 	options := append(o.Dialect.rowBinary(), rowbinary.WithReuse(), rowbinary.WithOverrides(slices.Concat(o.Preferred, o.Overrides)...),
 		rowbinary.WithLimits(o.Limits), rowbinary.WithStructure(o.Structure), rowbinary.WithTimeZone(o.Zone))
+	options = appendIf(options, o.BatchBytes > 0, rowbinary.WithBatchSize(1<<16, o.BatchBytes))
 	return appendIf(options, o.DefaultAsNull, rowbinary.WithDefaultAsNull())
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -30,6 +31,26 @@ func (b builder) states(t *typemap.Type) (Layout, error) {
 			"select finalizeAggregation(column) for its value, or CAST(column AS String) for its bytes", t)
 	}
 	return &states{skip: skip}, nil
+}
+
+// Carrier returns t with String in place of each state whose size is not known, or t itself if it has none.
+// A server casts between the two.
+func Carrier(t *typemap.Type) *typemap.Type {
+	if t.Kind == typemap.AggregateFunction {
+		if _, err := New(t, Options{Limits: wire.DefaultLimits}); err != nil {
+			return &typemap.Type{Kind: typemap.String}
+		}
+		return t
+	}
+	carrier := *t
+	carrier.Elems = make([]*typemap.Type, len(t.Elems))
+	for i, elem := range t.Elems {
+		carrier.Elems[i] = Carrier(elem)
+	}
+	if slices.Equal(carrier.Elems, t.Elems) {
+		return t
+	}
+	return &carrier
 }
 
 func (b builder) stateOf(function string, args []*typemap.Type) skipper {

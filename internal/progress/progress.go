@@ -30,6 +30,8 @@ type Meter struct {
 	// Done of Total, in any unit, is how far the run has come. Total is 0 if it is not known.
 	Done, Total atomic.Int64
 
+	byRows atomic.Bool // Rows stands for Done
+
 	out   io.Writer
 	style Style
 	start time.Time
@@ -51,6 +53,18 @@ func Start(out io.Writer, style Style) *Meter {
 		m.timer = time.AfterFunc(intervals[style], m.draw)
 	}
 	return m
+}
+
+// ExpectRows measures the run by the rows that it writes, of n, if that is not 0.
+func (m *Meter) ExpectRows(n int64) {
+	m.Total.Store(n)
+	m.byRows.Store(n > 0)
+}
+
+// Reach sets Done and Total.
+func (m *Meter) Reach(done, total int64) {
+	m.Done.Store(done)
+	m.Total.Store(total)
 }
 
 const clearLine = "\r\x1b[K"
@@ -78,6 +92,9 @@ func (m *Meter) erase() {
 
 func (m *Meter) estimate() string {
 	done, total := m.Done.Load(), m.Total.Load()
+	if m.byRows.Load() {
+		done = m.Rows.Load()
+	}
 	if done <= 0 || total <= 0 {
 		return ""
 	}

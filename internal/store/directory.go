@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 )
 
 type directory string
@@ -52,7 +53,7 @@ func (d directory) Create(ctx context.Context, name string) (Pending, error) {
 		mode = info.Mode().Perm()
 	}
 	p := &pendingFile{target: target}
-	temporary := filepath.Join(filepath.Dir(target), ".ch2parquet-"+rand.Text()[:12]+".tmp")
+	temporary := filepath.Join(filepath.Dir(target), fmt.Sprintf(".%.60s.%.8s.tmp", filepath.Base(target), rand.Text()))
 	err := inParent(target, func() (err error) {
 		p.File, err = os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 		return err
@@ -116,10 +117,6 @@ func (d directory) List(_ context.Context, dir string) (names []string, err erro
 	return names, err
 }
 
-func (d directory) Rename(_ context.Context, from, to string) error {
-	return inParent(d.path(to), func() error { return os.Rename(d.path(from), d.path(to)) })
-}
-
 func (d directory) Remove(_ context.Context, name string) error {
 	if err := ignoreMissing(os.Remove(d.path(name))); err != nil {
 		return err
@@ -128,9 +125,16 @@ func (d directory) Remove(_ context.Context, name string) error {
 	return nil
 }
 
-func (d directory) Clear(_ context.Context, dir string) error {
-	defer d.prune(path.Clean(dir))
-	return os.RemoveAll(d.path(dir))
+var temporaryName = regexp.MustCompile(`(^|/)\.([^/]+)\.\w{8}\.tmp$`)
+
+func (d directory) Sweep(ctx context.Context, match func(string) bool) error {
+	names, err := d.List(ctx, "")
+	for i := 0; i < len(names) && err == nil; i++ {
+		if match(temporaryName.ReplaceAllString(names[i], "$1$2")) {
+			err = d.Remove(ctx, names[i])
+		}
+	}
+	return err
 }
 
 // prune removes the directories above name that are left empty.
@@ -138,4 +142,21 @@ func (d directory) prune(name string) {
 	for dir := path.Dir(name); dir != "." && os.Remove(d.path(dir)) == nil; {
 		dir = path.Dir(dir)
 	}
+}
+
+// ScratchFile is a temporary file that goes when it is closed.
+type ScratchFile struct{ *os.File }
+
+// NewScratchFile returns a ScratchFile in dir, or in the system's directory for them.
+func NewScratchFile(dir string) (ScratchFile, error) {
+	file, err := os.CreateTemp(dir, "ch2parquet-")
+	if err == nil {
+		_ = os.Remove(file.Name()) // then even a kill leaves nothing, except on Windows
+	}
+	return ScratchFile{file}, err
+}
+
+// Close closes and removes the file.
+func (f ScratchFile) Close() error {
+	return errors.Join(f.File.Close(), ignoreMissing(os.Remove(f.Name())))
 }

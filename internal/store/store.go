@@ -18,12 +18,10 @@ type Store interface {
 	Exists(ctx context.Context, name string) (bool, error)
 	// List returns every file whose name starts with dir, which is empty or ends in a slash.
 	List(ctx context.Context, dir string) ([]string, error)
-	// Rename moves a file, in place of any other.
-	Rename(ctx context.Context, from, to string) error
 	// Remove removes a file if it is there.
 	Remove(ctx context.Context, name string) error
-	// Clear removes every file under dir, finished or not.
-	Clear(ctx context.Context, dir string) error
+	// Sweep removes every file whose name matches, and what a killed process left unfinished of such files.
+	Sweep(ctx context.Context, match func(name string) bool) error
 }
 
 // Pending is a file that is being written.
@@ -38,12 +36,14 @@ type Pending interface {
 type Options struct {
 	Endpoint string // by default from the environment, or else Amazon's
 	Region   string
+	// PartSize is the memory of each file that is being written. A file has at most 10,000 parts.
+	PartSize int
 }
 
 // Open returns the store at a directory's path or s3:// URL.
-func Open(ctx context.Context, location string, options Options) (Store, error) {
+func Open(location string, options Options) (Store, error) {
 	if rest, ok := strings.CutPrefix(location, s3Scheme); ok {
-		return openBucket(ctx, rest, options)
+		return openBucket(rest, options)
 	}
 	return directory(location), nil
 }
@@ -54,6 +54,9 @@ const s3Scheme = "s3://"
 func Split(location string) (dir, name string) {
 	if strings.HasPrefix(location, s3Scheme) {
 		i := strings.LastIndexByte(location, '/') + 1
+		if i == len(s3Scheme) {
+			return location + "/", ""
+		}
 		return location[:i], location[i:]
 	}
 	return filepath.Split(location)

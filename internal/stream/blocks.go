@@ -52,16 +52,13 @@ func (c *Config) NewBlocks(src *Source) *Blocks {
 	return &Blocks{Config: c, src: src}
 }
 
-// Open reads the first block, and returns a reader of batches whose last release calls cleanup.
-func (r *Blocks) Open(cleanup func()) (*column.Reader, error) {
+// Open reads the first block, and returns a reader of batches.
+func (r *Blocks) Open() (*column.Reader, error) {
 	if err := r.start(); err != nil {
 		r.src.Arena.Release()
 		return nil, err
 	}
-	return column.NewReader(r.decoder.Schema(), r.next, func() {
-		r.src.Arena.Release()
-		cleanup()
-	}), nil
+	return column.NewReader(r.decoder.Schema(), r.next, r.src.Arena.Release), nil
 }
 
 // Skip reads one block, and returns only its columns.

@@ -79,6 +79,25 @@ func (s *Source) Explain(err error, format string) error {
 	return fmt.Errorf("the input is not %s: it seems to be %s (%w)", format, what, err)
 }
 
+// Header reads the header of a RowBinary format.
+func (s *Source) Header(withTypes, binaryTypes bool) (columns []typemap.Column, err error) {
+	count, err := s.Count("Columns", s.Limits.Columns)
+	if err == nil && count == 0 {
+		err = errors.New("the header has no columns")
+	}
+	for i := 0; i < count && err == nil; i++ {
+		var name []byte
+		name, err = s.Name(s.Limits)
+		columns = append(columns, typemap.Column{Name: string(name)})
+	}
+	for i := 0; i < count && err == nil && withTypes; i++ {
+		if columns[i].Type, _, err = s.Type(binaryTypes); err != nil {
+			err = wire.InColumn(columns[i].Name, err)
+		}
+	}
+	return columns, err
+}
+
 // NewDecoder returns the decoder of the given columns, and their layouts.
 func (c *Config) NewDecoder(columns []typemap.Column) (*arrowconv.Decoder, []layout.Layout, error) {
 	decoder, err := arrowconv.NewDecoder(columns, c.Mapping, c.Layout)

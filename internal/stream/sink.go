@@ -72,6 +72,9 @@ func (s *Sink) Write(batch arrow.RecordBatch, write func(rows *column.Column)) e
 	return s.flush()
 }
 
+// EndFrame writes all that is buffered.
+func (s *Sink) EndFrame() { _ = s.flush() } // the error sticks
+
 func (s *Sink) flush() error {
 	if s.Flush() == nil && s.frames != nil {
 		s.Fail(s.frames.Flush())

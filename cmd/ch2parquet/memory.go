@@ -1,0 +1,45 @@
+package main
+
+import (
+	"runtime"
+	"runtime/debug"
+	"strings"
+
+	"github.com/ch-arrow/charrow/internal/store"
+)
+
+const (
+	defaultMemory = 1 << 30
+	minMemory     = 128 << 20
+	// baseMemory is what the program takes before it has any data.
+	baseMemory = 48 << 20
+)
+
+// ballast is never touched. It spares a small heap from being collected all the time.
+var ballast []byte //nolint:unused // it only has to be there
+
+// tuneCollector suits a heap that is mostly buffers that stay in use: garbage should add little to it.
+func tuneCollector() {
+	ballast = make([]byte, 128<<20)
+	debug.SetGCPercent(8)
+}
+
+// planMemory shares --memory out among the buffers of each parallel unit.
+func (a *app) planMemory() {
+	d := &a.dataset
+	share := (a.memory - baseMemory) / max(d.Parallel, 1)
+	a.read.BatchBytes = max(1, min(share/24, 32<<20))
+	a.s3.PartSize = share / 32
+	if len(d.PartitionBy) > 0 {
+		// Two rounds of rows, and two writers.
+		d.BufferBytes, d.OpenFiles, a.s3.PartSize = share/8, max(1, 32/d.Parallel), 0
+		if strings.HasPrefix(a.output, "s3://") {
+			d.OpenFiles = max(1, min(d.OpenFiles, share/6/store.MinPartSize))
+		}
+		share /= 3
+	}
+	// A writer holds about three row groups, and each of its workers up to one more.
+	p := &a.parquet
+	p.groupBytes = max(1, min(p.groupBytes, share/10))
+	p.concurrency = max(1, min(runtime.GOMAXPROCS(0), share/max(p.groupBytes, 8<<20)-4))
+}

@@ -1,0 +1,333 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/kernel"
+	"github.com/ch-arrow/charrow/internal/wire"
+)
+
+// partitioner deals rows out to a series of files for each partition.
+//
+// It sorts batches by partition, and buffers a round of them. Then, while the
+// next round is read, each partition with many rows in this one writes them to
+// its open file, and each other spills them. So files are few and row groups
+// large, however the rows are mixed.
+type partitioner struct {
+	*unitFiles
+	*layout
+	ctx context.Context //nolint:containedctx // a partitioner lives within one call
+
+	byKey   map[string]*partition
+	all     []*partition
+	filling *round
+	writing errgroup.Group
+
+	// These belong to the round that is being written.
+	open  []*partition
+	spill spill
+}
+
+type partition struct {
+	id      int
+	series  *series
+	spilled []segment
+}
+
+type round struct {
+	arena  column.Arena
+	pieces map[*partition][]piece
+	size   int
+}
+
+// piece is some rows of one partition.
+type piece struct {
+	rows         *column.Column
+	lo, hi, size int
+}
+
+func newPartitioner(ctx context.Context, files *unitFiles, schema *arrow.Schema) (*partitioner, error) {
+	l, err := newLayout(schema, files.PartitionBy)
+	return &partitioner{unitFiles: files, layout: l, ctx: ctx, byKey: map[string]*partition{}, filling: newRound(), spill: spill{dir: files.TempDir}}, err
+}
+
+func newRound() *round { return &round{pieces: map[*partition][]piece{}} }
+
+func pick(rows *column.Column, fields []int) *column.Column {
+	picked := column.NewStruct(rows.Len)
+	for _, i := range fields {
+		picked.Children = append(picked.Children, rows.Children[i])
+	}
+	return picked
+}
+
+var errTooLarge = errors.New("a batch is too large to partition; lower max_block_size")
+
+func (p *partitioner) write(batch arrow.RecordBatch) error {
+	var scratch column.Arena
+	defer scratch.Release()
+	n := int(batch.NumRows())
+	rows := scratch.ImportBatch(batch, 0, n)
+	groups, partitions, err := p.group(&scratch, pick(rows, p.keys))
+	if err != nil || n == 0 {
+		return err
+	}
+
+	a := &p.filling.arena
+	counts := make([]int32, len(partitions))
+	if slices.IsSorted(groups) {
+		rows = pick(a.ImportBatch(batch, 0, n), p.stored)
+		for group := range counts {
+			end, _ := slices.BinarySearch(groups, int32(group+1))
+			groups, counts[group] = groups[end:], int32(end)
+		}
+	} else {
+		var order []int32
+		order, counts = sortByGroup(&scratch, groups, len(partitions))
+		rows = a.Take(pick(rows, p.stored), order)
+		a.CopyDictionaries(rows)
+	}
+	if a.Overflow || scratch.Overflow {
+		return errTooLarge
+	}
+	const pieceOverhead = 64
+	rowSize, lo := 1+rows.Size()/n, 0
+	for group, count := range counts {
+		next := piece{rows, lo, lo + int(count), int(count) * rowSize}
+		p.filling.pieces[partitions[group]] = append(p.filling.pieces[partitions[group]], next)
+		p.filling.size, lo = p.filling.size+next.size+pieceOverhead, next.hi
+	}
+	if p.filling.size < p.BufferBytes {
+		return nil
+	}
+	return p.endRound(false)
+}
+
+func sortByGroup(a *column.Arena, groups []int32, n int) (order, counts []int32) {
+	within, counts := a.Positions(groups, n)
+	starts := make([]int32, n)
+	for group := 1; group < n; group++ {
+		starts[group] = starts[group-1] + counts[group-1]
+	}
+	order = column.Make[int32](a, len(groups))
+	for row, group := range groups {
+		order[starts[group]+within[row]] = int32(row)
+	}
+	return order, counts
+}
+
+// group numbers the distinct rows of keys in the order of their appearance, and returns the partition of each.
+func (p *partitioner) group(a *column.Arena, keys *column.Column) (groups []int32, partitions []*partition, err error) {
+	for _, key := range keys.Children {
+		if key = a.Index(a.Flatten(key)); groups == nil && key.Valid == nil {
+			groups = key.Index
+			continue
+		}
+		pairs := column.Make[int64](a, keys.Len)
+		for i, index := range key.Index {
+			if key.IsNull(i) {
+				index = -1
+			}
+			if pairs[i] = int64(index) << 32; groups != nil {
+				pairs[i] |= int64(groups[i])
+			}
+		}
+		groups = a.Index(column.NewFixed(kernel.View[byte](pairs), 8)).Index
+	}
+
+	var fresh []int32
+	var id []byte
+	for row, group := range groups {
+		if int(group) < len(partitions) {
+			continue
+		}
+		id = id[:0]
+		for _, key := range keys.Children {
+			if id = append(id, 0); !key.IsNull(row) {
+				id = wire.AppendString(append(id[:len(id)-1], 1), key.Value(row))
+			}
+		}
+		if p.byKey[string(id)] == nil {
+			p.all, fresh = append(p.all, &partition{id: len(p.all)}), append(fresh, int32(row))
+			p.byKey[string(id)] = p.all[len(p.all)-1]
+		}
+		partitions = append(partitions, p.byKey[string(id)])
+	}
+	if fresh == nil {
+		return groups, partitions, nil
+	}
+	dirs, err := p.directories(a, a.Take(keys, fresh))
+	for i, dir := range dirs {
+		p.all[len(p.all)-len(dirs)+i].series = p.newSeries(p.ctx, dir, p.fileSchema)
+	}
+	return groups, partitions, err
+}
+
+func (p *partitioner) endRound(last bool) error {
+	if err := p.writing.Wait(); err != nil {
+		return err
+	}
+	r, all := p.filling, p.all
+	p.filling = newRound()
+	p.writing.Go(func() error {
+		defer r.arena.Release()
+		if last {
+			// Those with open files go first, so that no more are ever open.
+			return p.writeAll(r, slices.Concat(p.open, slices.DeleteFunc(slices.Clone(all), p.isOpen)), (*series).close)
+		}
+		return p.writeRound(r)
+	})
+	return nil
+}
+
+func (p *partitioner) isOpen(part *partition) bool { return slices.Contains(p.open, part) }
+
+func (r *round) sizeOf(part *partition) (size int) {
+	for _, piece := range r.pieces[part] {
+		size += piece.size
+	}
+	return size
+}
+
+// largeShare is how many partitions may share a round evenly, and still write to their files.
+const largeShare = 64
+
+func (p *partitioner) writeRound(r *round) error {
+	var direct []*partition
+	for _, part := range slices.SortedFunc(maps.Keys(r.pieces), func(a, b *partition) int { return cmp.Compare(a.id, b.id) }) {
+		if r.sizeOf(part) >= r.size/largeShare {
+			if err := p.makeRoom(r, part); err != nil {
+				return err
+			}
+			if p.isOpen(part) {
+				direct = append(direct, part)
+				continue
+			}
+		}
+		if err := p.spillPieces(part, r.pieces[part]); err != nil {
+			return err
+		}
+	}
+	return p.writeAll(r, direct, (*series).flush)
+}
+
+// makeRoom lets part have an open file if one is free, or is held by a partition that this round lacks.
+func (p *partitioner) makeRoom(r *round, part *partition) error {
+	if p.isOpen(part) {
+		return nil
+	}
+	if len(p.open) < p.OpenFiles {
+		p.open = append(p.open, part)
+		return nil
+	}
+	idle := slices.IndexFunc(p.open, func(other *partition) bool { return r.pieces[other] == nil })
+	if idle < 0 {
+		return nil
+	}
+	done := p.open[idle].series
+	p.open[idle] = part
+	return done.close()
+}
+
+func (p *partitioner) spillPieces(part *partition, pieces []piece) error {
+	var a column.Arena
+	defer a.Release()
+	rows := join(&a, pieces)
+	if a.Overflow {
+		return errTooLarge
+	}
+	segment, err := p.spill.write(rows)
+	part.spilled = append(part.spilled, segment)
+	return err
+}
+
+// join copies pieces into one column. It drops dictionaries, each of which may be far larger than its piece.
+func join(a *column.Arena, pieces []piece) *column.Column {
+	parts := make([]*column.Column, len(pieces))
+	for i, piece := range pieces {
+		parts[i] = a.FlattenAll(a.Slice(piece.rows, piece.lo, piece.hi))
+	}
+	return a.Concat(parts)
+}
+
+// writeAll works on two partitions at a time, so that one fills the cores while the other ends a row group.
+func (p *partitioner) writeAll(r *round, partitions []*partition, end func(*series) error) error {
+	tasks, ctx := errgroup.WithContext(p.ctx)
+	tasks.SetLimit(2)
+	for _, part := range partitions {
+		tasks.Go(func() error {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			if err := p.writePartition(r, part); err != nil {
+				part.series.abort() // it may still be reading the round
+				return err
+			}
+			return end(part.series)
+		})
+	}
+	return tasks.Wait()
+}
+
+// smallPiece is the rows below which a piece costs more to hand over than to copy.
+const smallPiece = 512
+
+func (p *partitioner) writePartition(r *round, part *partition) error {
+	var a column.Arena
+	write := func(rows *column.Column, err error) error {
+		defer a.Release()
+		if err != nil {
+			return err
+		} else if a.Overflow {
+			return errTooLarge
+		}
+		batch := a.ExportBatch(p.fileSchema, rows)
+		defer batch.Release()
+		return part.series.write(batch)
+	}
+	for ; len(part.spilled) > 0; part.spilled = part.spilled[1:] {
+		if err := write(p.spill.read(&a, part.spilled[0])); err != nil {
+			return err
+		}
+	}
+	for pieces := r.pieces[part]; len(pieces) > 0; {
+		n := slices.IndexFunc(pieces, func(piece piece) bool { return piece.hi-piece.lo >= smallPiece })
+		var rows *column.Column
+		switch n {
+		case 0:
+			n, rows = 1, a.Slice(pieces[0].rows, pieces[0].lo, pieces[0].hi)
+			a.BorrowAll(rows) // the series is flushed before the round is released
+		case -1:
+			n = len(pieces)
+			fallthrough
+		default:
+			rows = join(&a, pieces[:n])
+		}
+		if err := write(rows, nil); err != nil {
+			return err
+		}
+		pieces = pieces[n:]
+	}
+	return nil
+}
+
+func (p *partitioner) close() error { return cmp.Or(p.endRound(true), p.writing.Wait()) }
+
+func (p *partitioner) abort() {
+	_ = p.writing.Wait() // close has reported it
+	for _, part := range p.all {
+		if part.series != nil {
+			part.series.abort()
+		}
+	}
+	p.filling.arena.Release()
+	p.spill.close()
+}
