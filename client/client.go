@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -153,6 +154,9 @@ func explain(ctx context.Context, err error) error {
 	}
 	if err == nil {
 		return nil
+	}
+	if errors.Is(err, io.EOF) { // callers would take it for success
+		err = fmt.Errorf("%s: %w", err.Error(), io.ErrUnexpectedEOF)
 	}
 	return cmp.Or(ctx.Err(), err)
 }

@@ -171,10 +171,11 @@ func (t *httpTransport) query(ctx context.Context, r *request) (*column.Reader, 
 		return nil, end(err)
 	}
 
-	in := wire.NewInput(t.untilTrailer(response.Body, response.Header))
-	if *t.compress {
-		in = wire.NewInput(t.untilTrailer(wire.NewFrameReader(in, config.Layout.Limits.FrameSize), response.Header))
+	var body io.Reader = response.Body
+	if *t.compress { // the trailer is inside the frames
+		body = wire.NewFrameReader(wire.NewInput(body), config.Layout.Limits.FrameSize)
 	}
+	in := wire.NewInput(t.untilTrailer(body, response.Header))
 	if empty, err := in.AtEnd(); err != nil {
 		return nil, end(stream.Truncated(err))
 	} else if empty && (format != "Native" || r.describing) {

@@ -329,9 +329,9 @@ func TestErrorsSayWhereAndWhatToDo(t *testing.T) {
 		{Bytes("01", Text("c"), Text("UInt8"), "01"), "RowBinary with a header", nil},
 	} {
 		_, err := read(t, bytes.NewReader(c.data), c.options...)
-		assert.ErrorContains(t, err, c.want)
+		require.ErrorContains(t, err, c.want)
 		_, err = readBytes(t, c.data, c.options...)
-		assert.ErrorContains(t, err, c.want)
+		require.ErrorContains(t, err, c.want)
 	}
 
 	_, err := readBytes(t, Block("Enum8('a' = 1)", 2, "01 02"))
@@ -365,7 +365,7 @@ func TestHugeClaimsTakeLittleMemory(t *testing.T) {
 		runtime.ReadMemStats(&before)
 		_, err := read(t, bytes.NewReader(data))
 		runtime.ReadMemStats(&after)
-		assert.Error(t, err, "%.60q", data)
+		require.Error(t, err, "%.60q", data)
 		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(32<<20), "%.60q", data)
 	}
 }

@@ -160,7 +160,7 @@ func TestColumnsMatchByName(t *testing.T) {
 	batch := Batch(Array(t, arrow.PrimitiveTypes.Int8, `[1]`), false)
 	assert.Equal(t, Block("Int16", 1, "0100"), mustWrite(t, []arrow.RecordBatch{batch}, native.WithStructure(Structure(t, "b String, c Int16"))))
 	_, err := write(t, []arrow.RecordBatch{batch}, native.WithStructure(Structure(t, "C Int16")))
-	assert.ErrorContains(t, err, `column "c": the target has no such column; names are case-sensitive, and it has "C"`)
+	require.ErrorContains(t, err, `column "c": the target has no such column; names are case-sensitive, and it has "C"`)
 	_, err = write(t, []arrow.RecordBatch{batch, Batch(Array(t, arrow.PrimitiveTypes.Int16, `[1]`), false)})
 	assert.ErrorContains(t, err, "column 1 of the batch")
 }

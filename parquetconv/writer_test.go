@@ -176,7 +176,7 @@ func TestChecksumsCatchAFlippedBit(t *testing.T) {
 	data := write(t, readNative(t, Block("UInt64", 1, 0x1122334455667788)), parquetconv.WithCompression(parquetconv.None))
 	data[bytes.Index(data, Bytes(0x1122334455667788))] ^= 1
 	_, err := open(t, data).RowGroups()[0].ColumnChunks()[0].Pages().ReadPage()
-	assert.ErrorIs(t, err, parquet.ErrCorrupted)
+	require.ErrorIs(t, err, parquet.ErrCorrupted)
 	_, err = readBack(t, data)
 	assert.ErrorContains(t, err, "checksum")
 }
@@ -211,7 +211,7 @@ func TestValuesThatCannotBeStored(t *testing.T) {
 	} {
 		batch := Batch(values, false)
 		w, err := parquetconv.NewWriter(io.Discard, batch.Schema())
-		assert.ErrorContains(t, WriteAll(w, err, batch), message)
+		require.ErrorContains(t, WriteAll(w, err, batch), message)
 		batch.Release()
 	}
 }

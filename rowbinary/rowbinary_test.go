@@ -159,12 +159,12 @@ func TestHeadersAndDefaults(t *testing.T) {
 	assert.Equal(t, Bytes("00 07 01 00", Text("x")), write(t, named, in(t, rowbinary.Defaults, "a UInt8, absent Date, b String")...))
 	assert.Equal(t, Bytes("02", Text("b"), Text("a"), Text("String"), Text("UInt8"), "00", Text("x"), "00 07"), write(t, named, rowbinary.WithFormat(rowbinary.NamesAndTypesAndDefaults)))
 	_, err := rowbinary.NewWriter(io.Discard, named[0].Schema(), in(t, rowbinary.Plain, "a UInt8, absent Date, b String")...)
-	assert.ErrorContains(t, err, `column "absent": the batches lack it`)
+	require.ErrorContains(t, err, `column "absent": the batches lack it`)
 
 	cells := Bytes("00 07  00 01  00 01 09", "01  01  01", "00 08  00 00", Text("x"), "00 00")
 	options := in(t, rowbinary.Defaults, "a UInt8, b LowCardinality(Nullable(String)), c Array(Enum8('e' = 9))")
 	_, err = readFrom(t, bytes.NewReader(cells), options...)
-	assert.ErrorContains(t, err, `column "a", row 2, byte 7: the cell asks for its column's DEFAULT`)
+	require.ErrorContains(t, err, `column "a", row 2, byte 7: the cell asks for its column's DEFAULT`)
 	batches := read(t, cells, append(options, rowbinary.WithDefaultAsNull())...)
 	assert.Equal(t, `[7,null,8][null,null,"x"][["e"],null,[]]`, JSON(t, batches, "a")+JSON(t, batches, "b")+JSON(t, batches, "c"))
 
@@ -231,11 +231,11 @@ func TestBadInputIsRefusedWithLittleMemory(t *testing.T) {
 		runtime.ReadMemStats(&before)
 		_, err := readFrom(t, bytes.NewReader(c.data), in(t, rowbinary.Plain, "c "+c.typeName)...)
 		runtime.ReadMemStats(&after)
-		assert.ErrorContains(t, err, c.want)
+		require.ErrorContains(t, err, c.want)
 		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(32<<20), c.typeName)
 	}
 	_, err := readFrom(t, bytes.NewReader(Golden(t, "sparse.tsv")))
-	assert.ErrorContains(t, err, "seems to be text")
+	require.ErrorContains(t, err, "seems to be text")
 	_, err = readFrom(t, bytes.NewReader(nil), rowbinary.WithFormat(rowbinary.Plain))
 	assert.ErrorContains(t, err, "give its structure")
 }

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Runs the ClickHouse that scripts/setup installs, with clickhouse-local's options.
 
-  clickhouse.py run SQL [OPTION...]                     prints the seconds that SQL took
-  clickhouse.py serve HTTP_PORT TCP_PORT [OPTION...]    serves on 127.0.0.1 until standard input ends
+clickhouse.py run SQL [OPTION...]                     prints the seconds that SQL took
+clickhouse.py serve HTTP_PORT TCP_PORT [OPTION...]    serves on 127.0.0.1 until standard input ends
 """
 
 import ctypes
@@ -14,8 +14,7 @@ from pathlib import Path
 
 LIBRARY = Path(__file__).resolve().parent.parent / ".tools" / "libchdb.so"
 LISTEN = (
-    "SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP;"
-    "SELECT sleepEachRow(1) FROM system.numbers SETTINGS max_block_size = 1 FORMAT Null"
+    "SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP;SELECT sleepEachRow(1) FROM system.numbers SETTINGS max_block_size = 1 FORMAT Null"
 )
 
 

@@ -3,6 +3,7 @@
 import datetime
 import faulthandler
 import ipaddress
+import itertools
 import json
 import math
 import struct
@@ -142,7 +143,7 @@ def present(array, t):
             bounds = [(array.offset + i) * dt.list_size for i in range(len(array) + 1)]
         else:
             bounds = array.offsets.to_pylist()
-        return [items[lo:hi] for lo, hi in zip(bounds, bounds[1:])]
+        return [items[lo:hi] for lo, hi in itertools.pairwise(bounds)]
     if kind in MONTHS:
         return [v and ("months", v["months"] if isinstance(v, dict) else v.months) for v in array.to_pylist()]
     if pa.types.is_date32(dt):
@@ -255,7 +256,7 @@ def compare(jobs):
                     table.validate(full=True)
                     got = meanings(table.column(0), t)
                     problem = next((f"{g} is not {w}" for g, w in zip(got, want, strict=True) if g != w), None)
-                except BaseException as error:  # polars panics
+                except BaseException as error:  # noqa: BLE001 - polars panics with one
                     problem = repr(error)
                 if problem:
                     print(f"{job['name']}, {reader}, {name} {t['name'][:100]}: {problem[:300]}", flush=True)
@@ -271,7 +272,7 @@ def evaluate(*lines):
     """Runs lines of Python with the readers imported, and prints the last."""
     names = {"pa": pa, "pq": pq, "ds": pyarrow.dataset, "polars": polars, "duckdb": duckdb}
     names |= {"datetime": datetime, "Decimal": Decimal, "uuid": uuid}
-    exec("\n".join(lines[:-1]), names)
+    exec("\n".join(lines[:-1]), names)  # noqa: S102 - the tests give the lines
     print(eval(lines[-1], names))
 
 

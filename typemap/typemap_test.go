@@ -167,7 +167,7 @@ func TestMapping(t *testing.T) {
 func TestBadOverrides(t *testing.T) {
 	for override, message := range map[string]string{"x=bytes": "no column or type family", "c=bytes": "Int8 has no such form", "Int8=text": "has no such form", "string=bytes": "spells it String"} {
 		_, err := fieldOf(t, "Int8", override)
-		assert.ErrorContains(t, err, message)
+		require.ErrorContains(t, err, message)
 	}
 	for override, message := range map[string]string{"c": "NAME=FORM", "c=blob": "the forms are", "c=decimal(9,2)": "one precision"} {
 		_, err := typemap.ParseOverride(override)

@@ -259,7 +259,7 @@ func (e *export) writeUnit(ctx context.Context, files *unitFiles, unit Unit) err
 		return fmt.Errorf("the schema has changed during the export: %w", err)
 	}
 	var w batchWriter = files.newSeries(ctx, "", e.src.Schema)
-	if len(e.Options.PartitionBy) > 0 {
+	if len(e.PartitionBy) > 0 {
 		if w, err = newPartitioner(ctx, files, e.src.Schema); err != nil {
 			return err
 		}

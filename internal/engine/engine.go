@@ -28,7 +28,9 @@ func Root(parts ...string) string {
 func Tool(name string) string { return Root(".tools", "env", "bin", name) }
 
 func command(args ...string) *exec.Cmd {
-	return exec.Command(Tool("python"), append([]string{Root("scripts", "clickhouse.py")}, args...)...)
+	c := exec.Command(Tool("python"), append([]string{Root("scripts", "clickhouse.py")}, args...)...)
+	c.Env = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true") // its S3 client must stay on loopback
+	return c
 }
 
 // Run runs SQL in a process of its own, and returns how long it took, without the start.
@@ -60,8 +62,11 @@ type Server struct {
 	dir     string
 }
 
-// Start starts a server with clickhouse-local's options. It ends with Stop, or with this process.
-func Start(options ...string) (*Server, error) {
+// configText makes the server the one shard of a cluster, for Distributed tables.
+const configText = "<clickhouse><remote_servers><loopback><shard><replica><host>127.0.0.1</host><port>%s</port></replica></shard></loopback></remote_servers>%s</clickhouse>"
+
+// Start starts a server, with more XML elements in its configuration. It ends with Stop, or with this process.
+func Start(elements ...string) (*Server, error) {
 	httpPort, httpErr := FreePort()
 	tcpPort, tcpErr := FreePort()
 	dir, dirErr := os.MkdirTemp("", "clickhouse-")
@@ -69,7 +74,11 @@ func Start(options ...string) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{HTTP: "127.0.0.1:" + httpPort, TCP: "127.0.0.1:" + tcpPort, dir: dir}
-	s.command = command(append([]string{"serve", httpPort, tcpPort, "--path=" + dir}, options...)...)
+	config := filepath.Join(dir, "config.xml")
+	if err := os.WriteFile(config, fmt.Appendf(nil, configText, tcpPort, strings.Join(elements, "")), 0o666); err != nil {
+		return nil, err
+	}
+	s.command = command("serve", httpPort, tcpPort, "--path="+filepath.Join(dir, "data"), "--config-file="+config)
 	var log strings.Builder
 	s.command.Stderr, s.command.Dir = &log, dir
 	var err error

@@ -146,5 +146,5 @@ func transient(err error) bool {
 		return status.Status >= 500 || status.Status == 429
 	}
 	_, network := errors.AsType[*net.OpError](err)
-	return network || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF)
+	return network || errors.Is(err, io.ErrUnexpectedEOF)
 }

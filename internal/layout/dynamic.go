@@ -277,7 +277,7 @@ func present(a *column.Arena, indexes []byte, width, null int) (rows []int32, ke
 	allNull := uint64(null) * (math.MaxUint64 / lane)
 	n, perWord := len(indexes)/width, 8/width
 	for row := 0; row < n; row += perWord {
-		word := allNull
+		var word uint64
 		if rest := indexes[row*width:]; len(rest) >= 8 {
 			word = binary.LittleEndian.Uint64(rest)
 		} else {

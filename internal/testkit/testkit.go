@@ -134,7 +134,7 @@ func JSON(t testing.TB, batches []arrow.RecordBatch, name string) string {
 // Array returns an array from arrow-go's JSON form.
 func Array(t testing.TB, dt arrow.DataType, json string) arrow.Array {
 	t.Helper()
-	values, _, err := array.FromJSON(memory.DefaultAllocator, dt, strings.NewReader(json), array.WithUseNumber())
+	values, _, err := array.FromJSON(memory.DefaultAllocator, dt, strings.NewReader(json))
 	require.NoError(t, err)
 	return values
 }
