@@ -34,7 +34,7 @@ type suite struct {
 
 var suites = []suite{
 	{"parquet", parquetSuite}, {"frames", framesSuite}, {"scaling", scalingSuite}, {"decode", decodeSuite}, {"encode", encodeSuite},
-	{"rowbinary", rowBinarySuite}, {"events", eventsSuite}, {"matrix", matrixSuite},
+	{"rowbinary", rowBinarySuite}, {"events", eventsSuite}, {"server", serverSuite}, {"dataset", datasetSuite}, {"matrix", matrixSuite},
 }
 
 func main() {

@@ -40,11 +40,14 @@ func peakMemory(path string, args ...string) float64 {
 	return kibibytes * 1024 / 1e6
 }
 
-// clickHouseConverts times a query in a process of its own, without its start.
+// clickHouseRuns times a query in a process of its own, without its start.
+func clickHouseRuns(query string) time.Duration {
+	return must(engine.Run(query, "--output_format_parquet_compression_method=zstd", "--output_format_parquet_write_bloom_filter=0"))
+}
+
 func clickHouseConverts(table, path, format string) contender {
 	return fresh(path, func() time.Duration {
-		return must(engine.Run(fmt.Sprintf("SELECT * FROM %s INTO OUTFILE '%s' FORMAT %s", table, path, format),
-			"--output_format_parquet_compression_method=zstd", "--output_format_parquet_write_bloom_filter=0"))
+		return clickHouseRuns(fmt.Sprintf("SELECT * FROM %s INTO OUTFILE '%s' FORMAT %s", table, path, format))
 	})
 }
 

@@ -30,7 +30,9 @@ func chGoColumns(data []byte) func() proto.Results {
 			var c proto.Column = proto.NewMap(new(proto.ColStr).LowCardinality(), new(proto.ColStr))
 			if name := must(typemap.Infer(field)).String(); name != string(c.Type()) && name != "Map(LowCardinality(String), String)" {
 				var auto proto.ColAuto
-				check(auto.Infer(proto.ColumnType(name)))
+				if err := auto.Infer(proto.ColumnType(name)); err != nil {
+					panic(err) // it has no such column
+				}
 				c = auto.Data
 			}
 			results = append(results, proto.ResultColumn{Name: field.Name, Data: c})
