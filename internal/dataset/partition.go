@@ -81,34 +81,58 @@ func (p *partitioner) write(batch arrow.RecordBatch) error {
 		return err
 	}
 
-	a := &p.filling.arena
-	counts := make([]int32, len(partitions))
-	if slices.IsSorted(groups) {
-		rows = pick(a.ImportBatch(batch, 0, n), p.stored)
-		for group := range counts {
-			end, _ := slices.BinarySearch(groups, int32(group+1))
-			groups, counts[group] = groups[end:], int32(end)
-		}
-	} else {
-		var order []int32
-		order, counts = sortByGroup(&scratch, groups, len(partitions))
-		rows = a.Take(pick(rows, p.stored), order)
-		a.CopyDictionaries(rows)
-	}
-	if a.Overflow || scratch.Overflow {
+	if scratch.Overflow {
 		return errTooLarge
 	}
-	const pieceOverhead = 64
-	rowSize, lo := 1+rows.Size()/n, 0
-	for group, count := range counts {
-		next := piece{rows, lo, lo + int(count), int(count) * rowSize}
-		p.filling.pieces[partitions[group]] = append(p.filling.pieces[partitions[group]], next)
-		p.filling.size, lo = p.filling.size+next.size+pieceOverhead, next.hi
+	if slices.IsSorted(groups) {
+		err = p.addRuns(batch, groups, partitions)
+	} else {
+		err = p.addMixed(&scratch, pick(rows, p.stored), groups, partitions)
 	}
-	if p.filling.size < p.BufferBytes {
-		return nil
+	if err != nil || p.filling.size < p.BufferBytes {
+		return err
 	}
 	return p.endRound(false)
+}
+
+// worthwhileRun is the bytes from which a partition's rows make a row group of their own.
+const worthwhileRun = 4 << 20
+
+// addRuns copies nothing. Input that is in order need not wait for a full round once it has left a partition behind.
+func (p *partitioner) addRuns(batch arrow.RecordBatch, groups []int32, partitions []*partition) error {
+	lo := 0
+	for group, part := range partitions {
+		if r := p.filling; r.size > worthwhileRun*len(r.pieces) && r.pieces[part] == nil {
+			if err := p.endRound(false); err != nil {
+				return err
+			}
+		}
+		hi, _ := slices.BinarySearch(groups, int32(group+1))
+		rows := pick(p.filling.arena.ImportBatch(batch, lo, hi), p.stored)
+		p.filling.add(part, piece{rows, 0, hi - lo, rows.Size()})
+		lo = hi
+	}
+	return nil
+}
+
+func (p *partitioner) addMixed(scratch *column.Arena, rows *column.Column, groups []int32, partitions []*partition) error {
+	a := &p.filling.arena
+	order, counts := sortByGroup(scratch, groups, len(partitions))
+	rows = a.Take(rows, order)
+	if a.CopyDictionaries(rows); a.Overflow {
+		return errTooLarge
+	}
+	rowSize, lo := 1+rows.Size()/rows.Len, 0
+	for group, count := range counts {
+		p.filling.add(partitions[group], piece{rows, lo, lo + int(count), int(count) * rowSize})
+		lo += int(count)
+	}
+	return nil
+}
+
+func (r *round) add(part *partition, next piece) {
+	const overhead = 64
+	r.pieces[part], r.size = append(r.pieces[part], next), r.size+next.size+overhead
 }
 
 func sortByGroup(a *column.Arena, groups []int32, n int) (order, counts []int32) {

@@ -1,0 +1,41 @@
+package client
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"testing"
+	"testing/iotest"
+
+	"github.com/stretchr/testify/require"
+)
+
+func FuzzTrailer(f *testing.F) {
+	const tag, message = "abcdefghijklmnop", "Code: 395. DB::Exception: boom\n"
+	const opening = "\r\n__exception__\r\n" + tag + "\r\n"
+	trailer := fmt.Sprintf("%s%s%d %s\r\n__exception__\r\n", opening, message, len(message), tag)
+	for _, seed := range []string{"", "rows\r", "\r\n__exception__\r\nponmlkjihgfedcba\r\n", opening, trailer[:50]} {
+		f.Add([]byte(seed))
+	}
+	header := http.Header{}
+	header.Set("X-ClickHouse-Exception-Tag", tag)
+	transport := &httpTransport{endpoint: &endpoint{}}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		for _, pace := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.DataErrReader} {
+			before, _, tagged := bytes.Cut(data, []byte(opening))
+			got, err := io.ReadAll(transport.untilTrailer(pace(bytes.NewReader(data)), header))
+			require.Equal(t, string(before), string(got))
+			if require.Equal(t, tagged, err != nil); tagged {
+				continue
+			}
+			failed := append(bytes.Clone(data), trailer...)
+			got, err = io.ReadAll(transport.untilTrailer(pace(bytes.NewReader(failed)), header))
+			require.Error(t, err)
+			if bytes.Index(failed, []byte(opening)) == len(data) {
+				require.Equal(t, string(data), string(got))
+				require.Equal(t, &Exception{395, "boom"}, err)
+			}
+		}
+	})
+}

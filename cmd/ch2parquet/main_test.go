@@ -1,0 +1,120 @@
+package main
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ch-arrow/charrow/internal/testkit"
+)
+
+func try(ctx context.Context, stdin []byte, args ...string) (status int, stdout, stderr string) {
+	var out, errs bytes.Buffer
+	status = run(ctx, args, bytes.NewReader(stdin), &out, &errs)
+	return status, out.String(), errs.String()
+}
+
+func succeed(t *testing.T, stdin []byte, args ...string) string {
+	t.Helper()
+	status, stdout, stderr := try(t.Context(), stdin, args...)
+	require.Zero(t, status, stderr)
+	return stdout
+}
+
+// inDirectory moves to a new directory with the given files.
+func inDirectory(t *testing.T, files map[string][]byte) {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	for name, data := range files {
+		require.NoError(t, os.WriteFile(name, data, 0o666))
+	}
+}
+
+func TestEveryFormatLeadsBackToTheEnginesRows(t *testing.T) {
+	for _, name := range []string{"scalars", "sparse"} {
+		dump, rows := testkit.Golden(t, name+".native"), testkit.Golden(t, name+".rowbinary")
+		for _, format := range []string{"Parquet", "arrow", "ARROWSTREAM", "Native"} {
+			converted := succeed(t, dump, "-o", "-", "--output-format", format)
+			back := succeed(t, []byte(converted), "--input-format", format, "-o", "-", "--output-format", "RowBinaryWithNamesAndTypes")
+			assert.Equal(t, rows, []byte(back), "%s through %s", name, format)
+		}
+	}
+}
+
+func TestSeveralInputs(t *testing.T) {
+	block := func(n string) []byte { return testkit.Block("UInt8", 1, n) }
+	var compressed bytes.Buffer
+	w := gzip.NewWriter(&compressed)
+	_, _ = w.Write(block("02"))
+	require.NoError(t, w.Close())
+	inDirectory(t, map[string][]byte{"a.native": block("01"), "empty.native": nil, "b.NATIVE.gz": compressed.Bytes()})
+	succeed(t, block("03"), "a.native", "empty.native", "b.NATIVE.gz", "-", "-o", "out.parquet")
+	assert.Equal(t, []string{"1", "2", "3"}, strings.Fields(succeed(t, nil, "head", "out.parquet"))[1:])
+
+	succeed(t, nil, "empty.native", "--structure", "day Date,", "-o", "out.parquet", "--overwrite")
+	assert.Regexp(t, `day +Date +date32`, succeed(t, nil, "schema", "out.parquet"))
+}
+
+func TestFailuresLeaveNoOutput(t *testing.T) {
+	sample := testkit.Golden(t, "sample.native")
+	files := map[string][]byte{
+		"cut.native": sample[:len(sample)-1], "empty.native": nil, "table.tsv": []byte("id\tname\n1\tann\n"), "kept.parquet": []byte("kept"),
+		"changing.native": slices.Concat(testkit.Block("UInt8", 1, "01"), testkit.Block("Int8", 1, "01")), "whole.native": sample,
+	}
+	inDirectory(t, files)
+	for _, c := range []struct {
+		args   string
+		status int
+		want   string
+	}{
+		{"cut.native -o out.parquet", exitFailure, `cut.native: block 1, column "item", byte \d+`},
+		{"cut.native -o kept.parquet --overwrite", exitFailure, "cut.native"},
+		{"changing.native -o out.arrows", exitFailure, "block 2"},
+		{"empty.native -o out.parquet", exitFailure, "--structure"},
+		{"table.tsv -o out.parquet", exitFailure, "text"},
+		{"missing.native -o out.parquet", exitFailure, "missing.native"},
+		{"whole.native -o kept.parquet", exitFailure, "--overwrite"},
+		{"whole.native -o out.parquet --as id=text", exitFailure, "no such form"},
+		{"whole.native", exitMisuse, "-o"},
+		{"whole.native -o out.parquet --compression lzma", exitMisuse, "zstd"},
+		{"whole.native -o - --file-rows 5", exitMisuse, "need a dataset"},
+		{"whole.native -o out/ --resume", exitMisuse, "--table"},
+	} {
+		status, _, stderr := try(t.Context(), nil, strings.Fields(c.args)...)
+		assert.Equal(t, c.status, status, c.args)
+		assert.Regexp(t, c.want, stderr, c.args)
+	}
+	interrupted, cancel := context.WithCancel(t.Context())
+	cancel()
+	status, _, _ := try(interrupted, nil, "whole.native", "-o", "out.parquet")
+	assert.Equal(t, exitFailure, status)
+	assert.Equal(t, exitFailure, run(t.Context(), []string{"whole.native", "-o", "-"}, nil, &testkit.FailingWriter{Err: io.ErrClosedPipe}, io.Discard))
+
+	left, err := filepath.Glob("*")
+	require.NoError(t, err)
+	assert.Len(t, left, len(files))
+	kept, err := os.ReadFile("kept.parquet")
+	require.NoError(t, err)
+	assert.Equal(t, "kept", string(kept))
+}
+
+func TestHeadEscapesControlCharacters(t *testing.T) {
+	assert.NotContains(t, succeed(t, testkit.Block("String", 1, "03 1b 5b 48"), "head"), "\x1b")
+}
+
+// Datasets of every released format must keep opening.
+func TestStoredDataset(t *testing.T) {
+	rows := func(stdin []byte, input string) []string {
+		return slices.Sorted(strings.Lines(succeed(t, stdin, "head", "-n", "1000", input)))
+	}
+	assert.Equal(t, rows(testkit.Golden(t, "sample.native"), "-"), rows(nil, "../../testdata/stored-v1/sample/"))
+}
