@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/ClickHouse/ch-go/proto"
@@ -33,6 +34,31 @@ type conn struct {
 	progress Progress
 	report   func(Progress)
 	ended    bool // the server is ready for another
+
+	cancelled atomic.Bool
+}
+
+// Read gives nothing once the query is cancelled, as cancel takes some of the bytes.
+func (c *conn) Read(dst []byte) (int, error) {
+	n, err := c.Conn.Read(dst)
+	if c.cancelled.Load() {
+		return 0, net.ErrClosed
+	}
+	return n, err
+}
+
+// cancelTime bounds the wait for the server to stop a query.
+const cancelTime = 2 * time.Second
+
+// cancel stops a query and closes the connection. It reads to the end first,
+// or the server would get a reset and not the request. It may run beside a Read.
+func (c *conn) cancel() {
+	c.cancelled.Store(true)
+	_ = c.SetDeadline(time.Now().Add(cancelTime))
+	_, _ = c.Write([]byte{byte(proto.ClientCodeCancel)})
+	_ = c.Conn.(interface{ CloseWrite() error }).CloseWrite() // both TCP and TLS have it
+	_, _ = io.Copy(io.Discard, c.Conn)
+	_ = c.Close()
 }
 
 // byteReader gives ch-go's buffered reader one byte at a time, so that it never reads into a block.
@@ -48,7 +74,8 @@ func (r byteReader) Read(dst []byte) (int, error) {
 }
 
 func newConn(socket net.Conn, e *endpoint) *conn {
-	c := &conn{Conn: socket, endpoint: e, raw: wire.NewInput(socket)}
+	c := &conn{Conn: socket, endpoint: e}
+	c.raw = wire.NewInput(c)
 	c.packets = proto.NewReader(byteReader{c.raw})
 	if c.framed = c.raw; *e.compress {
 		c.framed = wire.NewInput(wire.NewFrameReader(c.raw, wire.DefaultLimits.FrameSize))

@@ -92,20 +92,22 @@ func isDialError(err error) bool {
 	return ok && failure.Op == "dial"
 }
 
-// begin sends a query. finish returns the connection to the pool, or after an error stops the query by closing it.
-func (t *tcpTransport) begin(ctx context.Context, r *request) (c *conn, config *stream.Config, finish func(error) error, err error) {
+// begin sends a query. finish returns the connection to the pool, or else ends it with hangUp, as the end of ctx does.
+func (t *tcpTransport) begin(ctx context.Context, r *request, hangUp func(*conn)) (c *conn, config *stream.Config, finish func(error) error, err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, nil, nil, err
 	}
 	if c, err = t.connect(ctx); err != nil {
 		return nil, nil, nil, err
 	}
-	stop := context.AfterFunc(ctx, func() { _ = c.Close() })
+	taken := c // c is reset on a failure
+	end := sync.OnceFunc(func() { hangUp(taken) })
+	stop := context.AfterFunc(ctx, end)
 	finish = func(err error) error {
 		if stop() && c.ended {
 			t.putIdle(c)
 		} else {
-			_ = c.Close()
+			end()
 		}
 		return explain(ctx, err)
 	}
@@ -119,7 +121,7 @@ func (t *tcpTransport) begin(ctx context.Context, r *request) (c *conn, config *
 }
 
 func (t *tcpTransport) query(ctx context.Context, r *request) (*column.Reader, error) {
-	c, config, finish, err := t.begin(ctx, r)
+	c, config, finish, err := t.begin(ctx, r, (*conn).cancel)
 	if err != nil {
 		return nil, err
 	}
@@ -134,7 +136,7 @@ func (t *tcpTransport) query(ctx context.Context, r *request) (*column.Reader, e
 
 func (t *tcpTransport) insert(ctx context.Context, r *request, write func(openSink) error) error {
 	r.sql += " FORMAT Native"
-	c, config, finish, err := t.begin(ctx, r)
+	c, config, finish, err := t.begin(ctx, r, func(c *conn) { _ = c.Close() }) // a Cancel could land inside a block
 	if err != nil {
 		return err
 	}

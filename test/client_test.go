@@ -220,6 +220,13 @@ func TestCancellingStopsTheQuery(t *testing.T) {
 		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(8<<20))
 		result.Release()
 		requireRunning(t, "endless", "0")
+
+		// So may one that the server has sent whole.
+		result, err = c.Query(t.Context(), "SELECT rand64() FROM numbers(20000) SETTINGS max_block_size = 100")
+		require.NoError(t, err)
+		time.Sleep(100 * time.Millisecond)
+		result.Release()
+		require.NoError(t, c.Exec(t.Context(), "SELECT sleep(0.1)"))
 	})
 }
 

@@ -245,3 +245,31 @@ func TestResume(t *testing.T) {
 	ch2parquet(t, exportEvents(dir, "--resume")...)
 	requireEvents(t, dir)
 }
+
+func TestRangesOfAnyKeyCoverEachRowOnce(t *testing.T) {
+	createEvents(t, "")
+	for _, key := range []string{
+		"reinterpretAsUUID(cityHash64(id))", "if(id % 9 = 0, NULL, if(id % 7 = 0, nan, id / 3))", "kind", "(kind, day)", "1",
+		"toDateTime(1729990000 + id % 9000, 'Europe/Oslo')", "reinterpretAsString(cityHash64(id))", "toDecimal64(id, 3) - 500",
+	} {
+		dir := t.TempDir() + "/"
+		for _, slice := range []string{"0/2", "1/2"} {
+			ch2parquet(t, "--url", "clickhouse://"+server.TCP, "-q", "SELECT * FROM events;", "--key", key, "--slice", slice, "--parallel", "2", "-o", dir)
+		}
+		requireEvents(t, dir)
+	}
+}
+
+func TestInterruptStopsTheQueryAndLeavesNothing(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, p protocol) {
+		dir := t.TempDir()
+		command := exec.Command(binary, "--url", p.url(), "-q", "SELECT max(number) AS interrupted FROM system.numbers", "-o", dir+"/out.parquet")
+		require.NoError(t, command.Start())
+		requireRunning(t, "interrupted FROM", "1")
+		time.Sleep(100 * time.Millisecond) // past the query for the columns
+		require.NoError(t, command.Process.Signal(os.Interrupt))
+		require.Error(t, command.Wait())
+		requireRunning(t, "interrupted FROM", "0")
+		assert.Empty(t, filesIn(t, dir, ""))
+	})
+}
