@@ -199,6 +199,12 @@ func (w *Writer) Flush() error {
 	return w.err
 }
 
+// FooterMemory returns about how many bytes the Writer holds for the footer. They grow with each row group until Close.
+func (w *Writer) FooterMemory() int {
+	const perChunk = 1 << 10
+	return len(w.file.groups) * len(w.leaves) * perChunk
+}
+
 // Close writes the remaining rows and the footer, and frees the Writer's memory,
 // even after an error. It does not close the destination.
 func (w *Writer) Close() error {

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,6 +21,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/ch-arrow/charrow/internal/engine"
 )
 
 // digest tells whether each row of events is there exactly once.
@@ -272,4 +275,22 @@ func TestInterruptStopsTheQueryAndLeavesNothing(t *testing.T) {
 		requireRunning(t, "interrupted FROM", "0")
 		assert.Empty(t, filesIn(t, dir, ""))
 	})
+}
+
+func TestMemoryBoundsAWideParallelExport(t *testing.T) {
+	columns := make([]string, 400)
+	for i := range columns {
+		columns[i] = fmt.Sprintf("cityHash64(number, %d) %% 1000 AS c%[1]d", i)
+	}
+	query(t, "CREATE OR REPLACE TABLE wide ENGINE = MergeTree PARTITION BY c0 % 8 ORDER BY () AS SELECT "+
+		"repeat(toString(number), 1000) AS s, "+strings.Join(columns, ", ")+" FROM numbers(60000)")
+	args, err := json.Marshal([]string{binary, "--url", "clickhouse://" + server.TCP, "--table", "wide", "-o", t.TempDir() + "/", "--parallel", "8", "--memory", "256MiB"})
+	require.NoError(t, err)
+	// A child's peak starts at its parent's size, so the parent is a small one.
+	out, err := exec.Command(engine.Tool("python"), "-c", "import resource, subprocess; subprocess.run("+string(args)+", check=True); "+
+		"print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)").Output()
+	require.NoError(t, err)
+	kibibytes, err := strconv.Atoi(strings.TrimSpace(string(out)))
+	require.NoError(t, err)
+	assert.Less(t, kibibytes, 256<<10)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -12,7 +13,9 @@ const (
 	defaultMemory = 1 << 30
 	minMemory     = 128 << 20
 	// baseMemory is what the program takes before it has any data.
-	baseMemory = 48 << 20
+	baseMemory = 64 << 20
+	// unitMemory is the least for a parallel unit. Whatever it is asked for, a server may send whole granules, of 10 MiB.
+	unitMemory = 64 << 20
 )
 
 // ballast is never touched. It spares a small heap from being collected all the time.
@@ -27,16 +30,20 @@ func tuneCollector() {
 // planMemory shares --memory out among the buffers of each parallel unit.
 func (a *app) planMemory() {
 	d := &a.dataset
+	if fitting := (a.memory - baseMemory) / unitMemory; d.Parallel > fitting {
+		d.Parallel = fitting
+		a.meter.Notice(fmt.Sprintf("--parallel is lowered to %d, to fit --memory", fitting))
+	}
 	share := (a.memory - baseMemory) / max(d.Parallel, 1)
 	a.read.BatchBytes = max(1, min(share/24, 32<<20))
-	a.s3.PartSize = share / 32
+	a.s3.PartSize, d.FooterBytes = share/32, share/6
 	if len(d.PartitionBy) > 0 {
 		// Two rounds of rows, and two writers.
 		d.BufferBytes, d.OpenFiles, a.s3.PartSize = share/8, max(1, 32/d.Parallel), 0
 		if strings.HasPrefix(a.output, "s3://") {
 			d.OpenFiles = max(1, min(d.OpenFiles, share/6/store.MinPartSize))
 		}
-		share /= 3
+		share, d.FooterBytes = share/3, d.FooterBytes/d.OpenFiles
 	}
 	// A writer holds about three row groups, and each of its workers up to one more.
 	p := &a.parquet

@@ -46,9 +46,10 @@ type Options struct {
 	Resume, Overwrite bool
 
 	// Each of the parallel units buffers twice BufferBytes of partitioned rows, and keeps OpenFiles open.
-	BufferBytes, OpenFiles int
-	TempDir                string
-	Meter                  *progress.Meter
+	// A file is ended when its footer takes FooterBytes of memory.
+	BufferBytes, OpenFiles, FooterBytes int
+	TempDir                             string
+	Meter                               *progress.Meter
 }
 
 type export struct {

@@ -127,7 +127,7 @@ func sizeOf(batch arrow.RecordBatch) int64 {
 }
 
 func (s *series) closeIfFull() error {
-	if s.fileRows == s.FileRows {
+	if s.fileRows == s.FileRows || s.writer.FooterMemory() > s.FooterBytes {
 		return s.close()
 	}
 	if s.FileBytes == 0 || s.taken < s.checkAt {

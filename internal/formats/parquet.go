@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -65,7 +66,35 @@ func readParquet(src randomAccess) (array.RecordReader, bool, error) {
 		return nil, false, err
 	}
 	r.cache = cache
-	return column.NewReader(r.schema, func() ([]arrow.RecordBatch, error) { return guarded(r.next) }, r.releaseColumns), own, nil
+	return r.readAhead(), own, nil
+}
+
+// readAhead decodes each batch while the one before it is used.
+func (r *parquetReader) readAhead() array.RecordReader {
+	var (
+		reading errgroup.Group
+		ahead   []arrow.RecordBatch
+	)
+	read := func() (err error) {
+		ahead, err = guarded(r.next)
+		return err
+	}
+	start := sync.OnceFunc(func() { reading.Go(read) })
+	return column.NewReader(r.schema, func() ([]arrow.RecordBatch, error) {
+		start()
+		err := reading.Wait()
+		batches := ahead
+		if ahead = nil; batches != nil {
+			reading.Go(read)
+		}
+		return batches, err
+	}, func() {
+		_ = reading.Wait() // nobody wants that batch
+		for _, batch := range ahead {
+			batch.Release()
+		}
+		r.releaseColumns()
+	})
 }
 
 func newParquetReader(f *file.Reader) (*parquetReader, error) {
