@@ -122,8 +122,7 @@ func TestQueryShapes(t *testing.T) {
 		for i := range 8 {
 			running.Go(func() {
 				_, rows, err := rowsOf(t.Context(), c, "SELECT {i:Int8}", client.WithParameter("i", strconv.Itoa(i)))
-				assert.NoError(t, err)
-				assert.Equal(t, []string{strconv.Itoa(i)}, rows)
+				assert.Equal(t, []string{strconv.Itoa(i)}, rows, err)
 			})
 		}
 		running.Wait()
