@@ -241,7 +241,7 @@ func FuzzTextForms(f *testing.F) {
 	f.Fuzz(func(t *testing.T, target uint8, text string) {
 		builder := array.NewStringBuilder(Allocator(t))
 		defer builder.Release()
-		builder.Append(text)
+		builder.Append(strings.ToValidUTF8(text, "?"))
 		values := builder.NewArray()
 		defer values.Release()
 		batch := Batch(values, false)

@@ -96,7 +96,7 @@ func (w *arrowWriter) Close() error {
 func emptied(data arrow.ArrayData) *array.Data {
 	buffers := make([]*memory.Buffer, len(data.Buffers()))
 	for i := 1; i < len(buffers); i++ {
-		buffers[i] = memory.NewBufferBytes(make([]byte, 8))
+		buffers[i] = memory.NewBufferBytes(make([]byte, arrow.Decimal256SizeBytes)) // room for one value or offset of any type
 	}
 	if column.Storage(data.DataType()).ID() == arrow.DICTIONARY {
 		return array.NewDataWithDictionary(data.DataType(), 0, buffers, 0, 0, emptied(data.Dictionary()))
