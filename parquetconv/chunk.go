@@ -47,24 +47,43 @@ type rowGroup struct {
 
 // workers runs tasks, as many at once as it has turns.
 type workers struct {
-	turns  chan struct{}
+	turns  chan *worker // nil stands for one that has not been needed yet
 	config *config
 	memory memory.Allocator
 }
 
-// idleWorkers are shared, so that many open Writers cost no more scratch memory than the tasks that run.
+func newWorkers(c *config) *workers {
+	pool := &workers{make(chan *worker, c.concurrency), c, cmp.Or(c.memory, column.Recycler)}
+	for range c.concurrency {
+		pool.turns <- nil
+	}
+	return pool
+}
+
+// idleWorkers are shared, so that many open Writers cost no more scratch memory than those that are busy.
 var idleWorkers = sync.Pool{New: func() any { return new(worker) }}
 
 func (pool *workers) run(t task) ([]task, error) {
-	pool.turns <- struct{}{}
-	defer func() { <-pool.turns }()
-	w := idleWorkers.Get().(*worker)
-	defer idleWorkers.Put(w)
+	w := <-pool.turns
+	if w == nil {
+		w = idleWorkers.Get().(*worker)
+	}
+	defer func() { pool.turns <- w }()
 	if w.codec != pool.config.codec {
 		w.codec, w.compress = pool.config.codec, newCompressor(pool.config.compression, pool.config.level)
 	}
 	w.memory, w.dictionary.source = pool.memory, nil
 	return t(w)
+}
+
+// rest gives the workers up. No task may be running.
+func (pool *workers) rest() {
+	for range cap(pool.turns) {
+		if w := <-pool.turns; w != nil {
+			idleWorkers.Put(w)
+		}
+		pool.turns <- nil
+	}
 }
 
 // A task may start others, which run after it.

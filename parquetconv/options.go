@@ -22,7 +22,7 @@ type Error = wire.Error
 // The defaults of [WithRowGroupSize].
 const (
 	DefaultRowGroupRows  = 1 << 20
-	DefaultRowGroupBytes = 64 << 20
+	DefaultRowGroupBytes = 48 << 20
 )
 
 // Option configures a Writer.

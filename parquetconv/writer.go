@@ -64,7 +64,7 @@ func NewWriter(dst io.Writer, schema *arrow.Schema, options ...Option) (*Writer,
 	if schema.NumFields() == 0 {
 		return nil, errors.New("the schema has no columns")
 	}
-	w := &Writer{config: c, workers: &workers{make(chan struct{}, c.concurrency), c, cmp.Or(c.memory, column.Recycler)}, filling: &rowGroup{}}
+	w := &Writer{config: c, workers: newWorkers(c), filling: &rowGroup{}}
 	if w.storer, err = arrowconv.NewStorer(schema); err != nil {
 		return nil, err
 	}
@@ -196,6 +196,7 @@ func (w *Writer) endGroup(keep int) {
 func (w *Writer) Flush() error {
 	w.joinSmall()
 	w.endGroup(0)
+	w.workers.rest()
 	return w.err
 }
 
