@@ -90,7 +90,7 @@ func (all batches) writeParquet(cores int) contender {
 }
 
 func scalingSuite() {
-	t := newTable("Parquet writing by cores and rows", "`parquetconv`, 1 core, ms", "2 cores, ms", "vs.", "command's peak memory, MB", "with ten times the rows")
+	t := newTable("Parquet writing by cores and rows", "`parquetconv`, 1 core, ms", "2 cores, ms", "vs.", "command's peak memory, MB", "for ten such files")
 	list := tables(mixed...)
 	if selected("one column") {
 		list = append(list, workload{name: "one column", query: "SELECT hex(cityHash64(number % 3000000)) AS s FROM numbers(10000000)"})

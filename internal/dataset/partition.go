@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -148,8 +149,17 @@ func sortByGroup(a *column.Arena, groups []int32, n int) (order, counts []int32)
 	return order, counts
 }
 
+func mayVary(c *column.Column) bool {
+	size := c.Len * c.Width
+	return c.Shape != column.Fixed || c.Valid != nil || !bytes.Equal(c.Data[c.Width:size], c.Data[:size-c.Width])
+}
+
 // group numbers the distinct rows of keys in the order of their appearance, and returns the partition of each.
 func (p *partitioner) group(a *column.Arena, keys *column.Column) (groups []int32, partitions []*partition, err error) {
+	if keys.Len > 1 && !slices.ContainsFunc(keys.Children, mayVary) { // as most batches of ordered input are
+		_, partitions, err = p.group(a, a.Slice(keys, 0, 1))
+		return kernel.View[int32](a.Zeros(4 * keys.Len)), partitions, err
+	}
 	for _, key := range keys.Children {
 		if key = a.Index(a.Flatten(key)); groups == nil && key.Valid == nil {
 			groups = key.Index
