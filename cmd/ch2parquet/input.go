@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -66,8 +65,8 @@ func (a *app) filesAt(ctx context.Context, location string) ([]formats.File, err
 		file, err := s.Open(ctx, name)
 		if local, ok := file.(*os.File); ok && err == nil {
 			return countedFile{local, &a.meter.Done}, nil
-		} else if failure, ok := errors.AsType[*fs.PathError](err); ok {
-			return nil, failure.Err // its reader adds the name
+		} else if cause := errors.Unwrap(err); cause != nil {
+			return nil, cause // its reader adds the name
 		}
 		return file, err
 	}}}, nil
