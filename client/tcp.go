@@ -93,17 +93,17 @@ func isDialError(err error) bool {
 }
 
 // begin sends a query. finish returns the connection to the pool, or else ends it with hangUp, as the end of ctx does.
-func (t *tcpTransport) begin(ctx context.Context, r *request, hangUp func(*conn)) (c *conn, config *stream.Config, finish func(error) error, err error) {
+func (t *tcpTransport) begin(ctx context.Context, r *request, hangUp func(*conn)) (*conn, *stream.Config, func(error) error, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, nil, nil, err
 	}
-	if c, err = t.connect(ctx); err != nil {
+	c, err := t.connect(ctx)
+	if err != nil {
 		return nil, nil, nil, err
 	}
-	taken := c // c is reset on a failure
-	end := sync.OnceFunc(func() { hangUp(taken) })
+	end := sync.OnceFunc(func() { hangUp(c) })
 	stop := context.AfterFunc(ctx, end)
-	finish = func(err error) error {
+	finish := func(err error) error {
 		if stop() && c.ended {
 			t.putIdle(c)
 		} else {
@@ -111,7 +111,8 @@ func (t *tcpTransport) begin(ctx context.Context, r *request, hangUp func(*conn)
 		}
 		return explain(ctx, err)
 	}
-	if config, err = r.config(cmp.Or(r.settings["session_timezone"], c.zone), c.revision); err == nil {
+	config, err := r.config(cmp.Or(r.settings["session_timezone"], c.zone), c.revision)
+	if err == nil {
 		err = c.sendQuery(r, config)
 	}
 	if err != nil {

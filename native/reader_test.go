@@ -21,7 +21,6 @@ import (
 	"github.com/ch-arrow/charrow/internal/kernel"
 	. "github.com/ch-arrow/charrow/internal/testkit"
 	"github.com/ch-arrow/charrow/native"
-	"github.com/ch-arrow/charrow/rowbinary"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -136,19 +135,10 @@ func TestValuesKeepTheirMeaning(t *testing.T) {
 	assert.Contains(t, JSON(t, batches, "few"), `{\"a\":1,\"b\":\"x\",\"c\":[2]}`)
 }
 
-// asRows returns the batches as RowBinary, which has no dictionaries and nothing under NULLs.
-func asRows(t *testing.T, batches []arrow.RecordBatch) []byte {
-	t.Helper()
-	var out bytes.Buffer
-	w, err := rowbinary.NewWriter(&out, batches[0].Schema())
-	require.NoError(t, WriteAll(w, err, batches...))
-	return out.Bytes()
-}
-
 func TestEveryWayOfReadingAgrees(t *testing.T) {
 	for _, name := range goldens {
 		data := Golden(t, name+".native")
-		want := asRows(t, mustRead(t, data))
+		want := AsRows(t, mustRead(t, data))
 		for way, reading := range map[string]func() ([]arrow.RecordBatch, error){
 			"one byte at a time": func() ([]arrow.RecordBatch, error) { return read(t, iotest.OneByteReader(bytes.NewReader(data))) },
 			"with the last data": func() ([]arrow.RecordBatch, error) { return read(t, iotest.DataErrReader(bytes.NewReader(data))) },
@@ -168,11 +158,11 @@ func TestEveryWayOfReadingAgrees(t *testing.T) {
 		} {
 			batches, err := reading()
 			require.NoError(t, err, way)
-			assert.Equal(t, want, asRows(t, batches), "%s, %s", name, way)
+			assert.Equal(t, want, AsRows(t, batches), "%s, %s", name, way)
 		}
 		assert.Equal(t, Golden(t, name+".native"), data, "the input was changed")
 	}
-	assert.Equal(t, asRows(t, mustRead(t, Golden(t, "dynamic.native"))), asRows(t, mustRead(t, Golden(t, "dynamic.flattened.native"))))
+	assert.Equal(t, AsRows(t, mustRead(t, Golden(t, "dynamic.native"))), AsRows(t, mustRead(t, Golden(t, "dynamic.flattened.native"))))
 	assert.JSONEq(t, JSON(t, mustRead(t, Golden(t, "dynamic.native")), "jsons"), JSON(t, mustRead(t, Golden(t, "dynamic.text.native")), "jsons"))
 }
 

@@ -21,7 +21,6 @@ import (
 	. "github.com/ch-arrow/charrow/internal/testkit"
 	"github.com/ch-arrow/charrow/native"
 	"github.com/ch-arrow/charrow/parquetconv"
-	"github.com/ch-arrow/charrow/rowbinary"
 )
 
 func readNative(t *testing.T, data []byte, overrides ...string) []arrow.RecordBatch {
@@ -60,21 +59,13 @@ func readBack(t *testing.T, data []byte) ([]arrow.RecordBatch, error) {
 	return Collect(t, src, err)
 }
 
-func asRows(t *testing.T, batches []arrow.RecordBatch) []byte {
-	t.Helper()
-	var out bytes.Buffer
-	w, err := rowbinary.NewWriter(&out, batches[0].Schema())
-	require.NoError(t, WriteAll(w, err, batches...))
-	return out.Bytes()
-}
-
 func TestEveryTypeAndCodecComesBack(t *testing.T) {
 	for _, name := range []string{"scalars", "sparse", "dynamic"} {
 		batches := readNative(t, Bytes(Golden(t, name+".native"), Repeated(t, name+".native", 1100), Golden(t, name+".native")))
 		for _, codec := range []parquetconv.Compression{parquetconv.Zstd, parquetconv.Snappy, parquetconv.LZ4Raw, parquetconv.Gzip, parquetconv.None} {
 			back, err := readBack(t, write(t, batches, parquetconv.WithCompression(codec), parquetconv.WithRowGroupSize(701, 1<<30)))
 			require.NoError(t, err)
-			assert.Equal(t, asRows(t, batches), asRows(t, back), "%s, %s", name, codec)
+			assert.Equal(t, AsRows(t, batches), AsRows(t, back), "%s, %s", name, codec)
 		}
 	}
 }
@@ -84,7 +75,7 @@ func TestStoredFormsOfVersion1(t *testing.T) {
 	for _, name := range []string{"scalars", "sparse", "dynamic"} {
 		back, err := readBack(t, Golden(t, "stored-v1/"+name+".parquet"))
 		require.NoError(t, err)
-		assert.Equal(t, asRows(t, readNative(t, Golden(t, name+".native"))), asRows(t, back), name)
+		assert.Equal(t, AsRows(t, readNative(t, Golden(t, name+".native"))), AsRows(t, back), name)
 	}
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/ch-arrow/charrow/internal/stream"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/native"
+	"github.com/ch-arrow/charrow/rowbinary"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -232,4 +233,13 @@ func Repeated(t testing.TB, name string, rows int) []byte {
 // Only returns a batch of column i alone.
 func Only(batch arrow.RecordBatch, i int) arrow.RecordBatch {
 	return array.NewRecordBatch(arrow.NewSchema(batch.Schema().Fields()[i:i+1], nil), batch.Columns()[i:i+1], batch.NumRows())
+}
+
+// AsRows returns the batches as RowBinary, which has no dictionaries and nothing under NULLs.
+func AsRows(t testing.TB, batches []arrow.RecordBatch) []byte {
+	t.Helper()
+	var out bytes.Buffer
+	w, err := rowbinary.NewWriter(&out, batches[0].Schema())
+	require.NoError(t, WriteAll(w, err, batches...))
+	return out.Bytes()
 }
