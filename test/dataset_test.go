@@ -232,9 +232,13 @@ func TestResume(t *testing.T) {
 	require.NoError(t, err)
 
 	cuts.Store(0)
+	for _, name := range []string{"_charrow/000001/.unit-0-00099.json.AAAAAAAA.tmp", "._SUCCESS.AAAAAAAA.tmp"} { // as a kill leaves them
+		require.NoError(t, os.WriteFile(dir+name, nil, 0o666))
+	}
 	_, stderr, err := tryCommand(exportEvents(dir, "--url", cutting, "--resume")...)
 	require.NoError(t, err, stderr)
 	assert.Contains(t, stderr, "will be tried again")
+	assert.Empty(t, filesIn(t, dir, ".tmp"))
 	requireEvents(t, dir)
 	after, err := os.Stat(finished[0])
 	require.NoError(t, err)

@@ -180,11 +180,6 @@ func (e *export) writeSlice(ctx context.Context) error {
 
 // start returns the units of this slice, having removed what is left of unfinished ones.
 func (e *export) start(ctx context.Context) (units []Unit, err error) {
-	if e.records == nil {
-		if err := e.write(ctx, manifestName, e.manifest); err != nil {
-			return nil, err
-		}
-	}
 	if err := e.store.Remove(ctx, successName); err != nil {
 		return nil, err
 	}
@@ -194,16 +189,13 @@ func (e *export) start(ctx context.Context) (units []Unit, err error) {
 			return nil, err
 		}
 	}
-	if started {
-		prefix := fmt.Sprintf("%s%d-", e.filePrefix(), e.Slice)
-		err = e.store.Sweep(ctx, func(name string) bool {
-			rest, ours := strings.CutPrefix(path.Base(name), prefix)
-			unit, _, _ := strings.Cut(rest, "-")
-			return ours && !e.records[unitName(fmt.Sprintf("%d-%s", e.Slice, unit))]
-		})
-	}
-	if err != nil {
+	if err := e.store.Sweep(ctx, e.isLeftOver); err != nil {
 		return nil, err
+	}
+	if e.records == nil {
+		if err := e.write(ctx, manifestName, e.manifest); err != nil {
+			return nil, err
+		}
 	}
 	if started && e.Resume {
 		err = e.read(ctx, planName(e.Slice), &units)
@@ -215,10 +207,20 @@ func (e *export) start(ctx context.Context) (units []Unit, err error) {
 	return units, e.write(ctx, planName(e.Slice), units)
 }
 
+// isLeftOver reports whether a name is this slice's to write, and no record vouches for it.
+func (e *export) isLeftOver(name string) bool {
+	if record, ok := strings.CutPrefix(name, e.dir()); ok {
+		return !e.records[record] && (e.Slices == 1 || record == planName(e.Slice) || record == doneName(e.Slice) || isUnitOf(e.Slice, record))
+	}
+	rest, ours := strings.CutPrefix(path.Base(name), fmt.Sprintf("%s%d-", e.filePrefix(), e.Slice))
+	unit, _, _ := strings.Cut(rest, "-")
+	return ours && !e.records[unitName(fmt.Sprintf("%d-%s", e.Slice, unit))]
+}
+
 func (e *export) forgetSlice(ctx context.Context) error {
 	err := e.store.Remove(ctx, e.dir()+doneName(e.Slice))
 	for name := range e.records {
-		if err == nil && strings.HasPrefix(name, fmt.Sprintf("unit-%d-", e.Slice)) {
+		if err == nil && isUnitOf(e.Slice, name) {
 			err = e.store.Remove(ctx, e.dir()+name)
 			delete(e.records, name)
 		}
@@ -291,6 +293,11 @@ func (e *export) finish(ctx context.Context) error {
 	}
 	if err := remove(ctx, e.store, all[:len(all)-1]); err != nil {
 		return err
+	}
+	if e.Resume && e.Slices == 1 { // a killed run may have begun to write it, and no other is doing so
+		if err := e.store.Sweep(ctx, func(name string) bool { return name == successName }); err != nil {
+			return err
+		}
 	}
 	return store.WriteFile(ctx, e.store, successName, nil)
 }

@@ -92,6 +92,10 @@ func unitName(id string) string     { return "unit-" + id + ".json" }
 func planName(slice int) string     { return fmt.Sprintf("plan-%d.json", slice) }
 func doneName(slice int) string     { return fmt.Sprintf("done-%d.json", slice) }
 
+func isUnitOf(slice int, record string) bool {
+	return strings.HasPrefix(record, fmt.Sprintf("unit-%d-", slice))
+}
+
 func (g *generation) complete() bool {
 	for slice := range g.Slices {
 		if !g.records[doneName(slice)] {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -52,7 +53,7 @@ func (b *bucket) failure(name string, err error) error {
 	return fmt.Errorf("%s%s/%s%s: %w", s3Scheme, b.name, b.prefix, name, err)
 }
 
-// upload streams to a multipart upload, which takes its name only when it is completed.
+// upload streams to an object, which takes its name only when it is completed.
 type upload struct {
 	*io.PipeWriter
 	wait func() error
@@ -67,11 +68,26 @@ func (b *bucket) Create(ctx context.Context, name string) (Pending, error) {
 	go func() {
 		defer stop()
 		// The upload ends by its pipe and not by ctx, which would also cancel the request that aborts it.
-		_, err := b.client.PutObject(context.WithoutCancel(ctx), b.name, b.prefix+name, reader, -1, minio.PutObjectOptions{PartSize: uint64(b.partSize)})
+		err := b.put(context.WithoutCancel(ctx), name, reader)
 		reader.CloseWithError(cmp.Or(b.failure(name, err), b.failure(name, errors.New("the file has more than 10,000 parts; split it with --file-size"))))
 		done <- b.failure(name, err)
 	}()
 	return &upload{writer, sync.OnceValue(func() error { return <-done })}, nil
+}
+
+// put sends a small file in one request, of which a killed process leaves nothing behind.
+func (b *bucket) put(ctx context.Context, name string, src io.Reader) error {
+	const small = 256 << 10
+	head, err := io.ReadAll(io.LimitReader(src, small))
+	if err != nil {
+		return err
+	}
+	body, size := io.Reader(bytes.NewReader(head)), int64(len(head))
+	if size == small {
+		body, size = io.MultiReader(body, src), -1
+	}
+	_, err = b.client.PutObject(ctx, b.name, b.prefix+name, body, size, minio.PutObjectOptions{PartSize: uint64(b.partSize)})
+	return err
 }
 
 func (u *upload) Commit() error {
