@@ -6,6 +6,7 @@ import ipaddress
 import itertools
 import json
 import math
+import random
 import struct
 import sys
 import uuid
@@ -260,6 +261,57 @@ def compare(jobs):
                     problem = repr(error)
                 if problem:
                     print(f"{job['name']}, {reader}, {name} {t['name'][:100]}: {problem[:300]}", flush=True)
+
+
+def write_variants(directory):
+    """Writes one nested table in each way that pyarrow can, and prints the names of the files."""
+    rng = random.Random(7)
+
+    def make(dt):
+        if rng.random() < 0.15 or pa.types.is_null(dt):
+            return None
+        if pa.types.is_map(dt):
+            return [(str(k), make(dt.item_type)) for k in range(rng.randrange(3))]
+        if pa.types.is_list(dt):
+            return [make(dt.value_type) for _ in range(rng.choice([0, 1, 2, 9]))]
+        if pa.types.is_struct(dt):
+            return {field.name: make(field.type) for field in dt}
+        if pa.types.is_decimal(dt):
+            return Decimal(f"{rng.randrange(1 - 10**dt.precision, 10**dt.precision)}e-{dt.scale}")
+        n = rng.randrange(128)
+        others = {pa.bool_(): n % 2 == 0, pa.string(): "é" * (n % 5) + str(rng.randrange(900)), pa.binary(3): bytes([n] * 3)}
+        return others.get(dt, -n if pa.types.is_signed_integer(dt) else n)
+
+    pair = pa.struct([("a", pa.list_(pa.string())), ("b", pa.struct([("c", pa.int16())]))])
+    types = [pa.null(), pa.bool_(), pa.int8(), pa.uint16(), pa.uint32(), pa.int64(), pa.float16(), pa.float64(), pa.string(), pa.binary(3)]
+    types += [pa.date32(), pa.time32("ms"), pa.time64("us"), pa.timestamp("ms"), pa.timestamp("us", "Asia/Tokyo"), pa.duration("s")]
+    types += [pa.decimal128(p, 2) for p in (3, 12, 19, 38)] + [pa.decimal256(50, 9), pair, pa.list_(pair), pa.list_(pa.null())]
+    types += [pa.list_(pa.list_(pa.bool_())), pa.map_(pa.string(), pa.list_(pa.float32()))]
+    table = pa.table({f"c{i}": pa.array([make(dt) for _ in range(1500)], dt) for i, dt in enumerate(types)})
+    table = table.append_column("dictionary", table["c8"].dictionary_encode())
+    encodings = {"c1": "RLE", "c5": "DELTA_BINARY_PACKED", "c7": "BYTE_STREAM_SPLIT", "c8": "DELTA_BYTE_ARRAY", "c9": "DELTA_BYTE_ARRAY"}
+    small = {"data_page_size": 200, "write_batch_size": 13, "row_group_size": 700}
+    variants = {
+        "default": {},
+        "small pages": small | {"dictionary_pagesize_limit": 300, "compression": "lz4"},
+        "version 2": small | {"data_page_version": "2.0", "compression": "brotli", "store_decimal_as_integer": True},
+        "encodings": {"use_dictionary": False, "column_encoding": encodings, "compression": "none", "write_page_checksum": True},
+        "old": {"use_compliant_nested_type": False, "use_deprecated_int96_timestamps": True, "compression": "gzip"},
+        "no hints": {"store_schema": False, "compression": "zstd"},
+    }
+    for name, options in variants.items():
+        pq.write_table(table, f"{directory}/{name}.parquet", **options)
+        print(name)
+    pq.write_table(pa.concat_tables([table] * 50).select(["c1", "c8", "c22", "dictionary"]), f"{directory}/long.parquet")
+    print("long")
+
+
+def differing_columns(parquet, stream):
+    want, got = pq.read_table(parquet), pa.ipc.open_stream(stream).read_all()
+    got.validate(full=True)
+    if "c14" in want.column_names and want["c14"].type.tz is None:  # pyarrow drops the zone of INT96
+        want = want.set_column(14, "c14", want["c14"].cast(got["c14"].type))
+    print([name for name in want.column_names if want[name].to_pylist() != got[name].to_pylist()])
 
 
 def sql(statement):

@@ -174,3 +174,11 @@ func TestOtherWritersParquet(t *testing.T) {
 		requireSameRows(t, "("+rows+")", file(convert(t, theirs, "back.native", "--input-format", format, "--structure", structure), "Native"))
 	}
 }
+
+func TestEveryLayoutOfParquetIsReadAsPyarrowReadsIt(t *testing.T) {
+	dir := t.TempDir()
+	for name := range strings.SplitSeq(python(t, "write_variants", dir), "\n") {
+		path := dir + "/" + name + ".parquet"
+		assert.Equal(t, "[]", python(t, "differing_columns", path, convert(t, path, "out.arrows")), name)
+	}
+}

@@ -35,15 +35,24 @@ func (a *Arena) Concat(parts []*Column) *Column {
 		}
 	case Dictionary:
 		out.Index = Make[int32](a, out.Len)[:0]
+		if !slices.ContainsFunc(parts, func(c *Column) bool { return c.Children[0] != first.Children[0] }) {
+			out.Children = first.Children
+		}
 		values := 0
 		for _, part := range parts {
+			if out.Children != nil { // they share one dictionary
+				out.Index = append(out.Index, part.Index...)
+				continue
+			}
 			out.Index = appendShifted(out.Index, part.Index, int32(values))
 			values += part.Children[0].Len
 		}
 	case Union:
 		return a.concatUnions(parts, out.Len)
 	}
-	out.Children = a.concatChildren(parts)
+	if out.Children == nil {
+		out.Children = a.concatChildren(parts)
+	}
 	if slices.ContainsFunc(parts, func(c *Column) bool { return c.Valid != nil }) {
 		out.Valid = a.concatValid(parts, out.Len)
 	}

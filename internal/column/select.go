@@ -279,10 +279,8 @@ func (a *Arena) Index(c *Column) *Column {
 		return c
 	}
 	valid, n := c.Valid, c.Len
-	var rows []int32
 	if valid != nil {
-		rows = kernel.SetBits(MakeScratch[int32](a, n), valid, 0, n)
-		c = a.Take(c.WithValid(nil), rows)
+		c = a.Take(c.WithValid(nil), kernel.SetBits(MakeScratch[int32](a, n), valid, 0, n))
 	}
 
 	d := dictionaries.Get().(*kernel.Dictionary)
@@ -297,13 +295,31 @@ func (a *Arena) Index(c *Column) *Column {
 		values.Offsets = append(Make[int32](a, d.Len+1)[:0], d.Offsets...)
 	}
 	values.Len, values.Data = d.Len, append(a.Bytes(len(d.Data))[:0], d.Data...)
+	return a.Spread(NewDictionary(index, values), valid, n)
+}
 
-	if valid != nil {
-		spread := kernel.View[int32](a.Zeros(4 * n))
-		for i, row := range rows {
-			spread[row] = index[i]
-		}
-		index = spread
+// Spread returns n values: those of c where valid has a bit, and NULLs between them.
+// c is Fixed, Bytes or a Dictionary. The result is nil unless there is a bit for each of its values.
+func (a *Arena) Spread(c *Column, valid []byte, n int) *Column {
+	if valid == nil && c.Len == n {
+		return c
+	} else if valid == nil || bitutil.CountSetBits(valid, 0, n) != c.Len {
+		return nil
 	}
-	return NewDictionary(index, values).WithValid(valid)
+	out := *c
+	out.Len, out.Valid = n, valid
+	if c.Shape == Bytes {
+		out.Offsets = Make[int32](a, n+1)
+		kernel.SpreadOffsets(out.Offsets, c.Offsets, valid)
+		return &out
+	}
+	rows := kernel.SetBits(MakeScratch[int32](a, n), valid, 0, n)
+	if c.Shape == Dictionary {
+		out.Index = kernel.View[int32](a.Zeros(4 * n))
+		kernel.Place(kernel.View[byte](out.Index), kernel.View[byte](c.Index), 4, rows)
+	} else {
+		out.Data = a.Zeros(n * c.Width)
+		kernel.Place(out.Data, c.Data, c.Width, rows)
+	}
+	return &out
 }

@@ -55,7 +55,7 @@ func Detect(name string) (Format, Compression) {
 func (f Format) IsClickHouse() bool { return f != Parquet && f != Arrow && f != ArrowStream }
 
 // Overrides returns the forms that a writer of f takes with the least work, and that lose nothing on the way.
-func (f Format) Overrides() []typemap.Override {
+func (f Format) Overrides() (overrides []typemap.Override) {
 	var forms []string
 	switch {
 	case f == Parquet:
@@ -66,10 +66,9 @@ func (f Format) Overrides() []typemap.Override {
 			"Date=integer", "DateTime=integer", "DateTime64=integer", "Time=integer", "Time64=integer",
 		}
 	}
-	overrides := make([]typemap.Override, len(forms))
-	for i, form := range forms {
+	for _, form := range forms {
 		family, form, _ := strings.Cut(form, "=")
-		overrides[i] = typemap.Override{Name: "type:" + family, Form: form}
+		overrides = append(overrides, typemap.Override{Name: "type:" + family, Form: form})
 	}
 	return overrides
 }

@@ -1,9 +1,6 @@
 package formats
 
 import (
-	"bytes"
-	"context"
-	"encoding/base64"
 	"fmt"
 	"io"
 	"runtime"
@@ -13,20 +10,14 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/extensions"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
-	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/file"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
-	"github.com/apache/arrow-go/v18/parquet/schema"
+	"github.com/parquet-go/parquet-go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/wire"
 )
 
 const (
-	arrowSchemaKey = "ARROW:schema"
 	// ownWriter starts the name of parquetconv in a file, and ownVersion is the version of its stored forms.
 	ownWriter  = "charrow version "
 	ownVersion = "1"
@@ -35,37 +26,38 @@ const (
 	parquetBatchBytes = 32 << 20
 )
 
-// parquetReader reads with pqarrow, but applies a file's Arrow schema itself: pqarrow fails on its durations.
+// parquetReader makes batches of the pages that parquet-go decodes.
 type parquetReader struct {
-	cache  *groupCache
-	file   *pqarrow.FileReader
-	schema *arrow.Schema
+	cache   *groupCache
+	file    *parquet.File
+	schema  *arrow.Schema
+	columns []*parquetNode
+	leaves  []*parquetLeaf
 
-	group   int
-	left    int64 // rows of the group
-	step    int64
-	columns []*pqarrow.ColumnReader
-	stored  *arrow.Schema
+	group int
+	left  int64 // rows of the group
+	step  int64
 }
 
 // readParquet also reports whether parquetconv wrote the file.
-func readParquet(src randomAccess) (array.RecordReader, bool, error) {
-	properties := parquet.NewReaderProperties(memory.DefaultAllocator)
-	properties.BufferedStreamEnabled, properties.BufferSize = true, 64<<10
-	cache := &groupCache{randomAccess: src}
-	f, err := guarded(func() (*file.Reader, error) { return file.NewParquetReader(cache, file.WithReadProps(properties)) })
-	if err != nil {
-		return nil, false, fmt.Errorf("the input is not a whole Parquet file: %w", err)
-	}
-	version, own := strings.CutPrefix(f.MetaData().GetCreatedBy(), ownWriter)
-	if own && version != ownVersion {
-		return nil, false, fmt.Errorf("the file has the stored forms of version %.20q; read it with a later release", version)
-	}
-	r, err := guarded(func() (*parquetReader, error) { return newParquetReader(f) })
+func readParquet(src randomAccess, options parquetOptions) (array.RecordReader, bool, error) {
+	size, err := src.Seek(0, io.SeekEnd)
 	if err != nil {
 		return nil, false, err
 	}
-	r.cache = cache
+	r := &parquetReader{cache: &groupCache{file: src, size: size}}
+	if r.file, err = guarded(func() (*parquet.File, error) {
+		return parquet.OpenFile(r.cache, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	}); err != nil {
+		return nil, false, fmt.Errorf("the input is not a whole Parquet file: %w", err)
+	}
+	version, own := strings.CutPrefix(r.file.Metadata().CreatedBy, ownWriter)
+	if own && version != ownVersion {
+		return nil, false, fmt.Errorf("the file has the stored forms of version %.20q; read it with a later release", version)
+	}
+	if r.schema, err = guarded(func() (*arrow.Schema, error) { return r.plan(options) }); err != nil {
+		return nil, false, err
+	}
 	return r.readAhead(), own, nil
 }
 
@@ -93,145 +85,53 @@ func (r *parquetReader) readAhead() array.RecordReader {
 		for _, batch := range ahead {
 			batch.Release()
 		}
-		r.releaseColumns()
+		r.closeGroup()
 	})
 }
 
-func newParquetReader(f *file.Reader) (*parquetReader, error) {
-	metadata := map[string]string{}
-	for _, pair := range f.MetaData().KeyValueMetadata() {
-		metadata[pair.Key] = pair.GetValue()
+// inParallel calls do with each index below n, on every core.
+func inParallel(n int, do func(i int) error) error {
+	var tasks errgroup.Group
+	tasks.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range n {
+		tasks.Go(func() error {
+			_, err := guarded(func() (any, error) { return nil, do(i) })
+			return err
+		})
 	}
-	hints := describedFields(metadata[arrowSchemaKey])
-	delete(metadata, arrowSchemaKey)
-	f.MetaData().FileMetaData.KeyValueMetadata = nil
-
-	root := f.MetaData().Schema.Root()
-	if len(hints) != root.NumFields() {
-		hints = make([]arrow.Field, root.NumFields())
-	}
-	var properties pqarrow.ArrowReadProperties
-	for i, hint := range hints {
-		if leaf := f.MetaData().Schema.ColumnIndexByNode(root.Field(i)); leaf >= 0 && hint.Type != nil && hint.Type.ID() == arrow.DICTIONARY {
-			properties.SetReadDict(leaf, true)
-		}
-	}
-	reader, err := pqarrow.NewFileReader(f, properties, memory.DefaultAllocator)
-	if err != nil {
-		return nil, err
-	}
-	fields := make([]arrow.Field, len(hints))
-	labeller := labeller{schema: f.MetaData().Schema}
-	for i, stored := range reader.Manifest.Fields {
-		fields[i] = labeller.label(*stored.Field, hints[i].Type)
-		fields[i].Metadata = hints[i].Metadata
-	}
-	kept := arrow.MetadataFrom(metadata)
-	return &parquetReader{file: reader, schema: arrow.NewSchema(fields, &kept)}, nil
+	return tasks.Wait()
 }
 
-// describedFields returns nil for a schema that cannot be read, as it is only a hint.
-func describedFields(encoded string) []arrow.Field {
-	message, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded, "="))
-	r, err := guarded(func() (*ipc.Reader, error) { return ipc.NewReader(bytes.NewReader(message)) })
-	if err != nil {
+func (r *parquetReader) closeGroup() {
+	for _, leaf := range r.leaves {
+		leaf.close()
+	}
+	r.cache.free()
+}
+
+func (r *parquetReader) openGroup() error {
+	r.closeGroup()
+	group, chunks := &r.file.Metadata().RowGroups[r.group], r.file.RowGroups()[r.group].ColumnChunks()
+	if r.group, r.left = r.group+1, group.NumRows; r.left <= 0 {
 		return nil
 	}
-	defer r.Release()
-	return r.Schema().Fields()
-}
-
-// labeller gives pqarrow's types the meanings that it drops. It meets the file's leaves in order.
-type labeller struct {
-	schema *schema.Schema
-	leaf   int
-}
-
-func (l *labeller) label(field arrow.Field, hint arrow.DataType) arrow.Field {
-	field.Metadata = arrow.Metadata{}
-	nested, ok := column.Storage(field.Type).(arrow.NestedType)
-	if !ok {
-		field.Type = labelLeaf(field.Type, hint, l.schema.Column(l.leaf).LogicalType())
-		l.leaf++
-		return field
+	if err := r.cache.load(group); err != nil {
+		return err
 	}
-	fields := nested.Fields()
-	hints := make([]arrow.Field, len(fields))
-	if described, ok := column.Storage(hint).(arrow.NestedType); ok && described.NumFields() == len(fields) {
-		hints = described.Fields()
+	if err := inParallel(len(r.leaves), func(i int) error { return r.leaves[i].open(chunks[i]) }); err != nil {
+		return err
 	}
-	for i := range fields {
-		fields[i] = l.label(fields[i], hints[i].Type)
+	size := float64(max(group.TotalByteSize, 0))
+	for i, leaf := range r.leaves {
+		size += float64(max(chunks[i].NumValues(), 0)) * leaf.valueSize()
 	}
-	switch nested.ID() {
-	case arrow.STRUCT:
-		field.Type = arrow.StructOf(fields...)
-	case arrow.MAP:
-		entry := fields[0].Type.(*arrow.StructType)
-		field.Type = arrow.MapOfFields(arrow.Field{Type: entry.Field(0).Type}, entry.Field(1))
-	default:
-		field.Type = arrow.ListOfField(fields[0])
-	}
-	return field
-}
-
-func labelLeaf(dt, hint arrow.DataType, logical schema.LogicalType) arrow.DataType {
-	if dictionary, ok := hint.(*arrow.DictionaryType); ok {
-		hint = dictionary.ValueType
-	}
-	switch hint := hint.(type) {
-	case *arrow.DurationType:
-		if dt.ID() == arrow.INT64 {
-			return hint
-		}
-	case *arrow.TimestampType:
-		if stored, ok := dt.(*arrow.TimestampType); ok {
-			return &arrow.TimestampType{Unit: stored.Unit, TimeZone: hint.TimeZone}
-		}
-	}
-	switch logical := logical.(type) {
-	case schema.JSONLogicalType:
-		json, _ := extensions.NewJSONType(arrow.BinaryTypes.String) // the storage is valid
-		return json
-	case schema.EnumLogicalType:
-		return arrow.BinaryTypes.String
-	case schema.TimestampLogicalType:
-		if !logical.IsAdjustedToUTC() {
-			return &arrow.TimestampType{Unit: dt.(*arrow.TimestampType).Unit}
-		}
-	}
-	return dt
-}
-
-func (r *parquetReader) releaseColumns() {
-	for _, c := range r.columns {
-		c.Release()
-	}
-	r.columns = nil
-}
-
-func (r *parquetReader) openGroup() (err error) {
-	r.releaseColumns()
-	meta := r.file.ParquetReader().MetaData()
-	leaves := make([]int, meta.Schema.NumColumns())
-	for i := range leaves {
-		leaves[i] = i
-	}
-	group := meta.RowGroup(r.group)
-	r.left = group.NumRows()
-	r.step = min(parquetBatchRows, 1+parquetBatchBytes/(1+max(group.TotalByteSize(), 0)/max(r.left, 1)))
-	if r.group++; r.left <= 0 {
-		return nil
-	}
-	if err = r.cache.load(group); err == nil {
-		r.columns, r.stored, err = r.file.GetFieldReaders(context.Background(), leaves, []int{r.group - 1})
-	}
-	return err
+	r.step = int64(min(parquetBatchRows, 1+parquetBatchBytes/(1+size/float64(r.left))))
+	return nil
 }
 
 func (r *parquetReader) next() ([]arrow.RecordBatch, error) {
 	for r.left <= 0 {
-		if r.group == r.file.ParquetReader().NumRowGroups() {
+		if r.group == len(r.file.RowGroups()) {
 			return nil, nil
 		}
 		if err := r.openGroup(); err != nil {
@@ -246,36 +146,13 @@ func (r *parquetReader) next() ([]arrow.RecordBatch, error) {
 			values.Release()
 		}
 	}()
-	var tasks errgroup.Group
-	tasks.SetLimit(runtime.GOMAXPROCS(0))
-	for i, c := range r.columns {
-		tasks.Go(func() (err error) {
-			if arrays[i], err = guarded(func() (arrow.Array, error) { return readColumn(c, rows) }); err != nil {
-				return fmt.Errorf("row group %d, column %q: %w", r.group, r.schema.Field(i).Name, err)
-			}
-			return nil
-		})
+	if err := inParallel(len(r.columns), func(i int) (err error) {
+		if arrays[i], err = r.columns[i].readArray(int(rows)); err != nil {
+			return wire.InColumn(r.columns[i].Name, err)
+		}
+		return nil
+	}); err != nil {
+		return nil, fmt.Errorf("row group %d: %w", r.group, err)
 	}
-	if err := tasks.Wait(); err != nil {
-		return nil, err
-	}
-	stored := array.NewRecordBatch(r.stored, arrays, rows)
-	defer stored.Release()
-	return relabel(stored, r.schema)
-}
-
-func readColumn(c *pqarrow.ColumnReader, rows int64) (arrow.Array, error) {
-	chunks, err := c.NextBatch(rows)
-	if err != nil {
-		return nil, err
-	}
-	defer chunks.Release()
-	if int64(chunks.Len()) != rows {
-		return nil, io.ErrUnexpectedEOF
-	}
-	if len(chunks.Chunks()) > 1 {
-		return array.Concatenate(chunks.Chunks(), memory.DefaultAllocator)
-	}
-	chunks.Chunk(0).Retain()
-	return chunks.Chunk(0), nil
+	return []arrow.RecordBatch{array.NewRecordBatch(r.schema, arrays, rows)}, nil
 }

@@ -2,79 +2,81 @@ package formats
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
-	"fmt"
-	"hash/crc32"
 	"io"
 	"slices"
 
-	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/ch-arrow/charrow/internal/column"
 )
 
-// groupCache serves a Parquet file, with one row group from memory. That takes
-// one request on S3, and lets us check the pages' CRCs, which arrow-go does not.
+// groupCache serves a Parquet file, with one row group from memory, which takes one request on S3.
 type groupCache struct {
-	randomAccess
-	start int64
-	data  []byte
+	file        io.ReaderAt
+	size, start int64
+	data        []byte
 }
 
 func (c *groupCache) ReadAt(dst []byte, offset int64) (int, error) {
 	if at := offset - c.start; at >= 0 && at+int64(len(dst)) <= int64(len(c.data)) {
 		return copy(dst, c.data[at:]), nil
 	}
-	return c.randomAccess.ReadAt(dst, offset)
+	return c.file.ReadAt(dst, offset)
 }
 
-func (c *groupCache) load(group *metadata.RowGroupMetaData) error {
-	size, err := c.Seek(0, io.SeekEnd)
-	if err != nil {
-		return err
-	}
-	first, last := size, int64(0)
-	chunks := make([][2]int64, group.NumColumns())
-	for i := range chunks {
-		chunk, err := group.ColumnChunk(i)
-		if err != nil {
-			return err
+func (c *groupCache) free() {
+	column.Recycler.Free(c.data)
+	c.data = nil
+}
+
+func (c *groupCache) load(group *format.RowGroup) error {
+	first, last := c.size, int64(0)
+	for i := range group.Columns {
+		chunk := &group.Columns[i].MetaData
+		if offset := chunk.DictionaryPageOffset; offset < 0 || chunk.DataPageOffset > 0 && offset > chunk.DataPageOffset {
+			chunk.DictionaryPageOffset = 0 // some writers leave rubbish there
 		}
-		start := chunk.DataPageOffset()
-		if offset := chunk.DictionaryPageOffset(); offset > 0 && offset < start {
-			start = offset
-		}
-		if start < 0 || chunk.TotalCompressedSize() < 0 || chunk.TotalCompressedSize() > size-start {
+		start := startOf(chunk)
+		if start < 0 || chunk.TotalCompressedSize < 0 || chunk.TotalCompressedSize > c.size-start {
 			return errors.New("a column lies outside the file")
 		}
-		chunks[i] = [2]int64{start, start + chunk.TotalCompressedSize()}
-		first, last = min(first, start), max(last, chunks[i][1])
+		first, last = min(first, start), max(last, start+chunk.TotalCompressedSize)
 	}
-	c.start, c.data = first, slices.Grow(c.data[:0], int(last-first))[:last-first]
-	if n, err := c.randomAccess.ReadAt(c.data, first); n < len(c.data) {
+	if last <= first {
+		return nil
+	}
+	c.start, c.data = first, column.Recycler.Allocate(int(last-first))
+	if n, err := c.file.ReadAt(c.data, first); n < len(c.data) {
 		return err
 	}
-	for i, chunk := range chunks {
-		if err := checkPages(c.data[chunk[0]-first : chunk[1]-first]); err != nil {
-			return fmt.Errorf("column %q: %w", group.Schema.Column(i).Path(), err)
-		}
+	for i := range group.Columns {
+		chunk := &group.Columns[i].MetaData
+		chunk.TotalCompressedSize = int64(len(withoutEmptyPages(c.data[startOf(chunk)-first:][:chunk.TotalCompressedSize])))
 	}
 	return nil
 }
 
-func checkPages(chunk []byte) error {
-	for len(chunk) > 0 {
+func startOf(chunk *format.ColumnMetaData) int64 {
+	return cmp.Or(chunk.DictionaryPageOffset, chunk.DataPageOffset)
+}
+
+// withoutEmptyPages drops the version 2 pages without values that pyarrow writes, on which parquet-go fails.
+func withoutEmptyPages(chunk []byte) []byte {
+	for at := 0; at < len(chunk); {
 		var header format.PageHeader
-		r := bytes.NewReader(chunk)
-		if err := thrift.NewDecoder(new(thrift.CompactProtocol).NewReader(r)).Decode(&header); err != nil {
-			return fmt.Errorf("a page header is corrupt: %w", err)
+		r := bytes.NewReader(chunk[at:])
+		err := thrift.NewDecoder(new(thrift.CompactProtocol).NewReader(r)).Decode(&header)
+		if size := int(header.CompressedPageSize); err != nil || header.Type == format.DataPage || size < 0 || size > r.Len() {
+			break
 		}
-		chunk = chunk[len(chunk)-r.Len():]
-		size := int(header.CompressedPageSize)
-		if size < 0 || size > len(chunk) || header.CRC != 0 && header.CRC != int32(crc32.ChecksumIEEE(chunk[:size])) {
-			return errors.New("a page does not match its checksum, so the file is corrupt")
+		if end := len(chunk) - r.Len() + int(header.CompressedPageSize); header.Type == format.DataPageV2 && header.DataPageHeaderV2.V.NumValues == 0 {
+			chunk = slices.Delete(chunk, at, end)
+		} else {
+			at = end
 		}
-		chunk = chunk[size:]
 	}
-	return nil
+	return chunk
 }

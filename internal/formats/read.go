@@ -186,7 +186,7 @@ func (c *chain) open(file File) (*Source, error) {
 		if whole, err = c.randomAccess(raw, src, o); err == nil && o.Format == Arrow {
 			reader, err = readArrowFile(whole)
 		} else if err == nil {
-			reader, own, err = readParquet(whole)
+			reader, own, err = readParquet(whole, parquetOptions{narrowDecimals: o.KeepStored, checkText: o.Preferred == nil && o.Overrides == nil})
 		}
 	default:
 		reader, err = rowbinary.NewReader(src, o.rowBinary()...)

@@ -251,3 +251,39 @@ func gather[T any](dst, src []T, indexes []int32) {
 		}
 	}
 }
+
+// Place copies each value of src to dst at its index.
+func Place(dst, src []byte, width int, indexes []int32) {
+	switch width {
+	case 1:
+		place(dst, src, indexes)
+	case 2:
+		place(View[uint16](dst), View[uint16](src), indexes)
+	case 4:
+		place(View[uint32](dst), View[uint32](src), indexes)
+	case 8:
+		place(View[uint64](dst), View[uint64](src), indexes)
+	case 16:
+		place(View[Bytes16](dst), View[Bytes16](src), indexes)
+	default:
+		for i, index := range indexes {
+			copy(dst[int(index)*width:][:width], src[i*width:])
+		}
+	}
+}
+
+func place[T any](dst, src []T, indexes []int32) {
+	for i, value := range src[:len(indexes)] {
+		dst[indexes[i]] = value
+	}
+}
+
+// SpreadOffsets gives the strings of src to the set bits of valid, and empty ones to the others.
+func SpreadOffsets(dst, src []int32, valid []byte) {
+	next := 0
+	for i := range dst[1:] {
+		dst[i] = src[next]
+		next += int(valid[uint(i)/8] >> (uint(i) % 8) & 1)
+	}
+	dst[len(dst)-1] = src[next]
+}
