@@ -56,12 +56,19 @@ func (e *enum) toLabels(wayOut string) conversion {
 	for i, label := range e.t.Labels {
 		positions[label.Value&(len(positions)-1)] = int32(i)
 	}
+	first, last := e.t.Labels[0].Value, e.t.Labels[len(e.t.Labels)-1].Value
+	declared, consecutive := kernel.Range{Low: [4]uint64{uint64(first)}, Span: [4]uint64{uint64(last - first)}}, last-first == len(e.t.Labels)-1
 	return func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
 		index := column.Make[int32](a, c.Len)
 		var undeclared bool
-		if c.Width == 1 {
+		switch {
+		case c.Width == 1 && consecutive && declared.Outside(c.Data, 1) < 0:
+			shifted := a.Scratch(c.Len)
+			kernel.Subtract(shifted, c.Data, byte(first))
+			kernel.Resize(kernel.View[byte](index), 4, shifted, 1, false)
+		case c.Width == 1:
 			undeclared = lookUp(index, c.Data, positions)
-		} else {
+		default:
 			undeclared = lookUp(index, kernel.View[uint16](c.Data), positions)
 		}
 		for i := 0; undeclared && i < c.Len; i++ {

@@ -6,7 +6,9 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"math/bits"
 	"net/netip"
+	"slices"
 	"strconv"
 
 	"github.com/ch-arrow/charrow/internal/column"
@@ -65,7 +67,15 @@ func (r textRules) number(t *typemap.Type) number {
 }
 
 func toText(format formatter) conversion {
-	return eachBytes(func(dst []byte, c *column.Column, i int) ([]byte, error) { return format(dst, c.Value(i)), nil })
+	return always(func(a *column.Arena, c *column.Column) *column.Column {
+		out, _ := a.Build(c.Len, func(dst []byte, i int) ([]byte, error) {
+			if c.IsNull(i) {
+				return dst, nil
+			}
+			return format(dst, c.Value(i)), nil
+		})
+		return out.WithValid(c.Valid)
+	})
 }
 
 func fromText(t *typemap.Type, parse parser) conversion {
@@ -137,15 +147,59 @@ func parseUUID(dst, text []byte) error {
 
 func formatIP(dst, value []byte) []byte {
 	if len(value) == 4 {
-		return netip.AddrFrom4([4]byte{value[3], value[2], value[1], value[0]}).AppendTo(dst)
+		return appendIPv4(dst, binary.LittleEndian.Uint32(value))
 	}
 	if [12]byte(value) == [12]byte{} && value[12]|value[13] != 0 { // ClickHouse writes these as ::1.2.3.4
-		return netip.AddrFrom4([4]byte(value[12:])).AppendTo(append(dst, "::"...))
+		return appendIPv4(append(dst, "::"...), binary.BigEndian.Uint32(value[12:]))
 	}
 	return netip.AddrFrom16([16]byte(value)).AppendTo(dst)
 }
 
+// octets has the digits of each byte and a dot, and from bit 32 their length.
+var octets = func() (table [256]uint64) {
+	for n := range table {
+		text := append(strconv.AppendInt(make([]byte, 0, 8), int64(n), 10), '.')
+		table[n] = binary.LittleEndian.Uint64(text[:8]) | uint64(len(text))<<32
+	}
+	return table
+}()
+
+// appendIPv4 is several times as fast as netip, whose branches random addresses defeat.
+func appendIPv4(dst []byte, address uint32) []byte {
+	dst = slices.Grow(dst, 16)
+	room, n := dst[len(dst):][:16], 0
+	for shift := 24; shift >= 0; shift -= 8 {
+		octet := octets[byte(address>>shift)]
+		binary.LittleEndian.PutUint32(room[n:], uint32(octet))
+		n += int(octet >> 32)
+	}
+	return dst[:len(dst)+n-1]
+}
+
+// readIPv4 takes exactly what appendIPv4 writes. It guesses each octet, and compares it with its text.
+func readIPv4(text []byte) (address uint32, ok bool) {
+	var padded [32]byte
+	if len(text) > 15 {
+		return 0, false
+	}
+	padded[copy(padded[:], text)] = '.'
+	var n, wrong uint32
+	for range 4 {
+		word := binary.LittleEndian.Uint32(padded[n%16:])
+		size := uint32(bits.TrailingZeros32(^word&0x00101010|0x10000000))/8 + 1 // digits have bit 4, and a dot has not
+		digits := word << (8 * (4 - size)) & 0x0f0f0f
+		octet := byte(digits&0xff*100 + digits>>8&0xff*10 + digits>>16)
+		wrong |= (word^uint32(octets[octet]))<<(8*(4-size)) | (size ^ uint32(octets[octet]>>32))
+		address, n = address<<8|uint32(octet), n+size
+	}
+	return address, wrong == 0 && int(n) == len(text)+1
+}
+
 func parseIP(dst, text []byte) error {
+	if address, ok := readIPv4(text); ok && len(dst) == 4 {
+		binary.LittleEndian.PutUint32(dst, address)
+		return nil
+	}
 	address, err := netip.ParseAddr(kernel.String(text))
 	if err != nil || address.Zone() != "" || len(dst) == 4 && !address.Unmap().Is4() {
 		return errSyntax

@@ -2,6 +2,7 @@ package arrowconv
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"math"
 	"math/big"
@@ -28,14 +29,14 @@ func (m *magnitude) negate() {
 	}
 }
 
-// push appends a decimal digit, and reports whether the result fits.
-func (m *magnitude) push(digit uint64) bool {
-	if m[0] < 1e18 && m[1]|m[2]|m[3] == 0 {
-		m[0] = 10*m[0] + digit
+// push appends a digit of a base up to 2^30, and reports whether the result fits.
+func (m *magnitude) push(base, digit uint64) bool {
+	if m[0]>>33|m[1]|m[2]|m[3] == 0 {
+		m[0] = base*m[0] + digit
 		return true
 	}
 	for i := range m {
-		high, low := bits.Mul64(m[i], 10)
+		high, low := bits.Mul64(m[i], base)
 		m[i], digit = bits.Add64(low, digit, 0)
 		digit += high
 	}
@@ -127,15 +128,12 @@ func parseDecimal(n number, scale int) parser {
 	highest, lowest := magnitude(words(n.high)), magnitude(words(new(big.Int).Neg(n.low)))
 	return func(dst, text []byte) error {
 		negative, text := cutSign(text)
-		shift := scale
-		if i := bytes.IndexAny(text, "eE"); i >= 0 {
-			exponent, err := strconv.ParseInt(string(text[i+1:]), 10, 16)
-			if err != nil {
-				return errSyntax
+		m, err := parseDigits(text, scale)
+		if err != nil {
+			if i := bytes.IndexAny(text, "eE"); i >= 0 {
+				m, err = parseScientific(text[:i], text[i+1:], scale)
 			}
-			text, shift = text[:i], shift+int(exponent)
 		}
-		m, err := parseDigits(text, shift)
 		switch {
 		case err != nil:
 			return err
@@ -156,6 +154,24 @@ func cutSign(text []byte) (negative bool, rest []byte) {
 	return false, text
 }
 
+func parseScientific(digits, exponent []byte, scale int) (magnitude, error) {
+	shift, err := strconv.ParseInt(string(exponent), 10, 16)
+	if err != nil {
+		return magnitude{}, errSyntax
+	}
+	return parseDigits(digits, scale+int(shift))
+}
+
+// eightDigits returns the number that the first eight bytes of text spell, if they are all digits.
+func eightDigits(text []byte) (uint64, bool) {
+	const ones = 0x0101010101010101
+	word := binary.LittleEndian.Uint64(text) ^ '0'*ones
+	ok := (word|(word+6*ones))&(0xf0*ones) == 0
+	word = (word*10 + word>>8) & 0x00ff00ff00ff00ff
+	word = (word*100 + word>>16) & 0x0000ffff0000ffff
+	return (word*10000 + word>>32) & 0xffffffff, ok
+}
+
 // parseDigits returns digits with an optional point, times ten to the power of shift.
 func parseDigits(text []byte, shift int) (m magnitude, err error) {
 	point := bytes.IndexByte(text, '.')
@@ -166,6 +182,15 @@ func parseDigits(text []byte, shift int) (m magnitude, err error) {
 	if point >= 0 {
 		wanted = shift + point
 	}
+	for ; wanted >= 8 && len(text) >= 8; text, point, wanted = text[8:], point-8, wanted-8 {
+		eight, ok := eightDigits(text)
+		if !ok {
+			break
+		}
+		if !m.push(1e8, eight) {
+			return m, errRange
+		}
+	}
 	for i, c := range text {
 		switch {
 		case i == point:
@@ -174,13 +199,13 @@ func parseDigits(text []byte, shift int) (m magnitude, err error) {
 			return m, errSyntax
 		case wanted <= 0 && c != '0':
 			err = errPrecision
-		case wanted > 0 && !m.push(uint64(c-'0')):
+		case wanted > 0 && !m.push(10, uint64(c-'0')):
 			return m, errRange
 		}
 		wanted--
 	}
 	for ; wanted > 0 && m != (magnitude{}); wanted-- {
-		if !m.push(0) {
+		if !m.push(10, 0) {
 			return m, errRange
 		}
 	}

@@ -71,6 +71,9 @@ func (pool *workers) run(t task) ([]task, error) {
 	defer func() { pool.turns <- w }()
 	if w.codec != pool.config.codec {
 		w.codec, w.compress = pool.config.codec, newCompressor(pool.config.compression, pool.config.level)
+		if w.entropy = nil; w.codec.compression == Zstd && w.codec.level <= 1 {
+			w.entropy = newEntropyCoder()
+		}
 	}
 	w.memory, w.dictionary.source = pool.memory, nil
 	return t(w)
@@ -148,12 +151,16 @@ func (w *worker) encodeChunk(c *chunk, parts []selection) ([]task, error) {
 	}
 
 	c.encoding = chosen.encoding
+	err := w.encodePages(c, c.pages[:1])
+	ratio := w.codedRatio // so that the bytes do not depend on which worker takes a task
 	var tasks []task
-	for pages := range slices.Chunk(c.pages, pagesPerTask) {
-		tasks = append(tasks, func(w *worker) ([]task, error) { return nil, w.encodePages(c, pages) })
+	for pages := range slices.Chunk(c.pages[1:], pagesPerTask) {
+		tasks = append(tasks, func(w *worker) ([]task, error) {
+			w.codedRatio = ratio
+			return nil, w.encodePages(c, pages)
+		})
 	}
-	_, err := tasks[0](w)
-	return tasks[1:], err
+	return tasks, err
 }
 
 func (w *worker) encodePages(c *chunk, pages []*page) error {

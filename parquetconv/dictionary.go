@@ -126,7 +126,7 @@ func (w *worker) encodeIndexed(c *chunk, chosen choice, forced bool) (done bool,
 			return false, err
 		}
 	}
-	c.dictionary = &page{}
+	c.dictionary, w.codedRatio = &page{}, 0
 	w.inspect(l, c.dictionary, d.values(l))
 	return true, w.finish(c.dictionary, w.encode(l, format.Plain, d.values(l)), format.PageHeader{
 		Type:                 format.DictionaryPage,

@@ -71,12 +71,14 @@ func indexWidth(entries int) int { return bits.Len(uint(max(entries-1, 1))) }
 const (
 	sampleValues = 8192
 	sampleBytes  = 32 << 10
+	// A small chunk gets a smaller sample, so that choosing stays a small part of its cost.
+	sampleShare, leastSample = 64, 2048
 	// A costlier encoding must save this much.
 	worthwhile = 0.93
 	// A dictionary of strings may be this much larger, as it spares the compressor most of its work.
 	stringDictionaryAllowance = 1.15
 	// One of numbers that outgrows the cache is slow to build and to read, so it must save a good deal.
-	cachedEntries         = 1 << 15
+	cachedEntries         = 1 << 17
 	largeDictionaryDemand = 0.7
 )
 
@@ -95,9 +97,9 @@ func (w *worker) choose(l *leaf, v values, total int) choice {
 		return choice{encoding: format.Plain}
 	}
 	best := choice{values: total}
-	cost := math.Inf(1)
+	cost, tried := math.Inf(1), max(total/sampleShare, leastSample)
 	for _, encoding := range l.candidates {
-		if c := w.cost(l, encoding, v); c < cost*worthwhile {
+		if c := w.cost(l, encoding, v.first(tried, l.width)); c < cost*worthwhile {
 			best.encoding, cost = encoding, c
 		}
 	}
@@ -116,9 +118,11 @@ func (w *worker) choose(l *leaf, v values, total int) choice {
 	case entries > cachedEntries:
 		cost *= largeDictionaryDemand
 	}
+	numbers = numbers[:min(tried, v.n)]
 	w.compressed = w.compress(w.compressed, w.encodeNumbers(numbers, d.Len))
-	indexCost := float64(len(w.compressed)) / float64(v.n) * float64(indexWidth(entries)) / float64(indexWidth(d.Len))
-	if indexCost < cost && indexCost+w.cost(l, format.Plain, d.values(l))*float64(entries)/float64(total) < cost {
+	indexCost := float64(len(w.compressed)) / float64(len(numbers)) * float64(indexWidth(entries)) / float64(indexWidth(d.Len))
+	room := (cost - indexCost) * float64(total) / float64(entries) // for each entry
+	if room > float64(len(d.Data)/d.Len+4) || room > 0 && room > w.cost(l, format.Plain, d.values(l).first(tried, l.width)) {
 		best.entries = entries
 	}
 	return best

@@ -26,6 +26,8 @@ const (
 type page struct {
 	parts []selection // of rows
 	rows  int
+	// trial is set if zstd's matches are tried whatever they saved before.
+	trial bool
 
 	bytes        []byte // with the header
 	uncompressed int
@@ -59,13 +61,13 @@ func (l *leaf) weight(rows selection) int {
 }
 
 func (l *leaf) cutPages(parts []selection) []*page {
-	pages := []*page{{}}
+	pages := []*page{{trial: true}}
 	size := 0
 	for _, rest := range parts {
 		for rest.count() > 0 {
 			p := pages[len(pages)-1]
 			if p.rows >= pageRows/2 || size >= pageBytes/2 {
-				p, size = &page{}, 0
+				p, size = &page{trial: len(pages)%trialPages == 0}, 0
 				pages = append(pages, p)
 			}
 			part := rest
@@ -109,13 +111,16 @@ type worker struct {
 	memory   memory.Allocator
 	codec    codec
 	compress compressor
+	entropy  compressor // nil unless the codec is zstd at its fastest
+	// codedRatio is what entropy made of the last page in which matches saved next to nothing, or 0.
+	codedRatio float64
 
-	gathered                  values
-	offsets                   []int32 // gathered's, kept while it has none
-	indexes                   []int32
-	narrow                    []byte
-	body, encoded, compressed []byte
-	dictionary                dictionary
+	gathered                         values
+	offsets                          []int32 // gathered's, kept while it has none
+	indexes                          []int32
+	narrow                           []byte
+	body, encoded, compressed, coded []byte
+	dictionary                       dictionary
 }
 
 // load shreds a page, and calls take with the values of each of its parts.
@@ -253,12 +258,12 @@ func (w *worker) finish(p *page, body []byte, header format.PageHeader) error {
 	if max(len(body), p.entries) > maxPageSize {
 		return fmt.Errorf("one row takes %d bytes, more than a Parquet page holds", len(body))
 	}
-	w.compressed = w.compress(w.compressed, body)
-	header.UncompressedPageSize, header.CompressedPageSize = int32(len(body)), int32(len(w.compressed))
-	header.CRC = int32(crc32.ChecksumIEEE(w.compressed))
+	compressed := w.compressPage(body, p.trial)
+	header.UncompressedPageSize, header.CompressedPageSize = int32(len(body)), int32(len(compressed))
+	header.CRC = int32(crc32.ChecksumIEEE(compressed))
 	start := marshal(&header)
-	p.uncompressed, p.bytes = len(start)+len(body), w.memory.Allocate(len(start)+len(w.compressed))
-	copy(p.bytes[copy(p.bytes, start):], w.compressed)
+	p.uncompressed, p.bytes = len(start)+len(body), w.memory.Allocate(len(start)+len(compressed))
+	copy(p.bytes[copy(p.bytes, start):], compressed)
 	return nil
 }
 

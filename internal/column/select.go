@@ -2,7 +2,6 @@ package column
 
 import (
 	"math"
-	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
@@ -91,6 +90,15 @@ func (a *Arena) Sequence(lo, hi int) []int32 {
 // Take returns the values of c at the given indexes. The index -1 gives a NULL,
 // over zeros and empty values at every depth.
 func (a *Arena) Take(c *Column, indexes []int32) *Column {
+	out := a.takeValues(c, indexes)
+	if c.Shape != Union && (c.Valid != nil || len(indexes) > 0 && kernel.Min(indexes) < 0) {
+		out.Valid = a.ValidWhere(len(indexes), func(i int) bool { return indexes[i] >= 0 && !c.IsNull(int(indexes[i])) })
+	}
+	return out
+}
+
+// takeValues is Take without the validity.
+func (a *Arena) takeValues(c *Column, indexes []int32) *Column {
 	n := len(indexes)
 	out := &Column{Shape: c.Shape, Len: n, Width: c.Width, Children: c.Children, Types: c.Types}
 	switch c.Shape {
@@ -116,9 +124,6 @@ func (a *Arena) Take(c *Column, indexes []int32) *Column {
 		a.takeUnion(out, c, indexes)
 	}
 	out.IsText = c.IsText
-	if c.Shape != Union && (c.Valid != nil || slices.Contains(indexes, -1)) {
-		out.Valid = a.ValidWhere(n, func(i int) bool { return indexes[i] >= 0 && !c.IsNull(int(indexes[i])) })
-	}
 	return out
 }
 
@@ -155,8 +160,12 @@ func (a *Arena) takeBytes(c *Column, indexes []int32) *Column {
 	if size > math.MaxInt32 {
 		return a.overflowed(len(indexes))
 	}
-	data := a.Bytes(int(size))
-	kernel.GatherStrings(data, offsets, c.Data, c.Offsets, indexes)
+	data, src := a.Bytes(int(size)), c.Data
+	if len(src) < len(indexes) { // the kernel is slow near the end of its source, which is all of a small one
+		src = a.Scratch(len(src) + kernel.Slack)
+		copy(src, c.Data)
+	}
+	kernel.GatherStrings(data, offsets, src, c.Offsets, indexes)
 	return a.NewBytes(data, offsets)
 }
 
@@ -231,7 +240,11 @@ func (a *Arena) Flatten(c *Column) *Column {
 	if c.Shape != Dictionary {
 		return c
 	}
-	return a.Flatten(a.Take(c.Children[0], a.blankNulls(c, c.Index)))
+	values, indexes := c.Children[0], a.blankNulls(c, c.Index)
+	if values.Valid == nil && (values.Shape == Fixed || values.Shape == Bytes) {
+		return a.takeValues(values, indexes).WithValid(c.Valid)
+	}
+	return a.Flatten(a.Take(values, indexes))
 }
 
 // CopyDictionaries makes a result of Take independent of its source, whose dictionaries it shares.

@@ -160,15 +160,20 @@ func (l *parquetLeaf) read(a *column.Arena, rows int, wantDictionary bool) (*col
 	if rows > 0 {
 		return nil, fmt.Errorf("the file is corrupt: it lacks rows: %w", io.ErrUnexpectedEOF)
 	}
-	values := a.Concat(parts)
-	if !wantDictionary {
-		values = a.Flatten(values)
-	}
+	return l.finish(a, a.Concat(parts), wantDictionary)
+}
+
+// finish converts a dictionary's entries or its values, whichever are fewer.
+func (l *parquetLeaf) finish(a *column.Arena, values *column.Column, wantDictionary bool) (*column.Column, error) {
 	if l.convert == nil {
 		return values, nil
-	} else if values.Shape != column.Dictionary {
-		return l.convert(a, values)
+	}
+	if values.Shape != column.Dictionary || !wantDictionary && values.Children[0].Len > values.Len {
+		return l.convert(a, a.Flatten(values))
 	}
 	entries, err := l.convert(a, values.Children[0])
-	return values.WithChildren(entries), err
+	if values = values.WithChildren(entries); err != nil || wantDictionary {
+		return values, err
+	}
+	return a.Flatten(values), nil
 }

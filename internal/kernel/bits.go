@@ -50,6 +50,8 @@ func Unpack(dst, src []byte, invert bool) {
 	if invert {
 		flip = 0xff
 	}
+	done := unpackBlocks(dst, src, flip)
+	dst, src = dst[done:], src[done/8:]
 	words := View[uint64](dst)
 	for i, b := range src[:len(words)] {
 		words[i] = spread[b^flip]

@@ -108,10 +108,13 @@ type Range struct{ Low, Span [4]uint64 }
 
 // Outside returns the index of the first integer of data that is not in r, or -1.
 func (r *Range) Outside(data []byte, width int) int {
+	// Most wide decimals have a range that 64 bits hold.
+	low, high := int64(r.Low[0]), int64(r.Low[0]+r.Span[0])
+	narrow := width == 16 && r.Low[1] == signOf(low) && r.Span[1] == 0 && low <= high
 	// Blocks grow, so that a caller that goes from one fault to the next does not read the rest each time.
 	for start, size := 0, 64; start*width < len(data); start, size = start+size, min(4*size, 1<<16) {
 		block := data[start*width : min((start+size)*width, len(data))]
-		if width <= 8 && highest(block, width, 0, -r.Low[0]) <= r.Span[0] {
+		if width <= 8 && highest(block, width, 0, -r.Low[0]) <= r.Span[0] || narrow && blocksFit64(block, low, high) {
 			continue
 		}
 		if i := r.outside(block, width); i >= 0 {
@@ -200,10 +203,22 @@ func Descent(values []int64) int {
 	return -1
 }
 
+// Subtract sets each byte of dst to that of src less n.
+func Subtract(dst, src []byte, n byte) {
+	words, all := View[uint64](dst), uint64(n)*lowBits
+	for i, word := range View[uint64](src)[:len(words)] {
+		words[i] = ((word | highBits) - all&^highBits) ^ (word^^all)&highBits
+	}
+	for i := 8 * len(words); i < len(dst); i++ {
+		dst[i] = src[i] - n
+	}
+}
+
 // Swap64 reverses each 8 bytes of src into dst, which may be src.
 func Swap64(dst, src []byte) {
-	out := View[uint64](dst)
-	for i, word := range View[uint64](src) {
+	done := swapBlocks(dst, src)
+	out := View[uint64](dst[done:])
+	for i, word := range View[uint64](src[done:]) {
 		out[i] = bits.ReverseBytes64(word)
 	}
 }

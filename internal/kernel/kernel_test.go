@@ -57,7 +57,7 @@ func TestBits(t *testing.T) {
 
 func TestResize(t *testing.T) {
 	each(t, func(r *rand.Rand, n int) {
-		for _, widths := range [][2]int{{1, 4}, {2, 4}, {4, 8}, {8, 16}, {16, 8}, {1 << r.IntN(6), 1 << r.IntN(6)}} {
+		for _, widths := range [][2]int{{1, 4}, {2, 4}, {4, 8}, {8, 16}, {16, 8}, {8, 4}, {4, 2}, {4, 1}, {1 << r.IntN(6), 1 << r.IntN(6)}} {
 			from, to, signed := widths[0], widths[1], r.IntN(2) == 0
 			src, dst, want := randomBytes(r, n*from), randomBytes(r, n*to), []byte{}
 			for value := range slices.Chunk(src, from) {
@@ -69,6 +69,20 @@ func TestResize(t *testing.T) {
 			}
 			Resize(dst, to, src, from, signed)
 			require.Equal(t, want, dst, "%d to %d", from, to)
+		}
+	})
+}
+
+func TestSwapAndSubtract(t *testing.T) {
+	each(t, func(r *rand.Rand, n int) {
+		src, dst, less := randomBytes(r, 8*n), make([]byte, 8*n), byte(r.Uint32())
+		Swap64(dst, src)
+		for i := range dst {
+			require.Equal(t, src[i^7], dst[i])
+		}
+		Subtract(dst[:n], src[:n], less)
+		for i := range n {
+			require.Equal(t, src[i]-less, dst[i])
 		}
 	})
 }
@@ -89,6 +103,11 @@ func TestOutside(t *testing.T) {
 		Resize(data, width, View[byte](small), 1, true)
 		allowed := Range{Low: [4]uint64{1<<64 - 5, 1<<64 - 1, 1<<64 - 1, 1<<64 - 1}, Span: [4]uint64{10}}
 		require.Equal(t, want, allowed.Outside(data, width))
+		if n > 0 && want < 0 { // only its highest byte is wrong
+			want = r.IntN(n)
+			data[(want+1)*width-1] ^= 0x40
+			require.Equal(t, want, allowed.Outside(data, width))
+		}
 	})
 }
 

@@ -15,6 +15,27 @@ func packBlocks(dst, src []byte, flip uint64) (done, nonzero int) {
 	return done, packAVX2(dst[:done/8], src[:done], flip)
 }
 
+func unpackBlocks(dst, src []byte, flip byte) (done int) {
+	if done = len(dst) &^ 31; !hasAVX2 || done == 0 {
+		return 0
+	}
+	unpackAVX2(dst[:done], src[:done/8], uint64(flip)*lowBits)
+	return done
+}
+
+func swapBlocks(dst, src []byte) (done int) {
+	if done = len(src) &^ 31; !hasAVX2 || done == 0 {
+		return 0
+	}
+	swap64AVX2(dst[:done], src[:done])
+	return done
+}
+
+// blocksFit64 reports whether all 16-byte integers are known to lie from low to high.
+func blocksFit64(data []byte, low, high int64) bool {
+	return hasAVX2 && len(data) > 0 && len(data)%64 == 0 && fit64AVX2(data, low, high)
+}
+
 func resizeBlocks(dst []byte, dstWidth int, src []byte, srcWidth int, signed bool) (done int) {
 	var kernel func(dst, src []byte)
 	switch [2]int{srcWidth, dstWidth} {
@@ -28,8 +49,14 @@ func resizeBlocks(dst []byte, dstWidth int, src []byte, srcWidth int, signed boo
 		kernel = either(signed, extend64To128AVX2, nil)
 	case [2]int{16, 8}:
 		kernel = cut128To64AVX2
+	case [2]int{8, 4}:
+		kernel = cut64To32AVX2
+	case [2]int{4, 2}:
+		kernel = cut32To16AVX2
+	case [2]int{4, 1}:
+		kernel = cut32To8AVX2
 	}
-	if done = len(src) / srcWidth &^ 7; !hasAVX2 || kernel == nil || done == 0 {
+	if done = len(src) / srcWidth &^ 31; !hasAVX2 || kernel == nil || done == 0 {
 		return 0
 	}
 	kernel(dst[:done*dstWidth], src[:done*srcWidth])
@@ -121,6 +148,24 @@ func extend64To128AVX2(dst, src []byte)
 
 //go:noescape
 func cut128To64AVX2(dst, src []byte)
+
+//go:noescape
+func cut64To32AVX2(dst, src []byte)
+
+//go:noescape
+func cut32To16AVX2(dst, src []byte)
+
+//go:noescape
+func cut32To8AVX2(dst, src []byte)
+
+//go:noescape
+func swap64AVX2(dst, src []byte)
+
+//go:noescape
+func unpackAVX2(dst, src []byte, flip uint64)
+
+//go:noescape
+func fit64AVX2(data []byte, low, high int64) (fit bool)
 
 //go:noescape
 func highest8AVX2(lanes *[32]byte, data []byte, flip, shift uint64)

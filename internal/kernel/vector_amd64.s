@@ -29,42 +29,113 @@ loop:
 	MOVQ      BX, nonzero+56(FP)
 	RET
 
-// WIDEN fills each 32 bytes of dst from STEP bytes of src.
-#define WIDEN(MOVE, STEP) \
-	MOVQ dst_base+0(FP), DI \
-	MOVQ dst_len+8(FP), CX \
+DATA spreadBytes<>+0(SB)/8, $0x0000000000000000
+DATA spreadBytes<>+8(SB)/8, $0x0101010101010101
+DATA spreadBytes<>+16(SB)/8, $0x0202020202020202
+DATA spreadBytes<>+24(SB)/8, $0x0303030303030303
+GLOBL spreadBytes<>(SB), RODATA|NOPTR, $32
+
+TEXT ·unpackAVX2(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), DI
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         src_base+24(FP), SI
+	VPBROADCASTQ flip+48(FP), Y4
+	VMOVDQU      spreadBytes<>(SB), Y1
+	MOVQ         $0x8040201008040201, AX
+	VMOVQ        AX, X2
+	VPBROADCASTQ X2, Y2
+	VPBROADCASTB X2, Y3
+
+loop:
+	VPBROADCASTD (SI), Y0
+	VPXOR        Y4, Y0, Y0
+	VPSHUFB      Y1, Y0, Y0
+	VPAND        Y2, Y0, Y0
+	VPMINUB      Y3, Y0, Y0
+	VMOVDQU      Y0, (DI)
+	ADDQ         $4, SI
+	ADDQ         $32, DI
+	SUBQ         $32, CX
+	JNZ          loop
+	VZEROUPPER
+	RET
+
+DATA reverseWords<>+0(SB)/8, $0x0001020304050607
+DATA reverseWords<>+8(SB)/8, $0x08090a0b0c0d0e0f
+GLOBL reverseWords<>(SB), RODATA|NOPTR, $16
+
+// EACH fills each 32 bytes of dst with what MAKE leaves in Y0, from STEP bytes of src.
+#define EACH(MAKE, STEP) \
+	MOVQ dst_base+0(FP), DI  \
+	MOVQ dst_len+8(FP), CX   \
 	MOVQ src_base+24(FP), SI \
-loop:                     \
-	MOVE    (SI), Y0  \
-	VMOVDQU Y0, (DI)  \
-	ADDQ    $STEP, SI \
-	ADDQ    $32, DI   \
-	SUBQ    $32, CX   \
-	JNZ     loop      \
+loop:                            \
+	MAKE                     \
+	VMOVDQU Y0, (DI)         \
+	ADDQ    $STEP, SI        \
+	ADDQ    $32, DI          \
+	SUBQ    $32, CX          \
+	JNZ     loop             \
 	VZEROUPPER
 
+#define SWAP64 VMOVDQU (SI), Y0; VPSHUFB Y7, Y0, Y0
+
+TEXT ·swap64AVX2(SB), NOSPLIT, $0-48
+	VBROADCASTI128 reverseWords<>(SB), Y7
+	EACH(SWAP64, 32)
+	RET
+
+// The cuts work within each half of a register, and then put the quarters in order.
+#define CUT128 VMOVDQU (SI), Y0; VPUNPCKLQDQ 32(SI), Y0, Y0; VPERMQ $0xd8, Y0, Y0
+#define CUT64 VMOVDQU (SI), Y0; VSHUFPS $0x88, 32(SI), Y0, Y0; VPERMQ $0xd8, Y0, Y0
+#define CUT32(AT, INTO) VPAND AT(SI), Y7, INTO; VPAND (AT+32)(SI), Y7, Y2; VPACKUSDW Y2, INTO, INTO; VPERMQ $0xd8, INTO, INTO
+#define CUT32TO16 CUT32(0, Y0)
+#define CUT32TO8 CUT32(0, Y0); CUT32(64, Y1); VPACKUSWB Y1, Y0, Y0; VPERMQ $0xd8, Y0, Y0
+
+TEXT ·cut128To64AVX2(SB), NOSPLIT, $0-48
+	EACH(CUT128, 64)
+	RET
+
+TEXT ·cut64To32AVX2(SB), NOSPLIT, $0-48
+	EACH(CUT64, 64)
+	RET
+
+TEXT ·cut32To16AVX2(SB), NOSPLIT, $0-48
+	VPCMPEQD Y7, Y7, Y7
+	VPSRLD   $16, Y7, Y7
+	EACH(CUT32TO16, 64)
+	RET
+
+TEXT ·cut32To8AVX2(SB), NOSPLIT, $0-48
+	VPCMPEQD Y7, Y7, Y7
+	VPSRLD   $24, Y7, Y7
+	EACH(CUT32TO8, 128)
+	RET
+
+#define WIDEN(MOVE) MOVE (SI), Y0
+
 TEXT ·pad8To32AVX2(SB), NOSPLIT, $0-48
-	WIDEN(VPMOVZXBD, 8)
+	EACH(WIDEN(VPMOVZXBD), 8)
 	RET
 
 TEXT ·pad16To32AVX2(SB), NOSPLIT, $0-48
-	WIDEN(VPMOVZXWD, 16)
+	EACH(WIDEN(VPMOVZXWD), 16)
 	RET
 
 TEXT ·pad32To64AVX2(SB), NOSPLIT, $0-48
-	WIDEN(VPMOVZXDQ, 16)
+	EACH(WIDEN(VPMOVZXDQ), 16)
 	RET
 
 TEXT ·extend8To32AVX2(SB), NOSPLIT, $0-48
-	WIDEN(VPMOVSXBD, 8)
+	EACH(WIDEN(VPMOVSXBD), 8)
 	RET
 
 TEXT ·extend16To32AVX2(SB), NOSPLIT, $0-48
-	WIDEN(VPMOVSXWD, 16)
+	EACH(WIDEN(VPMOVSXWD), 16)
 	RET
 
 TEXT ·extend32To64AVX2(SB), NOSPLIT, $0-48
-	WIDEN(VPMOVSXDQ, 16)
+	EACH(WIDEN(VPMOVSXDQ), 16)
 	RET
 
 TEXT ·extend64To128AVX2(SB), NOSPLIT, $0-48
@@ -83,23 +154,6 @@ loop:
 	ADDQ        $32, SI
 	ADDQ        $64, DI
 	SUBQ        $64, CX
-	JNZ         loop
-	VZEROUPPER
-	RET
-
-TEXT ·cut128To64AVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), DI
-	MOVQ dst_len+8(FP), CX
-	MOVQ src_base+24(FP), SI
-
-loop:
-	VMOVDQU     (SI), Y0
-	VPUNPCKLQDQ 32(SI), Y0, Y0
-	VPERMQ      $0xd8, Y0, Y0
-	VMOVDQU     Y0, (DI)
-	ADDQ        $64, SI
-	ADDQ        $32, DI
-	SUBQ        $32, CX
 	JNZ         loop
 	VZEROUPPER
 	RET
@@ -187,6 +241,33 @@ TEXT ·highest64AVX2(SB), NOSPLIT, $0-48
 	HIGHEST(VPADDQ, MAX64)
 	VPXOR        Y11, Y0, Y0
 	VMOVDQU      Y0, (DI)
+	VZEROUPPER
+	RET
+
+TEXT ·fit64AVX2(SB), NOSPLIT, $0-41
+	MOVQ         data_base+0(FP), SI
+	MOVQ         data_len+8(FP), CX
+	VPBROADCASTQ low+24(FP), Y8
+	VPBROADCASTQ high+32(FP), Y9
+	VPXOR        Y7, Y7, Y7
+	VPXOR        Y6, Y6, Y6
+
+loop:
+	VMOVDQU     (SI), Y1
+	VPUNPCKLQDQ 32(SI), Y1, Y0
+	VPUNPCKHQDQ 32(SI), Y1, Y1
+	VPCMPGTQ    Y0, Y7, Y2
+	VPXOR       Y2, Y1, Y1     // the high word must repeat the sign
+	VPCMPGTQ    Y0, Y8, Y2
+	VPCMPGTQ    Y9, Y0, Y3
+	VPOR        Y2, Y1, Y1
+	VPOR        Y3, Y6, Y6
+	VPOR        Y1, Y6, Y6
+	ADDQ        $64, SI
+	SUBQ        $64, CX
+	JNZ         loop
+	VPTEST      Y6, Y6
+	SETEQ       fit+40(FP)
 	VZEROUPPER
 	RET
 

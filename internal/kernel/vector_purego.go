@@ -5,6 +5,9 @@ package kernel
 // The vector kernels do whole blocks and leave the rest to Go. Here, Go does all.
 
 func packBlocks(_, _ []byte, _ uint64) (done, nonzero int)             { return 0, 0 }
+func unpackBlocks(_, _ []byte, _ byte) (done int)                      { return 0 }
+func swapBlocks(_, _ []byte) (done int)                                { return 0 }
+func blocksFit64(_ []byte, _, _ int64) bool                            { return false }
 func resizeBlocks(_ []byte, _ int, _ []byte, _ int, _ bool) (done int) { return 0 }
 func highestOfBlocks(_ []byte, _ int, _, _ uint64) (uint64, int)       { return 0, 0 }
 
