@@ -62,6 +62,9 @@ func (at scope) skippingNulls(c *column.Column) scope {
 
 // inside returns the scope of one child of c.
 func (at scope) inside(c *column.Column, child int) scope {
+	if c.Shape == column.Struct && c.Valid == nil {
+		return at
+	}
 	at = at.skippingNulls(c)
 	switch c.Shape {
 	case column.List:

@@ -51,20 +51,40 @@ func matrixCells() (cells []workload) {
 }
 
 func matrixSuite() {
-	t := newTable("Times faster than the fastest peer, by type and shape",
-		"Native read", "vs. copy", "Native write", "RowBinary read", "RowBinary write", "to Parquet", "file size", "from Parquet")
-	for _, w := range matrixCells() {
-		data, rows := w.bytes("Native"), w.bytes(withTypes)
+	jobs := []string{"Native read", "`WithReuse`", "Native write", "RowBinary read", "RowBinary write", "query, HTTP", "query, TCP", "to Parquet", "from Parquet"}
+	t, againstCopy := newTable("Times faster than the fastest peer, by type and shape", append(jobs, "file size")...), [][]any{}
+	overHTTP, overTCP := clients()
+	cells := matrixCells()
+	for _, w := range cells {
+		data, rows, back := w.bytes("Native"), w.bytes(withTypes), output("back.native")
 		all := loadBatches(data)
-		back := output("back.native")
-		ms := race(plainCopy(data), chGoDecode(data), driverDecode(data), readNative(data, native.WithReuse()),
-			chGoEncode(data), all.writeNative(),
-			clickHouseReadsRowBinary(w), readRowBinary(rows, rowbinary.WithReuse()), clickHouseWritesRowBinary(w), all.writeRowBinary(),
-			inServer(fmt.Sprintf("INSERT INTO FUNCTION file('%s', Parquet) SELECT * FROM %s SETTINGS output_format_parquet_write_bloom_filter = 0", theirs, w.table("Native"))),
-			ch2parquet(ours, w.file("Native")),
-			inServer(fmt.Sprintf("INSERT INTO FUNCTION file('%s', Native) SELECT * FROM file('%s', Parquet)", back, theirs)), ch2parquet(back, ours))
-		t.row(w.name, ratio(fastest(ms[1], ms[2])/ms[3]), ratio(ms[0]/ms[3]), ratio(ms[4]/ms[5]), ratio(ms[6]/ms[7]), ratio(ms[8]/ms[9]),
-			ratio(ms[10]/ms[11]), ratio(megabytes(ours)/megabytes(theirs)), ratio(ms[12]/ms[13]))
+		var peer, own []float64
+		add := func(peers []contender, ours ...contender) {
+			ms := race(append(ours, peers...)...)
+			for _, time := range ms[:len(ours)] {
+				peer, own = append(peer, fastest(ms[len(ours):]...)), append(own, time)
+			}
+		}
+		add([]contender{chGoDecode(data), driverDecode(data)}, readNative(data), readNative(data, native.WithReuse()))
+		add([]contender{chGoEncode(data)}, all.writeNative())
+		add([]contender{clickHouseReadsRowBinary(w)}, readRowBinary(rows, rowbinary.WithReuse()))
+		add([]contender{clickHouseWritesRowBinary(w)}, all.writeRowBinary())
+		add([]contender{orNil(queryArrowStream)}, queries(overHTTP, selectAll), queries(overTCP, selectAll))
+		add([]contender{clickHouseConverts(w.table("Native"), theirs, "Parquet")}, ch2parquet(ours, w.file("Native")))
+		add([]contender{clickHouseConverts(fmt.Sprintf("file('%s', Parquet)", theirs), back, "Native")}, ch2parquet(back, ours))
+
+		plain := race(plainCopy(data))[0]
+		ratios, multiples := []any{}, []any{plain}
+		for i := range own {
+			ratios, multiples = append(ratios, ratio(peer[i]/own[i])), append(multiples, own[i]/plain)
+		}
+		t.row(w.name, append(ratios, ratio(megabytes(ours)/megabytes(theirs)))...)
+		againstCopy = append(againstCopy, multiples)
 	}
 	t.mean()
+
+	t = newTable("Our time in plain copies of the Native bytes, by type and shape", append([]string{"a copy, ms"}, jobs...)...)
+	for i, w := range cells {
+		t.row(w.name, againstCopy[i]...)
+	}
 }

@@ -98,7 +98,7 @@ func driverToBuilders(driver clickhouse.Conn, query string) contender {
 // driverInserts appends rows that are ready as Go values before it is timed.
 func driverInserts(driver clickhouse.Conn) contender {
 	var rows [][]any
-	scanRows(driver, "SELECT * FROM loaded", func(pointers []any) func() {
+	scanRows(driver, selectAll, func(pointers []any) func() {
 		return func() {
 			row := make([]any, len(pointers))
 			for i, pointer := range pointers {
@@ -136,23 +136,31 @@ func serverTime(job contender) contender {
 	}
 }
 
+const selectAll = "SELECT * FROM loaded"
+
+func clients() (overHTTP, overTCP *client.Client) {
+	return must(client.New("http://" + server.HTTP)), must(client.New("clickhouse://" + server.TCP))
+}
+
+func queries(c *client.Client, query string) contender {
+	return timed(func() { drain(must(c.Query(background, query))) })
+}
+
+var queryArrowStream = timed(func() {
+	body := post(selectAll + " FORMAT ArrowStream SETTINGS output_format_arrow_compression_method = 'none'")
+	defer body.Close()
+	drain(must(ipc.NewReader(body)))
+})
+
 func serverSuite() {
-	const all = "SELECT * FROM loaded"
-	overHTTP, overTCP := must(client.New("http://"+server.HTTP)), must(client.New("clickhouse://"+server.TCP))
+	overHTTP, overTCP := clients()
 	driver := must(clickhouse.Open(&clickhouse.Options{Addr: []string{server.TCP}}))
-	queries := func(c *client.Client, query string) contender {
-		return timed(func() { drain(must(c.Query(background, query))) })
-	}
 	list := tables("numbers", "strings", "logs", "flights")
 
 	t := newTable("A query into Arrow, ms", "clickhouse-go and builders", "`ArrowStream`", "HTTP", "TCP", "slower vs. clickhouse-go", "vs. `ArrowStream`")
 	for _, w := range list {
 		w.inMemory()
-		ms := race(driverToBuilders(driver, all), timed(func() {
-			body := post(all + " FORMAT ArrowStream SETTINGS output_format_arrow_compression_method = 'none'")
-			defer body.Close()
-			drain(must(ipc.NewReader(body)))
-		}), queries(overHTTP, all), queries(overTCP, all))
+		ms := race(driverToBuilders(driver, selectAll), queryArrowStream, queries(overHTTP, selectAll), queries(overTCP, selectAll))
 		t.row(w.name, ms[0], ms[1], ms[2], ms[3], ratio(ms[0]/max(ms[2], ms[3])), ratio(ms[1]/max(ms[2], ms[3])))
 	}
 
@@ -172,7 +180,7 @@ func serverSuite() {
 	for _, w := range list {
 		w.inMemory()
 		saving := fresh(theirs, timed(func() {
-			body, file := post(all+" FORMAT Parquet SETTINGS output_format_parquet_write_bloom_filter = 0"), must(os.Create(theirs))
+			body, file := post(selectAll+" FORMAT Parquet SETTINGS output_format_parquet_write_bloom_filter = 0"), must(os.Create(theirs))
 			defer body.Close()
 			must(io.Copy(file, body))
 			check(file.Close())

@@ -36,7 +36,7 @@ func queryOf(name string) string {
 
 var mixed = []string{"numbers", "strings", "logs", "vectors", "flights", "analytics", "lineitem"}
 
-// file returns the workload in a format, and makes it first if it has to.
+// file returns the workload in a format, such as "Native" or "Native.zst", and makes it first if it has to.
 func (w workload) file(format string) string {
 	digest := sha256.Sum256([]byte(w.query + strconv.Itoa(w.blockRows)))
 	path := filepath.Join(dataDir, fmt.Sprintf("%x.%s", digest[:6], strings.ToLower(strings.TrimSuffix(format, "WithNamesAndTypes"))))
@@ -48,10 +48,13 @@ func (w workload) file(format string) string {
 	if w.blockRows > 0 {
 		options = append(options, "--max_block_size="+strconv.Itoa(w.blockRows))
 	}
-	must(engine.Run(fmt.Sprintf("%s INTO OUTFILE '%s.tmp' TRUNCATE FORMAT %s", query, path, format), options...))
-	check(os.Rename(path+".tmp", path))
+	unfinished := output("unfinished" + filepath.Ext(path))
+	must(engine.Run(fmt.Sprintf("%s INTO OUTFILE '%s' TRUNCATE FORMAT %s", query, unfinished, uncompressed(format)), options...))
+	check(os.Rename(unfinished, path))
 	return path
 }
+
+func uncompressed(format string) string { return strings.TrimSuffix(format, filepath.Ext(format)) }
 
 func (w workload) source(format string) string {
 	if format != "Native" {
@@ -65,7 +68,7 @@ func (w workload) source(format string) string {
 
 // table returns the table function that reads the workload in a format.
 func (w workload) table(format string) string {
-	return fmt.Sprintf("file('%s', %s)", w.file(format), format)
+	return fmt.Sprintf("file('%s', %s)", w.file(format), uncompressed(format))
 }
 
 func (w workload) bytes(format string) []byte { return must(os.ReadFile(w.file(format))) }
