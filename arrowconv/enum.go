@@ -75,13 +75,15 @@ func (e *enum) toLabels(wayOut string) conversion {
 			if index[i] >= 0 {
 				continue
 			}
+			if index[i] = 0; c.IsNull(i) {
+				continue
+			}
 			cause := func() error {
 				return fmt.Errorf("%s is not a value of %.200s%s", e.format(nil, c.Value(i)), e.t, wayOut)
 			}
 			if err := at.refuse(c, i, cause); err != nil {
 				return nil, err
 			}
-			index[i] = 0
 		}
 		a.Borrow(e.labels.Data)
 		a.Borrow(kernel.View[byte](e.labels.Offsets))

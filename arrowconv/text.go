@@ -176,23 +176,24 @@ func appendIPv4(dst []byte, address uint32) []byte {
 	return dst[:len(dst)+n-1]
 }
 
-// readIPv4 takes exactly what appendIPv4 writes. It guesses each octet, and compares it with its text.
+// readIPv4 takes what appendIPv4 writes, from 8 bytes on. It guesses each octet, and compares it with its text.
 func readIPv4(text []byte) (address uint32, ok bool) {
-	var padded [32]byte
-	if len(text) > 15 {
+	n := uint(len(text))
+	if n < 8 || n > 15 {
 		return 0, false
 	}
-	padded[copy(padded[:], text)] = '.'
-	var n, wrong uint32
+	low, high := binary.LittleEndian.Uint64(text), binary.LittleEndian.Uint64(text[n-8:])>>8>>(8*(15-n)&63)|'.'<<(8*(n-8)&63)
+	var used, wrong uint32
 	for range 4 {
-		word := binary.LittleEndian.Uint32(padded[n%16:])
-		size := uint32(bits.TrailingZeros32(^word&0x00101010|0x10000000))/8 + 1 // digits have bit 4, and a dot has not
-		digits := word << (8 * (4 - size)) & 0x0f0f0f
+		word := uint32(low)
+		size := uint32(bits.TrailingZeros32(^word&0x00101010|0x10000000)) + 4 // in bits: digits have bit 4, and a dot has not
+		digits := word << ((32 - size) & 31) & 0x0f0f0f
 		octet := byte(digits&0xff*100 + digits>>8&0xff*10 + digits>>16)
-		wrong |= (word^uint32(octets[octet]))<<(8*(4-size)) | (size ^ uint32(octets[octet]>>32))
-		address, n = address<<8|uint32(octet), n+size
+		wrong |= (word^uint32(octets[octet]))<<((32-size)&31) | (size/8 ^ uint32(octets[octet]>>32))
+		address, used = address<<8|uint32(octet), used+size
+		low, high = low>>(size&63)|high<<((64-size)&63), high>>(size&63)
 	}
-	return address, wrong == 0 && int(n) == len(text)+1
+	return address, wrong == 0 && uint(used) == 8*(n+1)
 }
 
 func parseIP(dst, text []byte) error {

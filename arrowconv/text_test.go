@@ -26,7 +26,7 @@ func TestIPv4TextIsNetips(t *testing.T) {
 		}
 		want, err := netip.ParseAddr(string(typed))
 		got, ok := readIPv4(typed)
-		require.Equal(t, err == nil && want.Is4(), ok, "%q", typed)
+		require.Equal(t, err == nil && want.Is4() && len(typed) > 7, ok, "%q", typed)
 		if ok {
 			require.Equal(t, want.AsSlice(), binary.BigEndian.AppendUint32(nil, got))
 		}

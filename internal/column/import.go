@@ -176,11 +176,8 @@ func (in importer) dictionary(dt *arrow.DictionaryType) *Column {
 }
 
 func (c *Column) zeroNullIndexes() {
-	if c.Valid == nil {
-		return
-	}
-	for i := range c.Index {
-		c.Index[i] &= -int32(c.Valid[i/8] >> (i % 8) & 1)
+	if c.Valid != nil {
+		kernel.FillUnset(c.Index, c.Valid, 0)
 	}
 }
 

@@ -277,10 +277,8 @@ func (a *Arena) blankNulls(c *Column, indexes []int32) []int32 {
 	if c.Valid == nil {
 		return indexes
 	}
-	out := MakeScratch[int32](a, c.Len)
-	for i, index := range indexes {
-		out[i] = index | (int32(c.Valid[i/8]>>(i%8)&1) - 1)
-	}
+	out := append(MakeScratch[int32](a, c.Len)[:0], indexes...)
+	kernel.FillUnset(out, c.Valid, -1)
 	return out
 }
 

@@ -81,6 +81,21 @@ func SetBits(dst []int32, bitmap []byte, lo, hi int) []int32 {
 	return dst[:n]
 }
 
+// FillUnset sets the values whose bit is not set.
+func FillUnset(values []int32, bitmap []byte, to int32) {
+	whole := len(values) / 64
+	for i, word := range View[uint64](bitmap)[:whole] {
+		for word = ^word; word != 0; word &= word - 1 {
+			values[64*i+bits.TrailingZeros64(word)] = to
+		}
+	}
+	for i := 64 * whole; i < len(values); i++ {
+		if bitmap[i/8]>>(i%8)&1 == 0 {
+			values[i] = to
+		}
+	}
+}
+
 // Transpose8 mirrors a matrix of 8 by 8 bits: bit j of byte i becomes bit i of byte j.
 func Transpose8(x uint64) uint64 {
 	t := (x ^ x>>7) & 0x00aa00aa00aa00aa
