@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [integration, spark]
+  build-tags: [integration, spark, duckdb_arrow]
 linters:
   default: standard
   enable: [bodyclose, errorlint, misspell, nolintlint, testifylint, unconvert, usestdlibvars]

@@ -85,8 +85,6 @@ func (e *enum) toLabels(wayOut string) conversion {
 				return nil, err
 			}
 		}
-		a.Borrow(e.labels.Data)
-		a.Borrow(kernel.View[byte](e.labels.Offsets))
 		return column.NewDictionary(index, e.labels).WithValid(c.Valid), nil
 	}
 }

@@ -109,7 +109,7 @@ func mismatch(n *node, t *typemap.Type) error {
 func (r *jsonReader) of(t *typemap.Type) (readFunc, error) {
 	t = t.Underlying()
 	if t.Width() > 0 {
-		return r.scalar(t)
+		return r.scalar(t), nil
 	}
 	elems := make([]readFunc, len(t.Elems))
 	for i := 0; i < len(elems) && t.Kind != typemap.AggregateFunction; i++ {
@@ -158,8 +158,8 @@ func (r *jsonReader) of(t *typemap.Type) (readFunc, error) {
 	}, nil
 }
 
-func (r *jsonReader) scalar(t *typemap.Type) (readFunc, error) {
-	_, parse, err := r.rules.scalarText(t)
+func (r *jsonReader) scalar(t *typemap.Type) readFunc {
+	_, parse, unknownZone := r.rules.scalarText(t) // as for the printer, it matters only if there is a value
 	width := t.Width()
 	return func(dst []byte, n *node) ([]byte, error) {
 		dst = slices.Grow(dst, width)[:len(dst)+width]
@@ -171,11 +171,13 @@ func (r *jsonReader) scalar(t *typemap.Type) (readFunc, error) {
 			clear(value)
 		case n.isNull() || n.kind == jx.Array || n.kind == jx.Object:
 			return nil, mismatch(n, t)
+		case unknownZone != nil:
+			return nil, unknownZone
 		default:
 			return dst, parse.explained(t, value, n.text)
 		}
 		return dst, nil
-	}, err
+	}
 }
 
 func readList(t *typemap.Type, kind jx.Type, item readFunc) readFunc {

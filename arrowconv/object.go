@@ -51,7 +51,7 @@ func (p *decodePlan) object(t *typemap.Type, dt arrow.DataType) (conversion, err
 	for i := range conversions {
 		conversions[i] = unchanged
 	}
-	conversions[len(t.Elems)] = children(children(flatten, unchanged))
+	conversions[len(t.Elems)] = children(children(flatten.then(checkText("; no form holds such a path, so select toString of the column, and read that as bytes")), unchanged))
 	fields, err := p.decode(objectAsTuple(t, ""), dt)
 	return whenShape(column.Bytes, parse).then(children(conversions...)).then(fields), err
 }

@@ -32,14 +32,10 @@ func ch2parquet(path string, args ...string) contender {
 	return fresh(path, timed(func() { command(binary, append(slices.Clone(args), "-o", path)...) }))
 }
 
-// peakMemory returns the megabytes that the command reaches. A small parent
-// measures it, since Linux starts a child's figure at its parent's.
+// peakMemory returns the megabytes that the command reaches.
 func peakMemory(path string, args ...string) float64 {
 	check(os.RemoveAll(path))
-	const script = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-	var kibibytes float64
-	must(fmt.Sscan(string(must(exec.Command(engine.Tool("python"), slices.Concat([]string{"-c", script, binary, "-o", path}, args)...).Output())), &kibibytes))
-	return kibibytes * 1024 / 1e6
+	return float64(must(engine.PeakMemory(append([]string{binary, "-o", path}, args...)...))) / 1e6
 }
 
 // clickHouseRuns times a query in a process of its own, without its start.

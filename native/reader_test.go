@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -15,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/extensions"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -215,6 +217,43 @@ func (r *recordingReader) Read(dst []byte) (int, error) {
 	return r.Reader.Read(dst)
 }
 
+type recordingAllocator struct {
+	memory.Allocator
+	given [][]byte
+}
+
+func (r *recordingAllocator) Allocate(n int) []byte {
+	r.given = append(r.given, r.Allocator.Allocate(n))
+	return r.given[len(r.given)-1]
+}
+
+// C may keep a batch only if none of it is in Go's heap.
+func TestEveryBufferComesFromTheAllocator(t *testing.T) {
+	mem := &recordingAllocator{Allocator: Allocator(t)}
+	var check func(name string, data arrow.ArrayData)
+	check = func(name string, data arrow.ArrayData) {
+		for _, b := range data.Buffers() {
+			if b != nil && b.Len() > 0 {
+				assert.True(t, slices.ContainsFunc(mem.given, func(given []byte) bool { return pointsInto(given, b.Bytes()) }), name)
+			}
+		}
+		for _, child := range data.Children() {
+			check(name, child)
+		}
+		if data.DataType().ID() == arrow.DICTIONARY {
+			check(name, data.Dictionary())
+		}
+	}
+	for _, name := range goldens {
+		r, err := native.NewReader(bytes.NewReader(Golden(t, name+".native")), native.WithAllocator(mem))
+		batches, err := Collect(t, r, err)
+		require.NoError(t, err)
+		for i, values := range batches[1].Columns() {
+			check(batches[1].ColumnName(i), values.Data())
+		}
+	}
+}
+
 func TestMemoryIsRecycledOnlyOnRequest(t *testing.T) {
 	var data []byte
 	for _, letter := range "abcdefgh" {
@@ -236,34 +275,6 @@ func TestMemoryIsRecycledOnlyOnRequest(t *testing.T) {
 	assert.Equal(t, "abcdefgh", strings.Join(kept, ""))
 	_, places := keep(native.WithReuse())
 	assert.LessOrEqual(t, len(places), 3)
-}
-
-func TestEveryCutIsAnErrorOrWholeBlocks(t *testing.T) {
-	for _, name := range []string{"scalars", "sparse", "dynamic", "dynamic.flattened", "dynamic.text"} {
-		data := Golden(t, name+".native")
-		clean := 0
-		for cut := 1; cut < len(data); cut++ {
-			r, err := native.NewReader(bytes.NewReader(data[:cut]))
-			if cut%2 == 0 {
-				r, err = native.NewBytesReader(data[:cut:cut], native.WithZeroCopy())
-			}
-			rows := 0
-			if err == nil {
-				for r.Next() {
-					rows += int(r.RecordBatch().NumRows())
-				}
-				err = r.Err()
-			}
-			if err == nil {
-				clean++
-				require.Equal(t, 2, rows)
-			} else {
-				require.ErrorIs(t, err, io.ErrUnexpectedEOF, "%s cut at %d", name, cut)
-				require.NotErrorIs(t, err, io.EOF)
-			}
-		}
-		assert.Equal(t, 1, clean, "%s has two blocks", name)
-	}
 }
 
 func TestFailingSource(t *testing.T) {
@@ -340,17 +351,7 @@ func TestEmptyInputHasTheGivenSchema(t *testing.T) {
 }
 
 func TestHugeClaimsTakeLittleMemory(t *testing.T) {
-	const many = 999_999_999
-	for _, data := range [][]byte{
-		Block("UInt256", many), Block("String", many), Block("Array(UInt8)", many), Block("Nullable(UInt8)", many), Block("Tuple()", many),
-		Block("FixedString(16777215)", many), Block("QBit(Float64, 100000000)", many), Block("String", 1, "ffffffff03"),
-		Block("Array(String)", 1, "ffffffffffffff0f"), Block("LowCardinality(String)", 1, 1, 0x600, "ffffff7f00000000"),
-		Block("Variant(UInt8)", many, 1, "ff93ebdc03 01 ff"), Block("JSON", many, 3, "00"), Block("Array(JSON)", 1, 3, "00", "ffffff7f00000000"),
-		Block("Dynamic", 1, 3, "c0843d"), Block("AggregateFunction(groupArray, UInt64)", 1, "ffffffff0f"),
-		Block("Dynamic", 1, 2, "00", 0, "00", Text("\x1e\x1f\x00\xff\xff\xff\xff\xff\x0f")),
-		Block("Dynamic", 1, 2, "00", 0, "00", Text(strings.Repeat("\x1e\x2b\x20\x01", 100000))),
-		Block(strings.Repeat("Array(", 900)+"UInt8"+strings.Repeat(")", 900), 1), Bytes("ffffffff0f 01"), Bytes("01 01 ffffff07"),
-	} {
+	for _, data := range HugeClaims() {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		_, err := read(t, bytes.NewReader(data))

@@ -2,9 +2,12 @@ package parquetconv_test
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/binary"
 	"errors"
 	"io"
 	"math"
+	"math/rand/v2"
 	"runtime"
 	"strings"
 	"testing"
@@ -13,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -39,8 +43,8 @@ func write(t *testing.T, batches []arrow.RecordBatch, options ...parquetconv.Opt
 	return out.Bytes()
 }
 
-// open reads with parquet-go's reader, which shares none of our page assembly.
-func open(t *testing.T, data []byte) *parquet.File {
+// open reads with parquet-go, which shares none of our page assembly.
+func open(t testing.TB, data []byte) *parquet.File {
 	t.Helper()
 	file, err := parquet.OpenFile(bytes.NewReader(data), int64(len(data)))
 	require.NoError(t, err)
@@ -51,7 +55,7 @@ type inMemory struct{ *bytes.Reader }
 
 func (inMemory) Close() error { return nil }
 
-// readBack reads with arrow-go's reader, and restores the stored forms.
+// readBack reads as the command does, and restores the stored forms.
 func readBack(t *testing.T, data []byte) ([]arrow.RecordBatch, error) {
 	t.Helper()
 	file := formats.File{Name: "a.parquet", Open: func() (io.ReadCloser, error) { return inMemory{bytes.NewReader(data)}, nil }}
@@ -86,6 +90,62 @@ func TestSameBytesOnAnyNumberOfCores(t *testing.T) {
 	for _, n := range []int{2, 17} {
 		assert.True(t, bytes.Equal(want, write(t, batches, groups, parquetconv.WithConcurrency(n))))
 	}
+}
+
+func TestPagesWithoutMatchesFollowTheirData(t *testing.T) {
+	const rows = 1 << 16
+	random, values := rand.New(rand.NewPCG(3, 3)), make([]float64, 12*rows)
+	for i := range values[:3*rows] { // noise, and then zeros, which only matches make small
+		values[i] = random.NormFloat64()
+	}
+	batches := readNative(t, Block("Float64", len(values), arrow.GetBytes(values)))
+	data := write(t, batches, parquetconv.WithConcurrency(1))
+	assert.Less(t, len(data), 3*rows*8)
+	assert.True(t, bytes.Equal(data, write(t, batches, parquetconv.WithConcurrency(5))))
+	back, err := readBack(t, data)
+	require.NoError(t, err)
+	assert.True(t, bytes.Equal(AsRows(t, batches), AsRows(t, back)))
+}
+
+func TestEveryCutIsAnError(t *testing.T) {
+	data := Golden(t, "stored-v1/dynamic.parquet")
+	for cut := range len(data) {
+		_, err := readBack(t, data[:cut])
+		require.Error(t, err)
+	}
+}
+
+func FuzzParquet(f *testing.F) {
+	for _, name := range []string{"sparse", "dynamic"} {
+		r, err := native.NewBytesReader(Repeated(f, name+".native", 20))
+		batches, err := Collect(f, r, err)
+		require.NoError(f, err)
+		for i := range int(batches[0].NumCols()) {
+			var seed bytes.Buffer
+			batch := Only(batches[0], i)
+			w, err := parquetconv.NewWriter(&seed, batch.Schema(), parquetconv.WithCompression(parquetconv.None))
+			require.NoError(f, WriteAll(w, err, batch))
+			f.Add(withoutChecksums(f, seed.Bytes()))
+		}
+	}
+	f.Fuzz(func(t *testing.T, data []byte) { _, _ = readBack(t, data) })
+}
+
+// withoutChecksums lets changes to a file's pages reach our code. It pads a CRC of 0 to the length of the true one.
+func withoutChecksums(t testing.TB, data []byte) []byte {
+	t.Helper()
+	for _, chunk := range open(t, data).Metadata().RowGroups[0].Columns {
+		pages := data[cmp.Or(chunk.MetaData.DictionaryPageOffset, chunk.MetaData.DataPageOffset):][:chunk.MetaData.TotalCompressedSize]
+		for len(pages) > 0 {
+			var header format.PageHeader
+			r := new(thrift.CompactProtocol).NewReaderFromBytes(pages)
+			require.NoError(t, thrift.NewDecoder(r).Decode(&header))
+			crc := binary.AppendVarint(nil, int64(header.CRC))
+			copy(pages[bytes.Index(pages, crc):], append(bytes.Repeat([]byte{0x80}, len(crc)-1), 0))
+			pages = pages[r.BytesRead()+int(header.CompressedPageSize):]
+		}
+	}
+	return data
 }
 
 func TestRowGroupsEndByRowsAndBytes(t *testing.T) {

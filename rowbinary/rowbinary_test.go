@@ -187,6 +187,11 @@ func TestEveryCutIsAnErrorOrWholeRows(t *testing.T) {
 			}
 			if err == nil {
 				clean = append(clean, count)
+				if batches := read(t, data[:cut]); count > 0 {
+					first := read(t, data)[0].NewSlice(0, count)
+					RequireSameValues(t, []arrow.RecordBatch{first}, batches)
+					first.Release()
+				}
 			} else {
 				require.ErrorIs(t, err, io.ErrUnexpectedEOF)
 			}
@@ -268,6 +273,7 @@ func FuzzRowBinary(f *testing.F) {
 			f.Add(seed.Bytes())
 		}
 	}
+	f.Add(Bytes("01", Text("c"), Text("Dynamic"), "1e 12", Text("No/Such_Zone"), "00"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		limits, paths := rowbinary.WithLimits(rowbinary.Limits{Filler: 1 << 20}), rowbinary.WithOverrides(typemap.Override{Name: "type:JSON", Form: "struct"})
 		_, _ = readFrom(t, bytes.NewReader(data), limits)

@@ -12,7 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -288,13 +287,7 @@ func TestMemoryBoundsAWideParallelExport(t *testing.T) {
 	}
 	query(t, "CREATE OR REPLACE TABLE wide ENGINE = MergeTree PARTITION BY c0 % 8 ORDER BY () AS SELECT "+
 		"repeat(toString(number), 1000) AS s, "+strings.Join(columns, ", ")+" FROM numbers(60000)")
-	args, err := json.Marshal([]string{binary, "--url", "clickhouse://" + server.TCP, "--table", "wide", "-o", t.TempDir() + "/", "--parallel", "8", "--memory", "256MiB"})
+	peak, err := engine.PeakMemory(binary, "--url", "clickhouse://"+server.TCP, "--table", "wide", "-o", t.TempDir()+"/", "--parallel", "8", "--memory", "256MiB")
 	require.NoError(t, err)
-	// A child's peak starts at its parent's size, so the parent is a small one.
-	out, err := exec.Command(engine.Tool("python"), "-c", "import resource, subprocess; subprocess.run("+string(args)+", check=True); "+
-		"print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)").Output()
-	require.NoError(t, err)
-	kibibytes, err := strconv.Atoi(strings.TrimSpace(string(out)))
-	require.NoError(t, err)
-	assert.Less(t, kibibytes, 256<<10)
+	assert.Less(t, peak, 256<<20)
 }

@@ -2,12 +2,14 @@
 
 import datetime
 import faulthandler
+import functools
 import ipaddress
 import itertools
 import json
 import math
 import random
 import struct
+import subprocess
 import sys
 import uuid
 from decimal import Decimal
@@ -145,6 +147,12 @@ def present(array, t):
         else:
             bounds = array.offsets.to_pylist()
         return [items[lo:hi] for lo, hi in itertools.pairwise(bounds)]
+    if pa.types.is_interval(dt) and kind not in MONTHS:
+        return [v and ("duration", v.days * 86400 + Fraction(v.nanoseconds, 10**9)) for v in array.to_pylist()]
+    if kind in MONTHS and pa.types.is_integer(dt):
+        return [("months", (n or 0) * INTERVALS[kind[8:]]) for n in array.to_pylist()]
+    if kind == "DateTime64" and pa.types.is_integer(dt):
+        return [("instant", Fraction(n or 0, 10 ** t["scale"])) for n in array.to_pylist()]
     if kind in MONTHS:
         return [v and ("months", v["months"] if isinstance(v, dict) else v.months) for v in array.to_pylist()]
     if pa.types.is_date32(dt):
@@ -215,14 +223,14 @@ def as_read(value, t, reader, top):
     if kind == "Tuple":
         return [as_read(v, e, reader, False) for v, e in zip(value, elems)]
     if kind == "Variant":
-        if t["geo"] and top and reader != "ipc":
+        if t["geo"] and top and not reader.startswith("pipe"):
             return WKB_CODES[value[0]], value[1]
         return value[0], as_read(value[1], next(e for e in elems if e["name"] == value[0]), reader, False)
     if reader in ("duckdb", "clickhouse") and isinstance(value, tuple) and value[0] == "duration":
         digits = {"IntervalNanosecond": 9, "IntervalMicrosecond": 6, "IntervalMillisecond": 3}.get(kind, t["scale"])
         return value[1] * 1000 ** math.ceil(digits / 3)
-    if reader == "duckdb" and kind == "DateTime64":
-        return "instant", Fraction(math.trunc(value[1] * 10**6), 10**6)
+    if reader.endswith("duckdb") and isinstance(value, tuple) and value[0] in ("instant", "duration"):
+        return value[0], Fraction(math.trunc(value[1] * 10**6), 10**6)
     return value
 
 
@@ -231,8 +239,23 @@ def read_duckdb(path, name):
     return connection.execute(f'SELECT "{name}" FROM read_parquet(?)', [path]).to_arrow_table()
 
 
+@functools.cache
+def read_pipe(reader, *command):
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        if reader == "polars":
+            table = polars.read_ipc_stream(process.stdout).to_arrow()
+        elif reader == "duckdb":
+            table = duckdb.connect().from_arrow(pa.ipc.open_stream(process.stdout)).to_arrow_table()
+        else:
+            table = pa.ipc.open_stream(process.stdout).read_all()
+    assert process.returncode == 0
+    return table
+
+
 READERS = {
-    "ipc": lambda path, name: pa.ipc.open_stream(path).read_all().select([name]),
+    "pipe to pyarrow": lambda command, name: read_pipe("pyarrow", *command).select([name]),
+    "pipe to duckdb": lambda command, name: read_pipe("duckdb", *command).select([name]),
+    "pipe to polars": lambda command, name: read_pipe("polars", *command).select([name]),
     "pyarrow": lambda path, name: pq.read_table(path, columns=[name], page_checksum_verification=True),
     "batches": lambda path, name: pa.Table.from_batches(pq.ParquetFile(path).iter_batches(7, columns=[name])),
     "duckdb": read_duckdb,

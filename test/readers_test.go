@@ -56,9 +56,18 @@ func readingJob(t *testing.T, name, source string, except map[string][]string, a
 		"expected": save(t, "expected", query(t, "SELECT * FROM "+file(source, "Native")+" FORMAT RowBinary", "output_format_binary_write_json_as_string=1")),
 		"files": object{
 			"pyarrow": parquet, "batches": parquet, "duckdb": parquet, "polars": parquet, "clickhouse": save(t, "reread.arrows", reread),
-			"ipc": convert(t, source, "out.arrows", "--as", "String=bytes"),
+			"pipe to pyarrow": piping(source),
 		},
 	}
+}
+
+// piping returns a command that writes an Arrow stream.
+func piping(source string, overrides ...string) []string {
+	command := []string{binary, source, "-o", "-", "--output-format", "ArrowStream", "--as", "String=bytes"}
+	for _, override := range overrides {
+		command = append(command, "--as", override)
+	}
+	return command
 }
 
 func requireReadersAgree(t *testing.T, jobs ...object) {
@@ -76,6 +85,28 @@ func TestReadersGetEveryType(t *testing.T) {
 		// ClickHouse reads a NULL group or list as an empty one.
 		readingJob(t, "sparse", golden("sparse.native"), map[string][]string{"clickhouse": {"months", "tuple", "qbit"}}, "--row-group-size", "3"),
 		readingJob(t, "documents", documents, nil, "--row-group-size", "3"),
+	)
+}
+
+// The overrides, and the columns that none helps, are those of docs/types.md.
+func TestStreamsPipeIntoDuckDBAndPolars(t *testing.T) {
+	piped := func(reader, source string, overrides ...string) object {
+		job := readingJob(t, reader, source, map[string][]string{"clickhouse": {"months", "tuple", "qbit"}})
+		job["files"] = object{reader: piping(source, append(overrides, "type:Variant=struct", "type:Geometry=struct", "Decimal256=text")...)}
+		return job
+	}
+	scalars := func(except string) string {
+		return dump(t, "SELECT * EXCEPT ("+except+") FROM "+file(golden("scalars.native"), "Native"), "max_block_size=2")
+	}
+	documents := dump(t, `SELECT json, few, jsons, maybe FROM `+file(golden("dynamic.native"), "Native"))
+	months := []string{"IntervalMonth=integer", "IntervalQuarter=integer", "IntervalYear=integer"}
+	requireReadersAgree(t,
+		piped("pipe to duckdb", scalars("sum, max, unit, map"), "Int128=text", "UInt128=text", "Int256=text", "UInt256=text", "IPv4=text", "IPv6=text"),
+		piped("pipe to duckdb", dump(t, "SELECT * EXCEPT members FROM "+file(golden("sparse.native"), "Native"), "max_block_size=2"), "LowCardinality=plain", "Int128=text"),
+		piped("pipe to duckdb", documents),
+		piped("pipe to polars", scalars("sum, max"), append(months, "dt6=integer")...),
+		piped("pipe to polars", golden("sparse.native"), months...),
+		piped("pipe to polars", documents),
 	)
 }
 

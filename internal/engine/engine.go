@@ -124,3 +124,15 @@ func (s *Server) Query(sql string, parameters url.Values) ([]byte, error) {
 	}
 	return body, nil
 }
+
+// PeakMemory runs a command and returns the most bytes that it held. A small parent
+// measures it, since Linux starts a child's figure at its parent's.
+func PeakMemory(command ...string) (int, error) {
+	const script = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+	out, err := exec.Command(Tool("python"), append([]string{"-c", script}, command...)...).Output()
+	if err != nil {
+		return 0, err
+	}
+	kibibytes, err := strconv.Atoi(strings.TrimSpace(string(out)))
+	return kibibytes << 10, err
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -12,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/wire"
 )
 
 // guarded turns the panics with which arrow-go meets a corrupt file into errors.
@@ -66,9 +68,11 @@ func (w *endWatcher) Read(dst []byte) (int, error) {
 	return n, err
 }
 
-func readArrowStream(src io.Reader) (array.RecordReader, error) {
+func readArrowStream(src io.Reader, limits wire.Limits) (array.RecordReader, error) {
 	watcher := &endWatcher{Reader: bufio.NewReader(src)}
-	r, err := guarded(func() (*ipc.Reader, error) { return ipc.NewReader(watcher) })
+	r, err := guarded(func() (*ipc.Reader, error) {
+		return ipc.NewReader(watcher, ipc.WithBodySizeLimit(int64(limits.FrameSize)))
+	})
 	if err != nil {
 		return nil, fmt.Errorf("the input is not an Arrow stream: %w", err)
 	}
@@ -79,13 +83,19 @@ func readArrowStream(src io.Reader) (array.RecordReader, error) {
 			return r.RecordBatch(), nil
 		case watcher.dry:
 			return nil, fmt.Errorf("the Arrow stream lacks its end marker, so it may be cut off: %w", io.ErrUnexpectedEOF)
+		case r.Err() != nil && strings.Contains(r.Err().Error(), "body length"): // arrow-go has no type for it
+			return nil, fmt.Errorf("%w; unless the stream is corrupt, raise the FrameSize limit", r.Err())
 		}
 		return nil, r.Err()
 	}, r.Release), nil
 }
 
 func readArrowFile(src randomAccess) (array.RecordReader, error) {
-	r, err := guarded(func() (*ipc.FileReader, error) { return ipc.NewFileReader(src) })
+	size, err := src.Seek(0, io.SeekEnd)
+	if err != nil {
+		return nil, err
+	}
+	r, err := guarded(func() (*ipc.FileReader, error) { return ipc.NewFileReader(src, ipc.WithBodySizeLimit(size)) })
 	if err != nil {
 		return nil, fmt.Errorf("the input is not an Arrow file (for a stream, use the format ArrowStream): %w", err)
 	}

@@ -45,7 +45,7 @@ func readParquet(src randomAccess, options parquetOptions) (array.RecordReader, 
 	if err != nil {
 		return nil, false, err
 	}
-	r := &parquetReader{cache: &groupCache{file: src, size: size}}
+	r := &parquetReader{cache: &groupCache{file: src, size: size, filler: options.filler}}
 	if r.file, err = guarded(func() (*parquet.File, error) {
 		return parquet.OpenFile(r.cache, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
 	}); err != nil {

@@ -1,16 +1,16 @@
 package formats
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"io"
-	"slices"
+	"strings"
 
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/wire"
 )
 
 // groupCache serves a Parquet file, with one row group from memory, which takes one request on S3.
@@ -18,6 +18,7 @@ type groupCache struct {
 	file        io.ReaderAt
 	size, start int64
 	data        []byte
+	filler      int
 }
 
 func (c *groupCache) ReadAt(dst []byte, offset int64) (int, error) {
@@ -54,7 +55,11 @@ func (c *groupCache) load(group *format.RowGroup) error {
 	}
 	for i := range group.Columns {
 		chunk := &group.Columns[i].MetaData
-		chunk.TotalCompressedSize = int64(len(withoutEmptyPages(c.data[startOf(chunk)-first:][:chunk.TotalCompressedSize])))
+		pages, err := c.vetPages(c.data[startOf(chunk)-first:][:chunk.TotalCompressedSize])
+		if err != nil {
+			return wire.InColumn(strings.Join(chunk.PathInSchema, "."), err)
+		}
+		chunk.TotalCompressedSize = int64(len(pages))
 	}
 	return nil
 }
@@ -63,20 +68,28 @@ func startOf(chunk *format.ColumnMetaData) int64 {
 	return cmp.Or(chunk.DictionaryPageOffset, chunk.DataPageOffset)
 }
 
-// withoutEmptyPages drops the version 2 pages without values that pyarrow writes, on which parquet-go fails.
-func withoutEmptyPages(chunk []byte) []byte {
-	for at := 0; at < len(chunk); {
+// vetPages refuses sizes that parquet-go would allocate on trust, and drops
+// the version 2 pages without values that pyarrow writes, on which it fails.
+func (c *groupCache) vetPages(chunk []byte) ([]byte, error) {
+	const mostCompressed = 1 << 15 // zstd's limit
+	kept := chunk[:0]
+	for len(chunk) > 0 {
 		var header format.PageHeader
-		r := bytes.NewReader(chunk[at:])
-		err := thrift.NewDecoder(new(thrift.CompactProtocol).NewReader(r)).Decode(&header)
-		if size := int(header.CompressedPageSize); err != nil || header.Type == format.DataPage || size < 0 || size > r.Len() {
-			break
+		r := new(thrift.CompactProtocol).NewReaderFromBytes(chunk)
+		err := thrift.NewDecoder(r).Decode(&header)
+		size := int(header.CompressedPageSize)
+		if err != nil || size < 0 || size > len(chunk)-r.BytesRead() {
+			return nil, errors.New("the file is corrupt: a page header is damaged")
 		}
-		if end := len(chunk) - r.Len() + int(header.CompressedPageSize); header.Type == format.DataPageV2 && header.DataPageHeaderV2.V.NumValues == 0 {
-			chunk = slices.Delete(chunk, at, end)
-		} else {
-			at = end
+		values := max(header.DataPageHeader.V.NumValues, header.DataPageHeaderV2.V.NumValues, header.DictionaryPageHeader.V.NumValues)
+		claim := max(int64(header.UncompressedPageSize), 8*int64(values)) - mostCompressed*int64(size)
+		if _, err := wire.Check(uint64(max(claim, 0)), "Filler", c.filler); err != nil {
+			return nil, err
+		}
+		page := chunk[:r.BytesRead()+size]
+		if chunk = chunk[len(page):]; header.Type != format.DataPageV2 || values > 0 {
+			kept = append(kept, page...) // onto itself, until one is dropped
 		}
 	}
-	return chunk
+	return kept, nil
 }

@@ -23,6 +23,7 @@ const arrowSchemaKey = "ARROW:schema"
 type parquetOptions struct {
 	narrowDecimals bool // as decimal32 and decimal64, where they fit
 	checkText      bool
+	filler         int // the limit of that name
 }
 
 // parquetPlan maps a file's schema to Arrow's, meeting its leaves in order.

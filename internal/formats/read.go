@@ -67,6 +67,10 @@ type File struct {
 
 // Read returns the batches of several files with one schema, one after another.
 func Read(files []File, options ReadOptions) (*Source, error) {
+	var err error
+	if options.Limits, err = options.Limits.WithDefaults(); err != nil {
+		return nil, err
+	}
 	c := &chain{files: files, options: options}
 	if err := c.advance(); err != nil {
 		return nil, err
@@ -180,13 +184,13 @@ func (c *chain) open(file File) (*Source, error) {
 	case Native:
 		reader, err = native.NewReader(src, o.native()...)
 	case ArrowStream:
-		reader, err = readArrowStream(src)
+		reader, err = readArrowStream(src, o.Limits)
 	case Arrow, Parquet:
 		var whole randomAccess
 		if whole, err = c.randomAccess(raw, src, o); err == nil && o.Format == Arrow {
 			reader, err = readArrowFile(whole)
 		} else if err == nil {
-			reader, own, err = readParquet(whole, parquetOptions{narrowDecimals: o.KeepStored, checkText: o.Preferred == nil && o.Overrides == nil})
+			reader, own, err = readParquet(whole, parquetOptions{filler: o.Limits.Filler, narrowDecimals: o.KeepStored, checkText: o.Preferred == nil && o.Overrides == nil})
 		}
 	default:
 		reader, err = rowbinary.NewReader(src, o.rowBinary()...)

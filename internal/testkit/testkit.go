@@ -243,3 +243,18 @@ func AsRows(t testing.TB, batches []arrow.RecordBatch) []byte {
 	require.NoError(t, WriteAll(w, err, batches...))
 	return out.Bytes()
 }
+
+// HugeClaims returns tiny Native inputs that claim a huge size or depth, or endless values without bytes.
+func HugeClaims() [][]byte {
+	const many = 999_999_999
+	return [][]byte{
+		Block("UInt256", many), Block("String", many), Block("Array(UInt8)", many), Block("Nullable(UInt8)", many), Block("Tuple()", many),
+		Block("FixedString(16777215)", many), Block("QBit(Float64, 100000000)", many), Block("String", 1, "ffffffff03"),
+		Block("Array(String)", 1, "ffffffffffffff0f"), Block("LowCardinality(String)", 1, 1, 0x600, "ffffff7f00000000"),
+		Block("Variant(UInt8)", many, 1, "ff93ebdc03 01 ff"), Block("JSON", many, 3, "00"), Block("Array(JSON)", 1, 3, "00", "ffffff7f00000000"),
+		Block("Dynamic", 1, 3, "c0843d"), Block("AggregateFunction(groupArray, UInt64)", 1, "ffffffff0f"),
+		Block("Dynamic", 1, 2, "00", 0, "00", Text("\x1e\x1f\x00\xff\xff\xff\xff\xff\x0f")),
+		Block("Dynamic", 1, 2, "00", 0, "00", Text(strings.Repeat("\x1e\x2b\x20\x01", 100000))),
+		Block(strings.Repeat("Array(", 900)+"UInt8"+strings.Repeat(")", 900), 1), Bytes("ffffffff0f 01"), Bytes("01 01 ffffff07"),
+	}
+}

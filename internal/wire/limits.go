@@ -19,8 +19,8 @@ type Limits struct {
 	TypeSize int
 	// Depth bounds how deeply types nest, those inside Dynamic values included. The default is 200.
 	Depth int
-	// FrameSize bounds the bytes of one compressed frame, before and after decompression.
-	// The default is 1 GiB.
+	// FrameSize bounds the bytes of one compressed frame, before and after decompression,
+	// and of one batch of an Arrow stream. The default is 1 GiB.
 	FrameSize int
 	// Filler bounds the memory of one batch for values that take no input, such as
 	// empty tuples and what lies under RowBinary's NULLs. The default is 256 MiB.

@@ -1,0 +1,81 @@
+//go:build integration
+
+package test
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ch-arrow/charrow/internal/engine"
+)
+
+const module = "github.com/ch-arrow/charrow"
+
+// runIn runs a command with more variables in its environment, and returns what it prints.
+func runIn(t *testing.T, dir string, env []string, args ...string) string {
+	t.Helper()
+	var stderr bytes.Buffer
+	command := exec.Command(args[0], args[1:]...)
+	command.Dir, command.Env, command.Stderr = dir, append(os.Environ(), env...), &stderr
+	out, err := command.Output()
+	require.NoError(t, err, "%q: %s", args, stderr.String())
+	return strings.TrimSpace(string(out))
+}
+
+func requireInstalled(t *testing.T, command, version string) {
+	t.Helper()
+	dir := t.TempDir()
+	runIn(t, dir, nil, command, golden("sample.native"), "-o", "out.parquet")
+	assert.Equal(t, "100\t1762.50", python(t, "sql", "SELECT count(*), sum(price) FROM '"+dir+"/out.parquet'"))
+	assert.Equal(t, "ch2parquet version "+version, runIn(t, dir, nil, command, "--version"))
+}
+
+func TestInstalling(t *testing.T) {
+	t.Parallel()
+	// A repository of the working tree, at a version that no module cache has with other content.
+	repository, home := t.TempDir(), t.TempDir()
+	git := func(args ...string) string {
+		return runIn(t, repository, nil, append([]string{"git", "-c", "user.name=test", "-c", "user.email=test@example.com"}, args...)...)
+	}
+	git("init", "--quiet")
+	git("--work-tree", engine.Root(), "add", "--all")
+	git("commit", "--quiet", "--message", "All")
+	git("checkout", "--quiet", ".")
+	version := "v0.0.1-tree" + git("rev-parse", "--short", "HEAD^{tree}")
+	git("tag", version)
+	fromGit := []string{
+		"GOPRIVATE=" + module, "GOBIN=" + home, "CGO_ENABLED=0", "GOFLAGS=-trimpath",
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + repository + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
+	}
+
+	runIn(t, home, fromGit, "go", "install", module+"/cmd/ch2parquet@"+version)
+	requireInstalled(t, filepath.Join(home, "ch2parquet"), version)
+
+	program := save(t, "main.go", load(t, engine.Root("examples", "aggregate", "main.go")))
+	runIn(t, filepath.Dir(program), fromGit, "go", "mod", "init", "fresh")
+	runIn(t, filepath.Dir(program), fromGit, "go", "get", module+"/native@"+version, ".")
+	assert.Equal(t, "total price: 1762.5", runIn(t, filepath.Dir(program), fromGit, "go", "run", ".", golden("sample.native")))
+
+	runIn(t, repository, nil, "scripts/release", "1.2.3", runtime.GOOS+"/"+runtime.GOARCH)
+	runIn(t, repository+"/dist", nil, "sha256sum", "--check", "SHA256SUMS")
+	name := "ch2parquet_1.2.3_" + runtime.GOOS + "_" + runtime.GOARCH
+	runIn(t, home, nil, "tar", "-xzf", filepath.Join(repository, "dist", name+".tar.gz"))
+	requireInstalled(t, filepath.Join(home, name, "ch2parquet"), "1.2.3")
+}
+
+func TestCompletions(t *testing.T) {
+	for _, shell := range []string{"bash", "zsh", "fish", "powershell"} {
+		assert.Contains(t, ch2parquet(t, "completion", shell), "__complete")
+	}
+	runIn(t, "", nil, "bash", "-n", save(t, "completion", []byte(ch2parquet(t, "completion", "bash"))))
+	assert.Contains(t, ch2parquet(t, "__complete", "--output-format", ""), "ArrowStream")
+	assert.Contains(t, ch2parquet(t, "__complete", "load", "--cre"), "--create")
+}
