@@ -156,6 +156,7 @@ func (p *printer) entry(t *typemap.Type) printFunc {
 	return func(dst []byte, c *column.Column, i int) []byte {
 		start := len(dst)
 		if dst = key(dst, c.Children[0], i); len(dst) == start || dst[start] != '"' {
+			p.lossy = p.lossy || string(dst[start:]) == "null" // quoted, it is no longer NULL
 			dst = p.quote(dst[:start], bytes.Clone(dst[start:]))
 		}
 		return value(append(dst, ':'), c.Children[1], i)

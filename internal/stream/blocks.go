@@ -101,7 +101,7 @@ func looksLikeRowBinary(head []byte) bool {
 	if len(head) < 3 || head[0] == 0 || head[1] == 0 || int(head[1])+2 > len(head) || wire.Diagnose(head) != "" {
 		return false
 	}
-	return !bytes.ContainsFunc(head[2:2+head[1]], func(r rune) bool { return r < ' ' })
+	return !bytes.ContainsFunc(head[2:][:head[1]], func(r rune) bool { return r < ' ' })
 }
 
 func (r *Blocks) next() ([]arrow.RecordBatch, error) {
