@@ -382,6 +382,7 @@ func FuzzNative(f *testing.F) {
 	}
 	f.Add(Block("JSON", 1, 3, "01", Text("a"), 3, "01", Text("Bool"), "00 01"))
 	f.Add(Block("Variant(UInt8)", 2, 1, "02 01 00 07 08"))
+	f.Add(Block("SimpleAggregateFunction(ma\xf8, UInt8)", 1, "07"))
 	f.Add(Bytes("01 fe", make([]byte, 300))) // it starts like a RowBinary header with the longest name that is looked at
 	f.Fuzz(func(t *testing.T, data []byte) {
 		limits := native.WithLimits(native.Limits{Filler: 1 << 20})

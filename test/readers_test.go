@@ -44,7 +44,7 @@ func readingJob(t *testing.T, name, source string, except map[string][]string, a
 		require.NoError(t, err)
 		columns = append(columns, object{"name": fields[0], "type": describe(parsed)})
 		if !strings.Contains(" "+strings.Join(except["clickhouse"], " ")+" ", " "+fields[0]+" ") {
-			forClickHouse = append(forClickHouse, typemap.QuoteName(fields[0]))
+			forClickHouse = append(forClickHouse, "`"+fields[0]+"`")
 		}
 	}
 	parquet := convert(t, source, "out.parquet", args...)

@@ -306,7 +306,7 @@ func (d *decoder) readArguments(t *Type, extended bool, depth int) {
 		if t.Kind == AggregateFunction {
 			t.Version = d.readCount()
 		}
-		if t.Function = d.readString(); QuoteName(t.Function) != t.Function {
+		if t.Function = d.readString(); quoteName(t.Function) != t.Function {
 			d.fail(fmt.Errorf("%.40q is not the name of a function", t.Function))
 		}
 		t.Params = d.readParams(depth)

@@ -67,6 +67,10 @@ func (l *lexer) next() token {
 		for end < len(l.src) && isWordByte(l.src[end]) && skipBlanks(l.src, end) == end {
 			end++
 		}
+		if !utf8.ValidString(l.src[start:end]) {
+			l.failf("a name outside quotes is not UTF-8")
+			return current
+		}
 	default:
 		l.tok.kind = symbolToken
 	}

@@ -74,7 +74,7 @@ func (t *Type) arguments() []string {
 		}
 	}
 	for _, path := range t.SkipPaths {
-		add("SKIP %s", QuoteName(path))
+		add("SKIP %s", quoteName(path))
 	}
 	for _, pattern := range t.SkipRegexps {
 		add("SKIP REGEXP %s", quote(pattern, '\''))
@@ -89,12 +89,12 @@ func (t *Type) arguments() []string {
 }
 
 // String returns c as a column list spells it.
-func (c Column) String() string { return QuoteName(c.Name) + " " + c.Type.String() }
+func (c Column) String() string { return quoteName(c.Name) + " " + c.Type.String() }
 
 var reservedNames = []string{"all", "distinct", "from", "null", "select", "table", "values"}
 
-// QuoteName returns name as an SQL identifier, in backquotes if it needs them.
-func QuoteName(name string) string {
+// quoteName returns name as an SQL identifier, in backquotes if it needs them.
+func quoteName(name string) string {
 	plain := name != "" && !isDigit(name[0]) && !slices.Contains(reservedNames, strings.ToLower(name))
 	for _, c := range []byte(name) {
 		plain = plain && isWordByte(c) && c != '$' && c < utf8.RuneSelf

@@ -114,7 +114,7 @@ func dialectFlags(command *cobra.Command, side string, d *formats.Dialect) {
 	flags := command.Flags()
 	flags.Var(valueOf(&d.Format, "name", formats.Parse), side+"-format", "Native, Parquet, Arrow, ArrowStream, RowBinary, RowBinaryWithNamesAndTypes, ...")
 	flags.Var(valueOf(&d.Compression, "name", formats.ParseCompression), side+"-compression",
-		"of the whole file: gzip, zstd, lz4, xz, bz2, br, frames (compress=1) or none")
+		"of the whole file: gzip, zstd, lz4, br, frames (compress=1) or none; for input also xz or bz2")
 	flags.BoolVar(&d.BinaryTypes, side+"-binary-types", false, "types are in their binary encoding")
 	flags.BoolVar(&d.JSONAsString, side+"-json-as-string", false, "JSON values are text")
 	names := strings.Fields(strings.Trim(fmt.Sprint(formats.All), "[]"))

@@ -85,6 +85,7 @@ func TestFailuresLeaveNoOutput(t *testing.T) {
 		{"whole.native -o kept.parquet", exitFailure, "--overwrite"},
 		{"whole.native -o out.parquet --as id=text", exitFailure, "no such form"},
 		{"whole.native", exitMisuse, "-o"},
+		{"whole.native -o out.csv", exitMisuse, "csv cannot be written"},
 		{"whole.native -o out.parquet --compression lzma", exitMisuse, "zstd"},
 		{"whole.native -o - --file-rows 5", exitMisuse, "need a dataset"},
 		{"whole.native -o out/ --resume", exitMisuse, "--table"},

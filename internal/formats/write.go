@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"regexp"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -23,8 +24,14 @@ type WriteOptions struct {
 	Parquet     []parquetconv.Option
 }
 
+// otherFormats are the names that would get Parquet by default, but ask for something else.
+var otherFormats = regexp.MustCompile(`(?i)\.(csv|tsv|json|jsonl|ndjson|orc|avro|xlsx)$`)
+
 // For returns o with the format and compression that an output of this name gets.
 func (o WriteOptions) For(name string) (WriteOptions, error) {
+	if extension := otherFormats.FindStringSubmatch(name); extension != nil && o.Format == "" {
+		return o, fmt.Errorf("%s cannot be written; end the name in .parquet, .native, .rowbinary, .arrow or .arrows, or give --output-format", extension[1])
+	}
 	switch o.Dialect = o.of(name, Parquet); {
 	case o.Compression != Uncompressed && o.Format == Parquet:
 		return o, fmt.Errorf("a Parquet file compresses its own pages; use --compression, not %s around it", o.Compression)

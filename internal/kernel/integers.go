@@ -1,9 +1,6 @@
 package kernel
 
-import (
-	"encoding/binary"
-	"math/bits"
-)
+import "math/bits"
 
 type integer interface {
 	~int8 | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64
@@ -220,15 +217,6 @@ func Swap64(dst, src []byte) {
 	out := View[uint64](dst[done:])
 	for i, word := range View[uint64](src[done:]) {
 		out[i] = bits.ReverseBytes64(word)
-	}
-}
-
-// Reverse reverses each value of src into dst, which is not src. The width is a multiple of 8.
-func Reverse(dst, src []byte, width int) {
-	for i := 0; i < len(src); i += width {
-		for j := 0; j < width; j += 8 {
-			binary.BigEndian.PutUint64(dst[i+width-8-j:], binary.LittleEndian.Uint64(src[i+j:]))
-		}
 	}
 }
 

@@ -14,10 +14,11 @@ const HeadSize = 256
 
 // Diagnose says what else an input that failed at its start seems to be, or returns "".
 func Diagnose(head []byte) string {
+	const format, compression = "; give that extension, or --input-format, in ch2parquet", "; give that extension, or --input-compression, in ch2parquet"
 	for magic, what := range map[string]string{
-		"PAR1": "Parquet", "ARROW1": "an Arrow file", "\xff\xff\xff\xff": "an Arrow stream",
-		"\x1f\x8b": "compressed with gzip", "\x28\xb5\x2f\xfd": "compressed with zstd", "\x04\x22\x4d\x18": "compressed with LZ4",
-		"\xfd7zXZ": "compressed with xz", "BZh": "compressed with bzip2",
+		"PAR1": "Parquet" + format, "ARROW1": "an Arrow file" + format, "\xff\xff\xff\xff": "an Arrow stream" + format,
+		"\x1f\x8b": "compressed with gzip" + compression, "\x28\xb5\x2f\xfd": "compressed with zstd" + compression,
+		"\x04\x22\x4d\x18": "compressed with LZ4" + compression, "\xfd7zXZ": "compressed with xz" + compression, "BZh": "compressed with bzip2" + compression,
 		"\x01\x00\x02\xff\xff\xff\xff": "a Native dump taken with client_protocol_version; give that revision",
 		"\xff\xfe":                     "UTF-16 text, as PowerShell's > makes of binary output; save it with curl -o",
 	} {
