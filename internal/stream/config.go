@@ -76,17 +76,11 @@ func (s *Source) Explain(err error, format string) error {
 	if what == "" {
 		return err
 	}
-	return diagnosis{fmt.Sprintf("the input is not %s: it seems to be %s", format, what), err}
+	if format == "Native" { // the cause would only quote bytes of another format, whereas a row may start with anything
+		return fmt.Errorf("the input is not %s: it seems to be %s%.0w", format, what, err)
+	}
+	return fmt.Errorf("the input is not %s: it seems to be %s (%w)", format, what, err)
 }
-
-// diagnosis leaves its cause out of the message, as that would only quote bytes of another format.
-type diagnosis struct {
-	message string
-	cause   error
-}
-
-func (d diagnosis) Error() string { return d.message }
-func (d diagnosis) Unwrap() error { return d.cause }
 
 // Header reads the header of a RowBinary format.
 func (s *Source) Header(withTypes, binaryTypes bool) (columns []typemap.Column, err error) {
