@@ -1,6 +1,7 @@
 // Command bench times charrow beside its peers, and prints the results as Markdown.
 //
 //	go run . [-runs N] [-only REGEXP] [SUITE...]
+//	go run . -chart ../docs/performance.md >../docs/speed.svg
 //
 // Without a suite it runs them all. It needs the tools of scripts/setup.
 package main
@@ -22,6 +23,7 @@ var (
 	runs    = flag.Int("runs", 5, "timed runs of each contender")
 	only    = flag.String("only", "", "time only the workloads whose names match")
 	profile = flag.String("cpuprofile", "", "write a profile of this process")
+	chart   = flag.String("chart", "", "time nothing, but draw the tables of this Markdown file as SVG")
 	dataDir = engine.Root("bench", "data")
 	binary  = engine.Root("bench", "data", "ch2parquet")
 	server  *engine.Server
@@ -38,7 +40,10 @@ var suites = []suite{
 }
 
 func main() {
-	flag.Parse()
+	if flag.Parse(); *chart != "" {
+		drawChart(*chart)
+		return
+	}
 	for _, name := range flag.Args() {
 		if !slices.ContainsFunc(suites, func(s suite) bool { return s.name == name }) {
 			log.Fatalf("unknown suite %q", name)

@@ -93,15 +93,19 @@ func (t *table) row(name string, cells ...any) {
 func (t *table) mean() {
 	cells := make([]any, len(t.ratios))
 	for i, ratios := range t.ratios {
-		sum := 0.0
-		for _, r := range ratios {
-			sum += math.Log(r)
-		}
 		if cells[i] = ""; ratios != nil {
-			cells[i] = ratio(math.Exp(sum / float64(len(ratios))))
+			cells[i] = ratio(geometricMean(ratios))
 		}
 	}
 	t.row("geometric mean", cells...)
+}
+
+func geometricMean(values []float64) float64 {
+	sum := 0.0
+	for _, v := range values {
+		sum += math.Log(v)
+	}
+	return math.Exp(sum / float64(len(values)))
 }
 
 func megabytes(path string) float64 { return float64(must(os.Stat(path)).Size()) / 1e6 }
