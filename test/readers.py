@@ -298,7 +298,7 @@ def write_variants(directory):
         if pa.types.is_list(dt):
             return [make(dt.value_type) for _ in range(rng.choice([0, 1, 2, 9]))]
         if pa.types.is_struct(dt):
-            return {field.name: make(field.type) for field in dt}
+            return {field.name: make(field.type) if field.nullable else 7 for field in dt}
         if pa.types.is_decimal(dt):
             return Decimal(f"{rng.randrange(1 - 10**dt.precision, 10**dt.precision)}e-{dt.scale}")
         n = rng.randrange(128)
@@ -310,6 +310,7 @@ def write_variants(directory):
     types += [pa.date32(), pa.time32("ms"), pa.time64("us"), pa.timestamp("ms"), pa.timestamp("us", "Asia/Tokyo"), pa.duration("s")]
     types += [pa.decimal128(p, 2) for p in (3, 12, 19, 38)] + [pa.decimal256(50, 9), pair, pa.list_(pair), pa.list_(pa.null())]
     types += [pa.list_(pa.list_(pa.bool_())), pa.map_(pa.string(), pa.list_(pa.float32()))]
+    types += [pa.list_(pa.struct([pa.field("required", pa.int32(), False)]))]
     table = pa.table({f"c{i}": pa.array([make(dt) for _ in range(1500)], dt) for i, dt in enumerate(types)})
     table = table.append_column("dictionary", table["c8"].dictionary_encode())
     encodings = {"c1": "RLE", "c5": "DELTA_BINARY_PACKED", "c7": "BYTE_STREAM_SPLIT", "c8": "DELTA_BYTE_ARRAY", "c9": "DELTA_BYTE_ARRAY"}
@@ -318,6 +319,7 @@ def write_variants(directory):
         "default": {},
         "small pages": small | {"dictionary_pagesize_limit": 300, "compression": "lz4"},
         "version 2": small | {"data_page_version": "2.0", "compression": "brotli", "store_decimal_as_integer": True},
+        "version 2, plain": small | {"data_page_version": "2.0", "use_dictionary": False},
         "encodings": {"use_dictionary": False, "column_encoding": encodings, "compression": "none", "write_page_checksum": True},
         "old": {"use_compliant_nested_type": False, "use_deprecated_int96_timestamps": True, "compression": "gzip"},
         "no hints": {"store_schema": False, "compression": "zstd"},

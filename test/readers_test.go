@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ch-arrow/charrow/internal/engine"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -212,4 +213,20 @@ func TestEveryLayoutOfParquetIsReadAsPyarrowReadsIt(t *testing.T) {
 		path := dir + "/" + name + ".parquet"
 		assert.Equal(t, "[]", python(t, "differing_columns", path, convert(t, path, "out.arrows")), name)
 	}
+}
+
+func TestDuckDBsDeltasOf33Bits(t *testing.T) {
+	path := t.TempDir() + "/deltas.parquet"
+	python(t, "sql", "COPY (SELECT (4294967295 - hash(i) % 2 * 4000000000 - i)::UINTEGER u, (u::BIGINT - 2147483648)::INTEGER s FROM range(3000) r(i)) TO '"+path+"' (PARQUET_VERSION v2)")
+	require.Equal(t, "DELTA_BINARY_PACKED", python(t, "sql", "SELECT DISTINCT encodings FROM parquet_metadata('"+path+"')"))
+	assert.Equal(t, python(t, "sql", "FROM '"+path+"'"), text(t, "SELECT * FROM "+file(convert(t, path, "out.native"), "Native")))
+}
+
+func TestParquetBatchesFitWhateverTheDictionaryExpandsTo(t *testing.T) {
+	path := t.TempDir() + "/skewed.parquet"
+	python(t, "evaluate", "d = pa.DictionaryArray.from_arrays(list(range(1000)) + [0] * 69000, ['x' * 40000] + [str(i) for i in range(999)])",
+		"pq.write_table(pa.table({'x': d}), '"+path+"', store_schema=False)")
+	peak, err := engine.PeakMemory(binary, path, "-o", "/dev/null", "--output-format", "Native")
+	require.NoError(t, err)
+	assert.Less(t, peak, 1<<30)
 }

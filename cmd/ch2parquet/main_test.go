@@ -119,3 +119,12 @@ func TestStoredDataset(t *testing.T) {
 	}
 	assert.Equal(t, rows(testkit.Golden(t, "sample.native"), "-"), rows(nil, "../../testdata/stored-v1/sample/"))
 }
+
+func TestAnExportLeavesADatasetBelowItAlone(t *testing.T) {
+	inDirectory(t, map[string][]byte{"a.native": testkit.Golden(t, "sample.native")})
+	succeed(t, nil, "a.native", "-o", "out/inner/")
+	for _, args := range []string{"", "", "--partition-by action", ""} {
+		succeed(t, nil, append(strings.Fields(args), "a.native", "-o", "out/", "--overwrite")...)
+		assert.Equal(t, succeed(t, nil, "head", "a.native"), succeed(t, nil, "head", "out/inner/"))
+	}
+}

@@ -214,7 +214,7 @@ func (e *export) isLeftOver(name string) bool {
 	}
 	rest, ours := strings.CutPrefix(path.Base(name), fmt.Sprintf("%s%d-", e.filePrefix(), e.Slice))
 	unit, _, _ := strings.Cut(rest, "-")
-	return ours && !e.records[unitName(fmt.Sprintf("%d-%s", e.Slice, unit))]
+	return ours && e.records[planName(e.Slice)] && e.owns(name) && !e.records[unitName(fmt.Sprintf("%d-%s", e.Slice, unit))]
 }
 
 func (e *export) forgetSlice(ctx context.Context) error {

@@ -80,11 +80,13 @@ type generation struct {
 
 func (g *generation) dir() string { return fmt.Sprintf("%s%06d/", recordsDir, g.number) }
 
-// filePrefix starts the name of every data file of g, and of no file from elsewhere.
+// filePrefix starts the name of every data file of g.
 func (g *generation) filePrefix() string { return "part-" + digest(g.number, g.Source)[:8] + "-" }
 
+// owns reports whether a data file is g's. One of another dataset further down may have the same prefix.
 func (g *generation) owns(name string) bool {
-	return strings.HasPrefix(path.Base(name), g.filePrefix())
+	return strings.HasPrefix(path.Base(name), g.filePrefix()) &&
+		(strings.Count(name, "/") == len(g.PartitionBy) && strings.Count(name, "=") >= len(g.PartitionBy) || name == g.emptyName())
 }
 
 func unitID(slice, unit int) string { return fmt.Sprintf("%d-%05d", slice, unit) }

@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"runtime"
@@ -11,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/format"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ch-arrow/charrow/internal/column"
@@ -26,16 +28,16 @@ const (
 	parquetBatchBytes = 32 << 20
 )
 
-// parquetReader makes batches of the pages that parquet-go decodes.
+// parquetReader makes batches of a file whose footer parquet-go reads.
 type parquetReader struct {
-	cache   *groupCache
 	file    *parquet.File
 	schema  *arrow.Schema
 	columns []*parquetNode
 	leaves  []*parquetLeaf
 
 	group int
-	left  int64 // rows of the group
+	data  []byte // of the group, which takes one request on S3
+	left  int64  // rows of the group
 	step  int64
 }
 
@@ -45,9 +47,9 @@ func readParquet(src randomAccess, options parquetOptions) (array.RecordReader, 
 	if err != nil {
 		return nil, false, err
 	}
-	r := &parquetReader{cache: &groupCache{file: src, size: size, filler: options.filler}}
+	r := &parquetReader{}
 	if r.file, err = guarded(func() (*parquet.File, error) {
-		return parquet.OpenFile(r.cache, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+		return parquet.OpenFile(src, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
 	}); err != nil {
 		return nil, false, fmt.Errorf("the input is not a whole Parquet file: %w", err)
 	}
@@ -106,24 +108,58 @@ func (r *parquetReader) closeGroup() {
 	for _, leaf := range r.leaves {
 		leaf.close()
 	}
-	r.cache.free()
+	column.Recycler.Free(r.data)
+	r.data = nil
+}
+
+// load reads a row group, and returns each of its column chunks.
+func (r *parquetReader) load(group *format.RowGroup) ([][]byte, error) {
+	starts := make([]int64, len(group.Columns))
+	first, last := r.file.Size(), int64(0)
+	for i := range starts {
+		chunk := &group.Columns[i].MetaData
+		// Some writers leave rubbish for the offset of a dictionary that they lack.
+		if starts[i] = chunk.DataPageOffset; chunk.DictionaryPageOffset > 0 && (chunk.DictionaryPageOffset < starts[i] || starts[i] == 0) {
+			starts[i] = chunk.DictionaryPageOffset
+		}
+		if starts[i] < 0 || chunk.TotalCompressedSize < 0 || chunk.TotalCompressedSize > r.file.Size()-starts[i] {
+			return nil, errors.New("a column lies outside the file")
+		}
+		first, last = min(first, starts[i]), max(last, starts[i]+chunk.TotalCompressedSize)
+	}
+	r.data = column.Recycler.Allocate(int(last - first))
+	if n, err := r.file.ReadAt(r.data, first); n < len(r.data) {
+		return nil, err
+	}
+	chunks := make([][]byte, len(starts))
+	for i, start := range starts {
+		chunks[i] = r.data[start-first:][:group.Columns[i].MetaData.TotalCompressedSize]
+	}
+	return chunks, nil
 }
 
 func (r *parquetReader) openGroup() error {
 	r.closeGroup()
-	group, chunks := &r.file.Metadata().RowGroups[r.group], r.file.RowGroups()[r.group].ColumnChunks()
+	group := &r.file.Metadata().RowGroups[r.group]
 	if r.group, r.left = r.group+1, group.NumRows; r.left <= 0 {
 		return nil
 	}
-	if err := r.cache.load(group); err != nil {
+	chunks, err := r.load(group)
+	if err != nil {
 		return err
 	}
-	if err := inParallel(len(r.leaves), func(i int) error { return r.leaves[i].open(chunks[i]) }); err != nil {
+	if err := inParallel(len(r.leaves), func(i int) error {
+		meta := &group.Columns[i].MetaData
+		if err := r.leaves[i].open(chunks[i], meta.Codec); err != nil {
+			return wire.InColumn(strings.Join(meta.PathInSchema, "."), err)
+		}
+		return nil
+	}); err != nil {
 		return err
 	}
 	size := float64(max(group.TotalByteSize, 0))
 	for i, leaf := range r.leaves {
-		size += float64(max(chunks[i].NumValues(), 0)) * leaf.valueSize()
+		size += float64(max(group.Columns[i].MetaData.NumValues, 0)) * leaf.valueSize()
 	}
 	r.step = int64(min(parquetBatchRows, 1+parquetBatchBytes/(1+size/float64(r.left))))
 	return nil

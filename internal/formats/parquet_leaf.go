@@ -2,119 +2,75 @@ package formats
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 
-	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/ch-arrow/charrow/internal/column"
-	"github.com/ch-arrow/charrow/internal/kernel"
 )
 
 // parquetLeaf reads one column of a file, so many rows at a time.
 type parquetLeaf struct {
-	physical parquet.Kind
-	width    int // of a value in the file; 0 for strings, and 1 for booleans
-	maxDef   byte
-	convert  func(a *column.Arena, c *column.Column) (*column.Column, error)
+	pageDecoder
+	convert func(a *column.Arena, c *column.Column) (*column.Column, error) // nil for a column of NULLs
 
-	pages parquet.Pages
-	page  parquet.Page   // nil after the last
-	spent []parquet.Page // which the last result may still point into
-	rest  pageContent    // of page
+	page  *page   // what is left of the current one; nil after the last
+	used  int     // of its values
+	spent []*page // which the last result may still point into
 
 	def, rep []byte // of the rows read last
 }
 
-type pageContent struct {
-	entries, next int // next is the first unused value
-	def, rep      []byte
-	values        *column.Column
-	dictionary    parquet.Dictionary
-}
-
-func (l *parquetLeaf) open(chunk parquet.ColumnChunk) error {
-	l.pages = chunk.Pages()
+func (l *parquetLeaf) open(chunk []byte, codec format.CompressionCodec) error {
+	l.chunk, l.codec = chunk, codec
 	return l.turnPage()
 }
 
 func (l *parquetLeaf) close() {
-	if l.pages != nil {
-		l.spent = append(l.spent, l.page)
-		l.releaseSpent()
-		_ = l.pages.Close() // it only frees memory
-		l.pages, l.page, l.rest = nil, nil, pageContent{}
-	}
+	l.spent, l.page, l.dictionary = append(l.spent, l.page, l.dictionary), nil, nil
+	l.releaseSpent()
 }
 
 func (l *parquetLeaf) releaseSpent() {
-	for _, page := range l.spent {
-		parquet.Release(page)
+	for _, p := range l.spent {
+		if p != nil {
+			p.memory.Release()
+		}
 	}
 	l.spent = nil
 }
 
-// valueSize returns about how many bytes a value takes once it is decoded, going by the current page.
-func (l *parquetLeaf) valueSize() float64 {
-	values := l.rest.values
-	if values != nil && values.Shape == column.Dictionary {
-		values = values.Children[0]
-	}
-	if values == nil || values.Len == 0 {
-		return float64(l.width)
-	}
-	return float64(values.Size()) / float64(values.Len)
-}
-
 func (l *parquetLeaf) turnPage() (err error) {
-	last := l.rest
-	l.spent, l.page, l.rest = append(l.spent, l.page), nil, pageContent{}
-	if l.page, err = l.pages.ReadPage(); err == io.EOF { //nolint:errorlint // a wrapped EOF is not a clean end
-		return nil
-	} else if errors.Is(err, parquet.ErrCorrupted) {
-		return fmt.Errorf("the file is corrupt: %w", err)
-	} else if err != nil {
-		return err
-	}
-	p := pageContent{entries: int(l.page.NumValues()), def: l.page.DefinitionLevels(), rep: l.page.RepetitionLevels(), dictionary: l.page.Dictionary()}
-	count := p.entries - int(l.page.NumNulls())
-	switch indexes := l.page.Data(); {
-	case p.dictionary == nil || l.convert == nil:
-		p.values = l.view(l.page, count)
-	case p.dictionary == last.dictionary:
-		p.values = column.NewDictionary(indexes.Int32(), last.values.Children[0])
-	default:
-		p.values = column.NewDictionary(indexes.Int32(), l.view(p.dictionary.Page(), p.dictionary.Len()))
-	}
-	if l.rest = p; p.values.Len < count {
-		return errLevels
-	}
-	return nil
+	l.spent, l.page, l.used = append(l.spent, l.page), nil, 0
+	l.page, err = l.next()
+	return err
 }
 
-// view returns the first n values of a page, or all if it has fewer.
-func (l *parquetLeaf) view(page parquet.Page, n int) *column.Column {
-	values := page.Data()
-	data, offsets := values.Data()
-	switch {
-	case l.convert == nil:
-		return &column.Column{Len: n}
-	case l.physical == parquet.Boolean:
-		flags := make([]byte, min(n, 8*len(data)))
-		kernel.Unpack(flags, data, false)
-		return column.NewFixed(flags, 1)
-	case l.physical != parquet.ByteArray:
-		return column.NewFixed(data[:min(n*l.width, len(data))], l.width)
-	case len(offsets) == 0:
-		offsets = []uint32{0}
+// valueSize returns about how many bytes a value takes once it is decoded, going by the current page.
+// For a dictionary it is at least an eighth of the longest entry, which later pages may be full of.
+func (l *parquetLeaf) valueSize() float64 {
+	size := float64(l.width)
+	if l.width == 0 && l.dictionary != nil {
+		entries, longest := l.dictionary.values, 0
+		for i := range entries.Len {
+			longest = max(longest, len(entries.Value(i)))
+		}
+		size = float64(longest) / 8
 	}
-	n = min(n, len(offsets)-1)
-	return &column.Column{Shape: column.Bytes, Len: n, Data: data, Offsets: kernel.View[int32](offsets[:n+1])}
+	if l.width == 0 && l.page != nil {
+		values, sum := l.page.values, 0.0
+		sampled := min(values.Len, 1024)
+		for i := range sampled {
+			sum += float64(len(values.Value(i * (values.Len / sampled))))
+		}
+		size = max(size, sum/float64(max(sampled, 1)))
+	}
+	return size
 }
 
 // entriesOf returns how many of the page's entries belong to the next rows, or end the row before them, and how many rows they start.
-func (p *pageContent) entriesOf(rows int) (entries, started int) {
+func (p *page) entriesOf(rows int) (entries, started int) {
 	if p.rep == nil {
 		return min(rows, p.entries), min(rows, p.entries)
 	}
@@ -136,7 +92,7 @@ func (p *pageContent) entriesOf(rows int) (entries, started int) {
 func (l *parquetLeaf) read(a *column.Arena, rows int, wantDictionary bool) (*column.Column, error) {
 	l.def, l.rep = l.def[:0], l.rep[:0]
 	var parts []*column.Column
-	for p := &l.rest; l.page != nil; {
+	for p := l.page; p != nil; p = l.page {
 		entries, started := p.entriesOf(rows)
 		count := entries
 		if p.def != nil {
@@ -147,9 +103,9 @@ func (l *parquetLeaf) read(a *column.Arena, rows int, wantDictionary bool) (*col
 			l.rep, p.rep = append(l.rep, p.rep[:entries]...), p.rep[entries:]
 		}
 		if entries > 0 {
-			parts = append(parts, a.Slice(p.values, p.next, p.next+count))
+			parts = append(parts, a.Slice(p.values, l.used, l.used+count))
 		}
-		p.entries, p.next, rows = p.entries-entries, p.next+count, rows-started
+		p.entries, l.used, rows = p.entries-entries, l.used+count, rows-started
 		if p.entries > 0 || rows == 0 && p.rep == nil { // in a list, the last row may go on in the next page
 			break
 		}
@@ -166,7 +122,7 @@ func (l *parquetLeaf) read(a *column.Arena, rows int, wantDictionary bool) (*col
 // finish converts a dictionary's entries or its values, whichever are fewer.
 func (l *parquetLeaf) finish(a *column.Arena, values *column.Column, wantDictionary bool) (*column.Column, error) {
 	if l.convert == nil {
-		return values, nil
+		return &column.Column{Len: values.Len}, nil
 	}
 	if values.Shape != column.Dictionary || !wantDictionary && values.Children[0].Len > values.Len {
 		return l.convert(a, a.Flatten(values))

@@ -116,7 +116,7 @@ func (p *parquetPlan) value(c *parquet.Column, hint arrow.DataType, at place) (*
 	children := c.Columns()
 	switch {
 	case c.Leaf():
-		n.leaf = &parquetLeaf{physical: c.Type().Kind(), width: c.Type().Length(), maxDef: at.present}
+		n.leaf = &parquetLeaf{pageDecoder: pageDecoder{stored: c.Type(), maxDef: at.present, maxRep: at.lists, filler: p.filler}}
 		n.Type, p.leaves = p.leafType(c.Type(), logical, hint), append(p.leaves, n.leaf)
 		return n, n.leaf.setType(n.Type, p.checkText)
 	case len(children) == 0:

@@ -19,25 +19,27 @@ var physicalWidths = map[parquet.Kind]int{parquet.Boolean: 1, parquet.Int32: 4, 
 
 // setType chooses how values in the file become those of dt. A column of NULLs needs no conversion.
 func (l *parquetLeaf) setType(dt arrow.DataType, checkText bool) error {
-	if l.physical != parquet.FixedLenByteArray {
-		l.width = physicalWidths[l.physical]
+	physical := l.stored.Kind()
+	if l.width = physicalWidths[physical]; physical == parquet.FixedLenByteArray {
+		l.width = l.stored.Length()
 	}
 	text, _ := column.Storage(dt).(arrow.BinaryDataType)
 	fixed, _ := column.Storage(dt).(arrow.FixedWidthDataType)
 	decimal, _ := dt.(arrow.DecimalType)
 	switch {
 	case dt.ID() == arrow.NULL:
-	case l.physical != parquet.ByteArray && l.width < 1, decimal != nil && (decimal.GetPrecision() < 1 || decimal.GetPrecision() > 76):
+		l.stored, l.width = parquet.Int32Type, 4 // it has no values, of whatever type
+	case physical != parquet.ByteArray && l.width < 1, decimal != nil && (decimal.GetPrecision() < 1 || decimal.GetPrecision() > 76):
 		return fmt.Errorf("the type %s is not supported", dt)
 	case text != nil && text.IsUtf8() && checkText:
 		l.convert = requireText
-	case decimal != nil && (l.physical == parquet.ByteArray || l.physical == parquet.FixedLenByteArray):
+	case decimal != nil && (physical == parquet.ByteArray || physical == parquet.FixedLenByteArray):
 		l.convert = fromBigEndian(fixed.Bytes())
-	case l.physical == parquet.Int96:
+	case physical == parquet.Int96:
 		l.convert = fromInt96(dt.(*arrow.TimestampType).Unit)
 	case dt.ID() == arrow.INTERVAL_MONTH_DAY_NANO:
 		l.convert = fromInterval
-	case fixed != nil && l.physical != parquet.Boolean && fixed.Bytes() != l.width:
+	case fixed != nil && physical != parquet.Boolean && fixed.Bytes() != l.width:
 		l.convert = func(a *column.Arena, c *column.Column) (*column.Column, error) {
 			data := a.Bytes(c.Len * fixed.Bytes())
 			kernel.Resize(data, fixed.Bytes(), c.Data, c.Width, true)

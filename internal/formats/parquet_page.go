@@ -1,0 +1,265 @@
+package formats
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math/bits"
+	"sync"
+
+	"github.com/klauspost/compress/snappy"
+	"github.com/klauspost/compress/zstd"
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/encoding/rle"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/kernel"
+	"github.com/ch-arrow/charrow/internal/wire"
+)
+
+var errPage = errors.New("the file is corrupt: a page does not hold what its header says")
+
+// pageDecoder decodes a column chunk with parquet-go's codecs and encodings. Its own page reader
+// misreads DuckDB's deltas, and fails on pyarrow's version 2 pages if they are empty or miscount their NULLs.
+type pageDecoder struct {
+	stored         parquet.Type
+	width          int // of a value in the file; 0 for strings, and 1 for booleans
+	maxDef, maxRep byte
+	filler         int // the limit of that name
+
+	chunk      []byte // the pages that are left
+	codec      format.CompressionCodec
+	dictionary *page
+}
+
+// page is decoded levels and values, in memory of its own.
+type page struct {
+	memory   column.Arena
+	entries  int
+	def, rep []byte         // nil where the level is always 0
+	values   *column.Column // that are not NULL
+}
+
+// next returns the next data page, or nil after the last.
+func (d *pageDecoder) next() (*page, error) {
+	for len(d.chunk) > 0 {
+		header, body, err := d.cut()
+		if err != nil {
+			return nil, err
+		}
+		p := &page{}
+		switch header.Type {
+		case format.DictionaryPage:
+			if d.dictionary != nil {
+				return nil, errPage
+			}
+			if body, err = d.decompress(p, body, header.UncompressedPageSize); err == nil {
+				p.values, err = d.decode(p, format.Plain, body, int(header.DictionaryPageHeader.V.NumValues))
+			}
+			d.dictionary = p
+		case format.DataPage:
+			err = d.version1(p, header, body)
+		case format.DataPageV2:
+			err = d.version2(p, header, body)
+		}
+		if err != nil || p.entries > 0 {
+			return p, err
+		}
+	}
+	return nil, nil
+}
+
+// cut returns the next page of the chunk, once its checksum and its claims are checked.
+func (d *pageDecoder) cut() (header format.PageHeader, body []byte, _ error) {
+	const mostCompressed = 1 << 15 // zstd's limit
+	r := new(thrift.CompactProtocol).NewReaderFromBytes(d.chunk)
+	err := thrift.NewDecoder(r).Decode(&header)
+	counts := [...]int32{header.DataPageHeader.V.NumValues, header.DataPageHeaderV2.V.NumValues, header.DictionaryPageHeader.V.NumValues}
+	size := int(header.CompressedPageSize)
+	if err != nil || size < 0 || size > len(d.chunk)-r.BytesRead() || header.UncompressedPageSize|counts[0]|counts[1]|counts[2] < 0 {
+		return header, nil, errors.New("the file is corrupt: a page header is damaged")
+	}
+	body, d.chunk = d.chunk[r.BytesRead():][:size], d.chunk[r.BytesRead()+size:]
+	if header.CRC != 0 && header.CRC != int32(crc32.ChecksumIEEE(body)) {
+		return header, nil, errors.New("the file is corrupt: a page does not match its checksum")
+	}
+	claim := max(int64(header.UncompressedPageSize), 8*int64(max(counts[0], counts[1], counts[2]))) - mostCompressed*int64(size)
+	_, err = wire.Check(uint64(max(claim, 0)), "Filler", d.filler)
+	return header, body, err
+}
+
+var zstdDecoder = sync.OnceValue(func() *zstd.Decoder {
+	decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true)) // the options are valid
+	return decoder
+})
+
+// decompress keeps zstd and snappy from believing a size other than the header's.
+func (d *pageDecoder) decompress(p *page, body []byte, size int32) (_ []byte, err error) {
+	if d.codec == format.Uncompressed || size == 0 {
+		return body[:min(len(body), int(size))], nil
+	}
+	if n, _ := snappy.DecodedLen(body); d.codec == format.Snappy && n != int(size) {
+		return nil, errPage
+	}
+	if room := p.memory.Scratch(int(size) + kernel.Slack); d.codec == format.Zstd {
+		body, err = zstdDecoder().DecodeAll(body, room[:0])
+	} else {
+		body, err = parquet.LookupCompressionCodec(d.codec).Decode(room[:size], body)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("a page cannot be decompressed with %s: %w", d.codec, err)
+	}
+	return body, nil
+}
+
+func (d *pageDecoder) version1(p *page, header format.PageHeader, body []byte) error {
+	body, err := d.decompress(p, body, header.UncompressedPageSize)
+	if err != nil {
+		return err
+	}
+	h := header.DataPageHeader.V
+	if d.maxRep > 0 && h.RepetitionLevelEncoding != format.RLE || d.maxDef > 0 && h.DefinitionLevelEncoding != format.RLE {
+		return errors.New("levels in the deprecated encoding BIT_PACKED are not supported; rewrite the file with a current tool")
+	}
+	var levels [2][]byte
+	for i, highest := range [...]byte{d.maxRep, d.maxDef} {
+		if highest == 0 || h.NumValues == 0 {
+			continue
+		}
+		if len(body) < 4 || uint64(binary.LittleEndian.Uint32(body)) > uint64(len(body)-4) {
+			return errPage
+		}
+		end := 4 + binary.LittleEndian.Uint32(body)
+		levels[i], body = body[4:end], body[end:]
+	}
+	return d.fill(p, int(h.NumValues), levels[0], levels[1], h.Encoding, body)
+}
+
+func (d *pageDecoder) version2(p *page, header format.PageHeader, body []byte) (err error) {
+	h := header.DataPageHeaderV2.V
+	repEnd, defEnd := h.RepetitionLevelsByteLength, h.RepetitionLevelsByteLength+h.DefinitionLevelsByteLength
+	if repEnd < 0 || defEnd < repEnd || defEnd > min(header.CompressedPageSize, header.UncompressedPageSize) {
+		return errPage
+	}
+	values := body[defEnd:]
+	if !h.IsCompressed.Valid || h.IsCompressed.V {
+		if values, err = d.decompress(p, values, header.UncompressedPageSize-defEnd); err != nil {
+			return err
+		}
+	}
+	return d.fill(p, int(h.NumValues), body[:repEnd], body[repEnd:defEnd], h.Encoding, values)
+}
+
+func (d *pageDecoder) fill(p *page, entries int, rep, def []byte, encoding format.Encoding, values []byte) (err error) {
+	p.entries = entries
+	if p.rep, err = p.levels(rep, d.maxRep, entries); err != nil {
+		return err
+	}
+	if p.def, err = p.levels(def, d.maxDef, entries); err != nil {
+		return err
+	}
+	if p.def != nil {
+		entries = bytes.Count(p.def, []byte{d.maxDef})
+	}
+	p.values, err = d.decode(p, encoding, values, entries)
+	return err
+}
+
+func (p *page) levels(encoded []byte, highest byte, n int) ([]byte, error) {
+	if highest == 0 {
+		return nil, nil
+	}
+	width := bits.Len8(highest)
+	encoded, count := runsOf(encoded, width, n)
+	levels, err := (&rle.Encoding{BitWidth: width}).DecodeLevels(p.memory.Scratch(count), encoded)
+	if err != nil || len(levels) < n {
+		return nil, errPage
+	}
+	return levels[:n], nil
+}
+
+// runsOf returns the first runs of RLE data that hold n values, and how many they do hold.
+// It returns none if they claim many more, which the decoder would allocate.
+func runsOf(data []byte, width, n int) (runs []byte, count int) {
+	const mostPadding = 1 << 16
+	end := 0
+	for count < n && end < len(data) {
+		header, size := binary.Uvarint(data[end:])
+		values, packed := header>>1, (width+7)/8
+		if size <= 0 || values > uint64(n+mostPadding) {
+			return nil, 0
+		}
+		if header&1 != 0 {
+			values, packed = 8*values, int(values)*width
+		}
+		end, count = end+size+packed, count+int(values)
+	}
+	return data[:min(end, len(data))], count
+}
+
+// decode returns the first n values of data.
+func (d *pageDecoder) decode(p *page, encoding format.Encoding, data []byte, n int) (*column.Column, error) {
+	kind := d.stored.Kind()
+	var offsets []uint32
+	var err error
+	switch {
+	case n == 0 && d.dictionary != nil:
+		return column.NewDictionary(nil, d.dictionary.values), nil
+	case n == 0:
+		data, offsets = nil, []uint32{0}
+	case encoding == format.RLEDictionary || encoding == format.PlainDictionary:
+		return d.indexes(p, data, n)
+	case encoding == format.Plain && kind != parquet.ByteArray:
+	case encoding == format.DeltaBinaryPacked && kind == parquet.Int32: // DuckDB's deltas take up to 33 bits
+		var wide []int64
+		wide, err = parquet.DeltaBinaryPacked.DecodeInt64(column.MakeScratch[int64](&p.memory, n), data)
+		data = p.memory.Scratch(4 * len(wide))
+		kernel.Resize(data, 4, kernel.View[byte](wide), 8, true)
+	case encoding == format.RLE && kind == parquet.Boolean:
+		data, err = p.levels(data[min(4, len(data)):], 1, n)
+		return column.NewFixed(data, 1), err
+	case encoding == format.RLE:
+		return nil, errPage
+	default:
+		if kind == parquet.ByteArray {
+			offsets = column.MakeScratch[uint32](&p.memory, n+1)
+		}
+		room := p.memory.Scratch(len(data) + 8*n + kernel.Slack)
+		values, failed := d.stored.Decode(d.stored.NewValues(room[:len(room)/max(d.width, 1)*max(d.width, 1)], offsets), data, parquet.LookupEncoding(encoding))
+		data, offsets = values.Data()
+		err = failed
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("the file is corrupt, or its encoding is not supported: %w", err)
+	case kind == parquet.ByteArray && len(offsets) > n:
+		return &column.Column{Shape: column.Bytes, Len: n, Data: data, Offsets: kernel.View[int32](offsets[:n+1])}, nil
+	case kind == parquet.Boolean && 8*len(data) >= n:
+		flags := p.memory.Scratch(n)
+		kernel.Unpack(flags, data, false)
+		return column.NewFixed(flags, 1), nil
+	case d.width > 0 && len(data)/d.width >= n:
+		return column.NewFixed(data[:n*d.width], d.width), nil
+	}
+	return nil, errPage
+}
+
+func (d *pageDecoder) indexes(p *page, data []byte, n int) (*column.Column, error) {
+	if d.dictionary == nil || len(data) == 0 {
+		return nil, errPage
+	}
+	runs, count := runsOf(data[1:], int(data[0]), n)
+	indexes, err := (&rle.Encoding{BitWidth: int(data[0])}).DecodeInt32(column.MakeScratch[int32](&p.memory, count), runs)
+	if data[0] == 0 { // some writers leave out the runs of a dictionary with one entry
+		indexes, err = column.MakeScratch[int32](&p.memory, n), nil
+		clear(indexes)
+	}
+	if err != nil || len(indexes) < n || uint64(kernel.Max(kernel.View[uint32](indexes[:n]))) >= uint64(d.dictionary.values.Len) {
+		return nil, errPage
+	}
+	return column.NewDictionary(indexes[:n], d.dictionary.values), nil
+}
