@@ -121,9 +121,10 @@ func TestLongRunLeaksNothing(t *testing.T) {
 				_, err = c.Insert(t.Context(), "endless", one, client.WithSetting("async_insert", "0"))
 				require.NoError(t, err)
 				one.Release()
-				if count+1 == warm {
+				switch count + 1 {
+				case warm:
 					before = liveHeap()
-				} else if count+1 == batches {
+				case batches:
 					assert.Less(t, liveHeap()-before, 2<<20)
 				}
 			}

@@ -211,7 +211,7 @@ func (d *pageDecoder) decode(p *page, encoding format.Encoding, data []byte, n i
 		return column.NewDictionary(nil, d.dictionary.values), nil
 	case n == 0:
 		data, offsets = nil, []uint32{0}
-	case encoding == format.RLEDictionary || encoding == format.PlainDictionary:
+	case encoding == format.RLEDictionary || encoding == format.PlainDictionary: //nolint:staticcheck // writers still use it
 		return d.indexes(p, data, n)
 	case encoding == format.Plain && kind != parquet.ByteArray:
 	case encoding == format.DeltaBinaryPacked && kind == parquet.Int32: // DuckDB's deltas take up to 33 bits
