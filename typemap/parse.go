@@ -207,6 +207,10 @@ func (p *parser) parseFunctionArgument(t *Type) {
 		t.Version = p.integer()
 	default:
 		t.Function = p.name()
-		p.list(func(int) { t.Params = append(t.Params, p.expression()) })
+		p.list(func(int) {
+			if t.Params = append(t.Params, p.expression()); t.Params[len(t.Params)-1] == "" {
+				p.failf("expected a parameter")
+			}
+		})
 	}
 }

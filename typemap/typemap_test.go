@@ -208,6 +208,7 @@ func requireStable(t *testing.T, parsed *typemap.Type) {
 }
 
 func FuzzParse(f *testing.F) {
+	f.Add("AggregateFunction(f(1,,))")
 	for typed := range spellings {
 		f.Add(typed)
 	}

@@ -1,7 +1,6 @@
 package formats
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -68,11 +67,18 @@ func (w *endWatcher) Read(dst []byte) (int, error) {
 	return n, err
 }
 
-func readArrowStream(src io.Reader, limits wire.Limits) (array.RecordReader, error) {
-	watcher := &endWatcher{Reader: bufio.NewReader(src)}
-	r, err := guarded(func() (*ipc.Reader, error) {
-		return ipc.NewReader(watcher, ipc.WithBodySizeLimit(int64(limits.FrameSize)))
+func openStream(src *endWatcher, maxBatch int) (*ipc.Reader, error) {
+	return guarded(func() (_ *ipc.Reader, err error) {
+		if src.Reader, err = vetStream(src.Reader); err != nil {
+			return nil, err
+		}
+		return ipc.NewReader(src, ipc.WithBodySizeLimit(int64(maxBatch)))
 	})
+}
+
+func readArrowStream(src io.Reader, limits wire.Limits) (array.RecordReader, error) {
+	watcher := &endWatcher{Reader: src}
+	r, err := openStream(watcher, limits.FrameSize)
 	if err != nil {
 		return nil, fmt.Errorf("the input is not an Arrow stream: %w", err)
 	}
@@ -95,7 +101,12 @@ func readArrowFile(src randomAccess) (array.RecordReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := guarded(func() (*ipc.FileReader, error) { return ipc.NewFileReader(src, ipc.WithBodySizeLimit(size)) })
+	r, err := guarded(func() (*ipc.FileReader, error) {
+		if err := vetFile(src, size); err != nil {
+			return nil, err
+		}
+		return ipc.NewFileReader(src, ipc.WithBodySizeLimit(size))
+	})
 	if err != nil {
 		return nil, fmt.Errorf("the input is not an Arrow file (for a stream, use the format ArrowStream): %w", err)
 	}

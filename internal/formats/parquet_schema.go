@@ -10,7 +10,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/extensions"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/deprecated"
 	"github.com/parquet-go/parquet-go/format"
@@ -68,7 +67,7 @@ func (r *parquetReader) plan(options parquetOptions) (*arrow.Schema, error) {
 // describedFields returns nil for a schema that cannot be read, as it is only a hint.
 func describedFields(encoded string) []arrow.Field {
 	message, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded, "="))
-	r, err := guarded(func() (*ipc.Reader, error) { return ipc.NewReader(bytes.NewReader(message)) })
+	r, err := openStream(&endWatcher{Reader: bytes.NewReader(message)}, 1)
 	if err != nil {
 		return nil
 	}
