@@ -207,10 +207,16 @@ func (p *parser) parseFunctionArgument(t *Type) {
 		t.Version = p.integer()
 	default:
 		t.Function = p.name()
-		p.list(func(int) {
-			if t.Params = append(t.Params, p.expression()); t.Params[len(t.Params)-1] == "" {
-				p.failf("expected a parameter")
-			}
-		})
+		p.list(func(int) { t.Params = append(t.Params, p.parameter()) })
 	}
+}
+
+// parameter refuses tokens that would run together once their spacing is gone.
+func (p *parser) parameter() string {
+	text := p.expression()
+	again := lexer{src: text}
+	if again.next(); text == "" || again.expression() != text || again.err != nil {
+		p.failf("expected a literal as the parameter")
+	}
+	return text
 }
