@@ -211,10 +211,10 @@ func (p *parser) parseFunctionArgument(t *Type) {
 	}
 }
 
-// parameter refuses tokens that would run together once their spacing is gone.
+// parameter refuses what would not read back from a type's name, such as tokens that run together without their spacing.
 func (p *parser) parameter() string {
 	text := p.expression()
-	again := lexer{src: text}
+	again := lexer{src: asText(text)}
 	if again.next(); text == "" || again.expression() != text || again.err != nil {
 		p.failf("expected a literal as the parameter")
 	}

@@ -209,6 +209,7 @@ func requireStable(t *testing.T, parsed *typemap.Type) {
 
 func FuzzParse(f *testing.F) {
 	f.Add("AggregateFunction(f(1,,))")
+	f.Add("AggregateFunction(f(`\xff`))")
 	f.Add("AggregateFunction(f('a' 'b'))")
 	for typed := range spellings {
 		f.Add(typed)
