@@ -42,7 +42,7 @@ func ratiosIn(page, table string, column int) (ratios []float64) {
 
 // drawChart prints an SVG of the tables in a Markdown file, so that it shows what is published.
 func drawChart(path string) {
-	const width, top, rowHeight, origin, perDoubling = 820, 58, 30, 440, 66
+	const width, top, rowHeight, origin, perDoubling = 820, 58, 30, 490, 56
 	page, bottom := string(must(os.ReadFile(path))), top+rowHeight*len(charted)
 	x := func(ratio float64) float64 { return origin + perDoubling*math.Log2(ratio) }
 	text := func(x float64, y int, attributes, content string) {
@@ -52,7 +52,7 @@ func drawChart(path string) {
 	fmt.Println(`<rect width="100%" height="100%" fill="#fff"/>`)
 	text(12, 22, `font-weight="bold"`, "Times faster than the peer, on two cores")
 	text(12, 41, `fill="#666"`, "A bar is the geometric mean, and a dot is one table. Left of 1x, the peer wins.")
-	for ratio := 0.5; ratio <= 16; ratio *= 2 {
+	for ratio := 0.25; ratio <= 16; ratio *= 2 {
 		fmt.Printf(`<path d="M%.0f %dV%d" stroke="#ddd"/>`+"\n", x(ratio), top, bottom)
 		text(x(ratio), bottom+18, `text-anchor="middle" fill="#666"`, fmt.Sprint(ratio, "x"))
 	}
