@@ -224,8 +224,8 @@ func TestPageIndexLeadsToEveryRow(t *testing.T) {
 }
 
 func TestChecksumsCatchAFlippedBit(t *testing.T) {
-	data := write(t, readNative(t, Block("UInt64", 1, 0x1122334455667788)), parquetconv.WithCompression(parquetconv.None))
-	data[bytes.Index(data, Bytes(0x1122334455667788))] ^= 1
+	data := write(t, readNative(t, Block("UInt64", 1, "8877665544332211")), parquetconv.WithCompression(parquetconv.None))
+	data[bytes.Index(data, Bytes("8877665544332211"))] ^= 1
 	_, err := open(t, data).RowGroups()[0].ColumnChunks()[0].Pages().ReadPage()
 	require.ErrorIs(t, err, parquet.ErrCorrupted)
 	_, err = readBack(t, data)
