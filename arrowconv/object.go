@@ -3,11 +3,13 @@ package arrowconv
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/kernel"
 	"github.com/ch-arrow/charrow/internal/layout"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -41,7 +43,7 @@ func (p *decodePlan) object(t *typemap.Type, dt arrow.DataType) (conversion, err
 	if dt.ID() != arrow.STRUCT {
 		p.layout.CheckText = true
 		wayOut := p.wayOut("struct")
-		return whenShape(column.Bytes, checkText(wayOut)).then(whenShape(column.Struct, printEach(t, p.zone, wayOut))), nil
+		return whenShape(column.Bytes, checkText(wayOut)).then(whenShape(column.Struct, refuseRepeatedPaths(t).then(printEach(t, p.zone, wayOut)))), nil
 	}
 	parse, err := parseObjects(t, p.textRules, p.layout)
 	if err != nil {
@@ -53,7 +55,7 @@ func (p *decodePlan) object(t *typemap.Type, dt arrow.DataType) (conversion, err
 	}
 	conversions[len(t.Elems)] = children(children(flatten.then(checkText("; no form holds such a path, so select toString of the column, and read that as bytes")), unchanged))
 	fields, err := p.decode(objectAsTuple(t, ""), dt)
-	return whenShape(column.Bytes, parse).then(children(conversions...)).then(fields), err
+	return whenShape(column.Bytes, parse).then(refuseRepeatedPaths(t)).then(children(conversions...)).then(fields), err
 }
 
 // printEach turns a column of type t into JSON text.
@@ -85,7 +87,7 @@ func (p *encodePlan) object(dt arrow.DataType, t *typemap.Type) (conversion, err
 	toText := conversion(unchanged)
 	if group, ok := dt.(*arrow.StructType); ok && isObjectStruct(group) {
 		fields, err := p.values(dt, objectAsTuple(t, group.Field(group.NumFields()-1).Name))
-		if fields = fields.then(sortRest(t)); !p.layout.JSONAsString || err != nil {
+		if fields = fields.then(always(sortRest)).then(refuseRepeatedPaths(t)); !p.layout.JSONAsString || err != nil {
 			return fields, err
 		}
 		toText = fields.then(printEach(t, p.zone, ""))
@@ -128,28 +130,33 @@ func isObjectStruct(dt *arrow.StructType) bool {
 	return last.Type.ID() == arrow.MAP && strings.HasPrefix(last.Name, "_") && strings.TrimLeft(last.Name, "_") == "rest"
 }
 
-// sortRest puts the untyped paths of each row in order, and refuses one that is there twice.
-func sortRest(t *typemap.Type) conversion {
-	typed := map[string]bool{}
-	for _, name := range t.Names {
-		typed[name] = true
-	}
+// sortRest puts the untyped paths of each row in order.
+func sortRest(a *column.Arena, c *column.Column) *column.Column {
+	last := len(c.Children) - 1
+	pairs := c.Children[last].Children[0]
+	return c.WithChildren(append(c.Children[:last:last], layout.SortPaths(a, c.Children[last].Spans, pairs.Children[0], pairs.Children[1]))...)
+}
+
+// refuseRepeatedPaths takes a column whose untyped paths are in order.
+func refuseRepeatedPaths(t *typemap.Type) conversion {
 	return func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
-		last := len(c.Children) - 1
-		pairs := c.Children[last].Children[0]
-		rest := layout.SortPaths(a, c.Children[last].Spans, pairs.Children[0], pairs.Children[1])
+		rest := c.Children[len(c.Children)-1]
 		paths := rest.Children[0].Children[0]
+		typed := column.MakeScratch[bool](a, paths.Children[0].Len)
+		for i := range typed {
+			_, typed[i] = slices.BinarySearch(t.Names, kernel.String(paths.Children[0].Value(i)))
+		}
 		for row := range c.Len {
 			lo, hi := rest.Span(row)
 			for i := lo; i < hi; i++ {
-				if i > lo && paths.Index[i] == paths.Index[i-1] || typed[string(paths.Value(i))] {
+				if i > lo && paths.Index[i] == paths.Index[i-1] || typed[paths.Index[i]] {
 					if err := at.refuse(c, row, func() error { return repeatedPath(string(paths.Value(i))) }); err != nil {
 						return nil, err
 					}
 				}
 			}
 		}
-		return c.WithChildren(append(c.Children[:last:last], rest)...), nil
+		return c, nil
 	}
 }
 

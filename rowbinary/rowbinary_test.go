@@ -230,6 +230,7 @@ func TestBadInputIsRefusedWithLittleMemory(t *testing.T) {
 		{"Dynamic", Bytes("fe"), "unknown binary type 0xfe"},
 		{"QBit(Int8, 2)", Bytes("01 01"), "has 1 elements"},
 		{"JSON(a UInt8)", Bytes("02", Text("a"), "01", Text("a"), "02"), "appears twice"},
+		{"JSON", Bytes("02", Text("a"), "0101", Text("a"), "0102"), `row 1: the JSON path "a" appears twice`},
 		{"UInt8", Bytes("01 02", []byte(trailer)), "ends in the server's error: Code: 395. Boom."},
 	} {
 		var before, after runtime.MemStats
