@@ -200,7 +200,7 @@ func swapUUID(a *column.Arena, c *column.Column) *column.Column {
 
 // padMonths adds no days and no nanoseconds to each number of months.
 func padMonths(a *column.Arena, c *column.Column) *column.Column {
-	return resize(a, c, arrow.MonthDayNanoIntervalSizeBytes, false)
+	return a.Resize(c, arrow.MonthDayNanoIntervalSizeBytes, false)
 }
 
 func checkText(wayOut string) conversion {

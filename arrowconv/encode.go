@@ -85,13 +85,7 @@ func (e *Encoder) match(target []typemap.Column) (sources []int, err error) {
 
 // pick keeps the given children of a column, in that order.
 func pick(sources []int) conversion {
-	return always(func(_ *column.Arena, c *column.Column) *column.Column {
-		picked := make([]*column.Column, len(sources))
-		for i, source := range sources {
-			picked[i] = c.Children[source]
-		}
-		return c.WithChildren(picked...)
-	})
+	return always(func(_ *column.Arena, c *column.Column) *column.Column { return c.Pick(sources) })
 }
 
 // Columns returns the columns that Encode makes. With a target, they are those that the schema has, in the target's order.

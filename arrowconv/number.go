@@ -225,7 +225,7 @@ func (r *rescaler) convert(a *column.Arena, c *column.Column, at scope) (*column
 	case err != nil:
 		return nil, err
 	case !r.scales():
-		return resize(a, c, r.to.width, r.from.signed), nil
+		return a.Resize(c, r.to.width, r.from.signed), nil
 	case r.narrow:
 		return r.scaleNarrow(a, c, at)
 	}
@@ -237,15 +237,6 @@ func (r *rescaler) convert(a *column.Arena, c *column.Column, at scope) (*column
 		putInteger(dst, v)
 		return nil
 	})(a, c, at)
-}
-
-func resize(a *column.Arena, c *column.Column, width int, signed bool) *column.Column {
-	if width == c.Width {
-		return c
-	}
-	data := a.Bytes(c.Len * width)
-	kernel.Resize(data, width, c.Data, c.Width, signed)
-	return column.NewFixed(data, width).WithValid(c.Valid)
 }
 
 // checkRange returns c with zeros for whatever is out of range but not a value.
@@ -270,7 +261,7 @@ func (r *rescaler) checkRange(a *column.Arena, c *column.Column, at scope) (*col
 }
 
 func (r *rescaler) scaleNarrow(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
-	in := kernel.View[int64](resize(a, c, 8, r.from.signed).Data)
+	in := kernel.View[int64](a.Resize(c, 8, r.from.signed).Data)
 	out := column.Make[int64](a, len(in))
 	multiplier, divisor := r.multiplier.Int64(), r.divisor.Int64()
 	for i, v := range in {
@@ -285,7 +276,7 @@ func (r *rescaler) scaleNarrow(a *column.Arena, c *column.Column, at scope) (*co
 			}
 		}
 	}
-	return resize(a, column.NewFixed(kernel.View[byte](out), 8).WithValid(c.Valid), r.to.width, true), nil
+	return a.Resize(column.NewFixed(kernel.View[byte](out), 8).WithValid(c.Valid), r.to.width, true), nil
 }
 
 func (r *rescaler) tooFine(value []byte) error {

@@ -67,15 +67,7 @@ func (r textRules) number(t *typemap.Type) number {
 }
 
 func toText(format formatter) conversion {
-	return always(func(a *column.Arena, c *column.Column) *column.Column {
-		out, _ := a.Build(c.Len, func(dst []byte, i int) ([]byte, error) {
-			if c.IsNull(i) {
-				return dst, nil
-			}
-			return format(dst, c.Value(i)), nil
-		})
-		return out.WithValid(c.Valid)
-	})
+	return eachBytes(func(dst []byte, c *column.Column, i int) ([]byte, error) { return format(dst, c.Value(i)), nil })
 }
 
 func fromText(t *typemap.Type, parse parser) conversion {

@@ -36,7 +36,7 @@ func (d *dictionary) values(l *leaf) values {
 }
 
 func (d *dictionary) add(l *leaf, v values) []int32 {
-	if d.numbers = resized(d.numbers, v.n); v.offsets != nil {
+	if d.numbers = kernel.WithLen(d.numbers, v.n); v.offsets != nil {
 		d.AddStrings(d.numbers, v.data, v.offsets)
 	} else {
 		d.AddFixed(d.numbers, v.data, l.width)
@@ -54,7 +54,7 @@ func (w *worker) addIndexed(l *leaf, s selection) {
 		return
 	}
 	if entries := s.Children[0]; d.source != entries {
-		d.source, d.renumbered = entries, resized(d.renumbered, entries.Len)
+		d.source, d.renumbered = entries, kernel.WithLen(d.renumbered, entries.Len)
 		kernel.Fill(d.renumbered, -1)
 	}
 	w.indexes = w.keysOf(w.indexes, s)
@@ -77,7 +77,7 @@ func (w *worker) addIndexed(l *leaf, s selection) {
 
 // boundsOf looks at each entry that the numbers name once.
 func (d *dictionary) boundsOf(numbers []int32) bounds {
-	d.used = resized(d.used, d.Len)
+	d.used = kernel.WithLen(d.used, d.Len)
 	clear(d.used)
 	for _, number := range numbers {
 		d.used[number] = true

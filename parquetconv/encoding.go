@@ -31,7 +31,7 @@ func (w *worker) encode(l *leaf, encoding format.Encoding, v values) []byte {
 	dst := w.encoded[:0]
 	switch {
 	case l.physical == format.Boolean:
-		dst = resized(dst, (v.n+7)/8)
+		dst = kernel.WithLen(dst, (v.n+7)/8)
 		kernel.Pack(dst, v.data, false)
 	case encoding == format.Plain && v.offsets == nil:
 		return v.data

@@ -45,8 +45,6 @@ type levels struct {
 	encoded  []byte
 }
 
-func resized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
-
 func extended(s []byte, n int, value byte) []byte {
 	s = slices.Grow(s, n)[:len(s)+n]
 	kernel.Fill(s[len(s)-n:], value)
@@ -81,7 +79,7 @@ func (v *levels) shred(l *leaf, rows selection) selection {
 
 // newPicks returns room for n indexes, apart from the room returned last.
 func (v *levels) newPicks(n int) []int32 {
-	v.picks[0], v.picks[1] = resized(v.picks[1], n+1), v.picks[0]
+	v.picks[0], v.picks[1] = kernel.WithLen(v.picks[1], n+1), v.picks[0]
 	return v.picks[0]
 }
 
@@ -93,7 +91,7 @@ func (v *levels) pastNulls(s selection, def []byte, alive, null byte) selection 
 	picks := v.newPicks(n)
 	if s.Shape != column.Null && s.picks == nil && len(def) == n {
 		skip := s.lo % 8
-		v.spare[0] = resized(v.spare[0], skip+n)
+		v.spare[0] = kernel.WithLen(v.spare[0], skip+n)
 		kernel.Unpack(v.spare[0], s.Valid[s.lo/8:], false)
 		if copy(def, v.spare[0][skip:]); alive != 1 {
 			for i, valid := range def {

@@ -187,7 +187,7 @@ func (w *worker) gather(l *leaf, s selection) {
 	case s.picks == nil:
 		src = s.Data[s.lo*s.Width : s.hi*s.Width]
 	case converts:
-		w.narrow = resized(w.narrow, n*s.Width)
+		w.narrow = kernel.WithLen(w.narrow, n*s.Width)
 		src = w.narrow
 		kernel.Gather(src, s.Data, s.Width, s.picks)
 	default:
@@ -208,7 +208,7 @@ func (w *worker) keysOf(dst []int32, s selection) []int32 {
 	if s.picks == nil {
 		return append(dst[:0], s.Index[s.lo:s.hi]...)
 	}
-	dst = resized(dst, len(s.picks))
+	dst = kernel.WithLen(dst, len(s.picks))
 	kernel.Gather(kernel.View[byte](dst), kernel.View[byte](s.Index), 4, s.picks)
 	return dst
 }

@@ -140,6 +140,25 @@ func (c *Column) WithChildren(children ...*Column) *Column {
 	return &out
 }
 
+// Pick returns c with only the given children, in that order.
+func (c *Column) Pick(children []int) *Column {
+	picked := make([]*Column, len(children))
+	for i, child := range children {
+		picked[i] = c.Children[child]
+	}
+	return c.WithChildren(picked...)
+}
+
+// Resize returns a Fixed column of integers at another width, extended or cut.
+func (a *Arena) Resize(c *Column, width int, signed bool) *Column {
+	if width == c.Width {
+		return c
+	}
+	data := a.Bytes(c.Len * width)
+	kernel.Resize(data, width, c.Data, c.Width, signed)
+	return NewFixed(data, width).WithValid(c.Valid)
+}
+
 // ValidFromMask packs a byte a value, not zero for NULL, into a validity bitmap.
 func (a *Arena) ValidFromMask(mask []byte) []byte {
 	valid := a.Bytes((len(mask) + 7) / 8)

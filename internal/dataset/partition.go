@@ -62,14 +62,6 @@ func newPartitioner(ctx context.Context, files *unitFiles, schema *arrow.Schema)
 
 func newRound() *round { return &round{pieces: map[*partition][]piece{}} }
 
-func pick(rows *column.Column, fields []int) *column.Column {
-	picked := column.NewStruct(rows.Len)
-	for _, i := range fields {
-		picked.Children = append(picked.Children, rows.Children[i])
-	}
-	return picked
-}
-
 var errTooLarge = errors.New("a batch is too large to partition; lower max_block_size")
 
 func (p *partitioner) write(batch arrow.RecordBatch) error {
@@ -77,7 +69,7 @@ func (p *partitioner) write(batch arrow.RecordBatch) error {
 	defer scratch.Release()
 	n := int(batch.NumRows())
 	rows := scratch.ImportBatch(batch, 0, n)
-	groups, partitions, err := p.group(&scratch, pick(rows, p.keys))
+	groups, partitions, err := p.group(&scratch, rows.Pick(p.keys))
 	if err != nil || n == 0 {
 		return err
 	}
@@ -88,7 +80,7 @@ func (p *partitioner) write(batch arrow.RecordBatch) error {
 	if slices.IsSorted(groups) {
 		err = p.addRuns(batch, groups, partitions)
 	} else {
-		err = p.addMixed(&scratch, pick(rows, p.stored), groups, partitions)
+		err = p.addMixed(&scratch, rows.Pick(p.stored), groups, partitions)
 	}
 	if err != nil || p.filling.size < p.BufferBytes {
 		return err
@@ -109,7 +101,7 @@ func (p *partitioner) addRuns(batch arrow.RecordBatch, groups []int32, partition
 			}
 		}
 		hi, _ := slices.BinarySearch(groups, int32(group+1))
-		rows := pick(p.filling.arena.ImportBatch(batch, lo, hi), p.stored)
+		rows := p.filling.arena.ImportBatch(batch, lo, hi).Pick(p.stored)
 		p.filling.add(part, piece{rows, 0, hi - lo, rows.Size()})
 		lo = hi
 	}

@@ -252,11 +252,14 @@ func (d *pageDecoder) indexes(p *page, data []byte, n int) (*column.Column, erro
 	if d.dictionary == nil || len(data) == 0 {
 		return nil, errPage
 	}
-	runs, count := runsOf(data[1:], int(data[0]), n)
-	indexes, err := (&rle.Encoding{BitWidth: int(data[0])}).DecodeInt32(column.MakeScratch[int32](&p.memory, count), runs)
-	if data[0] == 0 { // some writers leave out the runs of a dictionary with one entry
-		indexes, err = column.MakeScratch[int32](&p.memory, n), nil
+	var indexes []int32
+	var err error
+	if width := int(data[0]); width == 0 { // some writers leave out the runs of a dictionary with one entry
+		indexes = column.MakeScratch[int32](&p.memory, n)
 		clear(indexes)
+	} else {
+		runs, count := runsOf(data[1:], width, n)
+		indexes, err = (&rle.Encoding{BitWidth: width}).DecodeInt32(column.MakeScratch[int32](&p.memory, count), runs)
 	}
 	if err != nil || len(indexes) < n || uint64(kernel.Max(kernel.View[uint32](indexes[:n]))) >= uint64(d.dictionary.values.Len) {
 		return nil, errPage

@@ -41,9 +41,7 @@ func (l *parquetLeaf) setType(dt arrow.DataType, checkText bool) error {
 		l.convert = fromInterval
 	case fixed != nil && physical != parquet.Boolean && fixed.Bytes() != l.width:
 		l.convert = func(a *column.Arena, c *column.Column) (*column.Column, error) {
-			data := a.Bytes(c.Len * fixed.Bytes())
-			kernel.Resize(data, fixed.Bytes(), c.Data, c.Width, true)
-			return column.NewFixed(data, fixed.Bytes()), nil
+			return a.Resize(c, fixed.Bytes(), true), nil
 		}
 	default:
 		l.convert = func(_ *column.Arena, c *column.Column) (*column.Column, error) { return c, nil }

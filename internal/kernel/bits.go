@@ -3,6 +3,7 @@ package kernel
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 )
 
 const (
@@ -105,6 +106,9 @@ func Transpose8(x uint64) uint64 {
 	t = (x ^ x>>28) & 0x00000000f0f0f0f0
 	return x ^ t ^ t<<28
 }
+
+// WithLen returns n elements of any content, in the memory of s if they fit.
+func WithLen[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
 
 // Fill sets every element of s to v.
 func Fill[T any](s []T, v T) {

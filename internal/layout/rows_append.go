@@ -26,8 +26,6 @@ func (r *Rows) AppendTile(w *Writer, dst []byte, c *column.Column, lo, hi int) [
 	return r.Append(w, dst, c, lo, hi)
 }
 
-func resized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
-
 // assemble appends values [lo, hi) of c, and sets ends to where each ends, from the first. It fails if they are too large.
 func (p *plan) assemble(w *Writer, dst []byte, c *column.Column, lo, hi int) (_ []byte, ok bool) {
 	if p.cells == nil {
@@ -38,7 +36,7 @@ func (p *plan) assemble(w *Writer, dst []byte, c *column.Column, lo, hi int) (_ 
 		return nil, false
 	}
 	for i := range p.steps {
-		p.cells[i].Parts = resized(p.cells[i].Parts, n)
+		p.cells[i].Parts = kernel.WithLen(p.cells[i].Parts, n)
 		size, ok := p.fill(w, i, c, lo, hi)
 		if bound += size + 8*n; !ok || size > maxTileSize || bound > maxTileSize {
 			return nil, false
@@ -47,7 +45,7 @@ func (p *plan) assemble(w *Writer, dst []byte, c *column.Column, lo, hi int) (_ 
 			p.cells[i].Narrow = -1
 		}
 	}
-	p.ends = resized(p.ends, n+1)
+	p.ends = kernel.WithLen(p.ends, n+1)
 	p.ends[0], dst = 0, slices.Grow(dst, bound+kernel.Slack)
 	kernel.Interleave(dst[len(dst):cap(dst)], p.ends[1:], p.cells)
 	return dst[:len(dst)+int(p.ends[n])], true
@@ -108,7 +106,7 @@ func (s *step) joinFixed(w *Writer, scratch *[]byte, row *column.Column, lo, hi 
 		c, width := s.parts[i].columnIn(row), s.parts[i].fixed.width
 		var data []byte
 		if c.Shape == column.Dictionary {
-			w.gathered = resized(w.gathered, (hi-lo)*width)
+			w.gathered = kernel.WithLen(w.gathered, (hi-lo)*width)
 			data = w.gathered
 			kernel.Gather(data, c.Children[0].Data[:c.Children[0].Len*width], width, c.Index[lo:hi])
 		} else if data = c.Data[lo*width : hi*width]; len(s.parts) == 1 {

@@ -302,7 +302,7 @@ func (r *Rows) gatherArrays(s *Scanner, step *step, where kernel.Strided, n int)
 
 // measure returns where the bytes after each length start, and the sums of the lengths. Both last until the next call.
 func (r *Rows) measure(s *Scanner, where kernel.Strided, mask []byte, n int) (starts, offsets []int32) {
-	r.scratch = resized(r.scratch, 2*n+1)
+	r.scratch = kernel.WithLen(r.scratch, 2*n+1)
 	starts, offsets = r.scratch[:n], r.scratch[n:]
 	offsets[0] = 0
 	kernel.MeasureAt(starts, offsets, s.Src, where, mask)
