@@ -17,10 +17,10 @@ import (
 type (
 	// Error is a failure with its position: the fields Block, Row, Column and
 	// Offset, each zero if it is not known, and the cause in Err.
-	Error = wire.Error
+	Error = typemap.Error
 	// Limits bound what an input may claim: the fields Columns, Rows, StringSize,
 	// TypeSize, Depth, FrameSize and Filler. docs/limits.md has their defaults.
-	Limits = wire.Limits
+	Limits = typemap.Limits
 	// Compression is the method of compressed frames.
 	Compression = wire.Method
 )

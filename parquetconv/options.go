@@ -12,12 +12,12 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/ch-arrow/charrow/internal/wire"
+	"github.com/ch-arrow/charrow/typemap"
 )
 
 // Error is a failure with its position: the fields Row and Column, each zero
 // if it is not known, and the cause in Err.
-type Error = wire.Error
+type Error = typemap.Error
 
 // The defaults of [WithRowGroupSize].
 const (

@@ -12,15 +12,15 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/parquet-go/parquet-go/format"
 
-	"github.com/ch-arrow/charrow/arrowconv"
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/convert"
 	"github.com/ch-arrow/charrow/internal/wire"
 )
 
 // Writer writes record batches as one Parquet file. It writes to its destination only during its own calls.
 type Writer struct {
 	config  *config
-	storer  *arrowconv.Storer
+	storer  *convert.Storer
 	leaves  []*leaf
 	workers *workers
 	file    file
@@ -65,7 +65,7 @@ func NewWriter(dst io.Writer, schema *arrow.Schema, options ...Option) (*Writer,
 		return nil, errors.New("the schema has no columns")
 	}
 	w := &Writer{config: c, workers: newWorkers(c), filling: &rowGroup{}}
-	if w.storer, err = arrowconv.NewStorer(schema); err != nil {
+	if w.storer, err = convert.NewStorer(schema); err != nil {
 		return nil, err
 	}
 	layout, err := newFileSchema(w.storer.Schema(), c.fieldIDs, nil)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/ch-arrow/charrow/arrowconv"
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/convert"
 	"github.com/ch-arrow/charrow/internal/layout"
 	"github.com/ch-arrow/charrow/internal/stream"
 	"github.com/ch-arrow/charrow/internal/wire"
@@ -56,7 +56,7 @@ type rowReader struct {
 	*config
 	src     *stream.Source
 	columns []typemap.Column
-	decoder *arrowconv.Decoder
+	decoder *convert.Decoder
 	row     *layout.Rows
 	rows    int64
 }
@@ -122,7 +122,7 @@ func (r *rowReader) gather(s *layout.Scanner) (count int, err error) {
 }
 
 func (r *rowReader) locate(s *layout.Scanner, err error, count, offset int) error {
-	located := &wire.Error{Row: r.rows + int64(count) + 1, Column: r.columns[s.Field].Name, Offset: r.src.Offset() + int64(offset), Err: err}
+	located := &typemap.Error{Row: r.rows + int64(count) + 1, Column: r.columns[s.Field].Name, Offset: r.src.Offset() + int64(offset), Err: err}
 	if r.rows == 0 {
 		return r.src.Explain(located, string(r.format))
 	}

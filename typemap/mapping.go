@@ -14,6 +14,9 @@ import (
 // Mapping decides the Arrow types of ClickHouse columns. Its zero value is the default mapping.
 type Mapping struct {
 	Overrides []Override
+	// Defaults are forms that lie beneath Overrides, such as those that a writer takes with the least work.
+	// They never touch a column that has no ClickHouse type, such as one of another tool's Parquet file.
+	Defaults []Override
 	// Zone is the time zone of DateTime and DateTime64 types that name none. The default is UTC.
 	Zone string
 	// ZeroCopy maps String to views, and decimals to the width that they have in ClickHouse.
@@ -22,7 +25,7 @@ type Mapping struct {
 
 // Schema returns the Arrow schema of the columns. Each field's metadata records its [Origin].
 func (m Mapping) Schema(columns []Column) (*arrow.Schema, error) {
-	byFamily, byColumn, err := sortOverrides(m.Overrides, columns)
+	byFamily, byColumn, err := sortOverrides(slices.Concat(m.Defaults, m.Overrides), columns)
 	if err != nil {
 		return nil, err
 	}

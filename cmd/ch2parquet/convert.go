@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ch-arrow/charrow/client"
-	"github.com/ch-arrow/charrow/internal/export"
-	"github.com/ch-arrow/charrow/internal/progress"
+	"github.com/ch-arrow/charrow/cmd/internal/export"
+	"github.com/ch-arrow/charrow/cmd/internal/progress"
 	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/parquetconv"
 	"github.com/ch-arrow/charrow/typemap"

@@ -10,7 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/spf13/cobra"
 
-	"github.com/ch-arrow/charrow/internal/dataset"
+	"github.com/ch-arrow/charrow/cmd/internal/dataset"
 	"github.com/ch-arrow/charrow/internal/formats"
 	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/typemap"

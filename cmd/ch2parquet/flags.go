@@ -11,9 +11,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/ch-arrow/charrow/internal/dataset"
+	"github.com/ch-arrow/charrow/cmd/internal/dataset"
+	"github.com/ch-arrow/charrow/cmd/internal/progress"
 	"github.com/ch-arrow/charrow/internal/formats"
-	"github.com/ch-arrow/charrow/internal/progress"
 	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/parquetconv"
 	"github.com/ch-arrow/charrow/typemap"

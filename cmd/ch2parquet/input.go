@@ -11,8 +11,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"golang.org/x/term"
 
-	"github.com/ch-arrow/charrow/internal/dataset"
-	"github.com/ch-arrow/charrow/internal/export"
+	"github.com/ch-arrow/charrow/cmd/internal/dataset"
+	"github.com/ch-arrow/charrow/cmd/internal/export"
 	"github.com/ch-arrow/charrow/internal/formats"
 	"github.com/ch-arrow/charrow/internal/store"
 )

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ch-arrow/charrow/client"
+	"github.com/ch-arrow/charrow/cmd/internal/job"
 	"github.com/ch-arrow/charrow/internal/wire"
 )
 
@@ -55,16 +56,18 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case ctx.Err() != nil && !errors.As(err, new(*client.InsertError)): // that one says what was written
 		fmt.Fprintln(stderr, "ch2parquet: interrupted")
 	case errors.As(err, new(misuse)):
-		fmt.Fprintf(stderr, "ch2parquet: %s\nRun '%s --help' for usage.\n", wire.Printable(err.Error()), command.CommandPath())
+		fmt.Fprintf(stderr, "ch2parquet: %s\nRun '%s --help' for usage.\n", wire.Printable(job.Explain(err)), command.CommandPath())
 		return exitMisuse
 	default:
-		fmt.Fprintln(stderr, "ch2parquet:", wire.Printable(err.Error()))
+		fmt.Fprintln(stderr, "ch2parquet:", wire.Printable(job.Explain(err)))
 	}
 	return exitFailure
 }
 
 // misuse is a mistake on the command line.
 type misuse struct{ error }
+
+func (m misuse) Unwrap() error { return m.error }
 
 func misusef(format string, args ...any) error { return misuse{fmt.Errorf(format, args...)} }
 

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/ch-arrow/charrow/client"
+	"github.com/ch-arrow/charrow/cmd/internal/export"
 	"github.com/ch-arrow/charrow/internal/column"
-	"github.com/ch-arrow/charrow/internal/export"
 	"github.com/ch-arrow/charrow/native"
 	"github.com/ch-arrow/charrow/typemap"
 )

@@ -11,7 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/ch-arrow/charrow/arrowconv"
-	"github.com/ch-arrow/charrow/internal/export"
+	"github.com/ch-arrow/charrow/cmd/internal/export"
 	"github.com/ch-arrow/charrow/internal/formats"
 	"github.com/ch-arrow/charrow/typemap"
 )

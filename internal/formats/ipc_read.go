@@ -12,7 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/ch-arrow/charrow/internal/column"
-	"github.com/ch-arrow/charrow/internal/wire"
+	"github.com/ch-arrow/charrow/typemap"
 )
 
 // guarded turns the panics with which arrow-go meets a corrupt file into errors.
@@ -76,7 +76,7 @@ func openStream(src *endWatcher, maxBatch int) (*ipc.Reader, error) {
 	})
 }
 
-func readArrowStream(src io.Reader, limits wire.Limits) (array.RecordReader, error) {
+func readArrowStream(src io.Reader, limits typemap.Limits) (array.RecordReader, error) {
 	watcher := &endWatcher{Reader: src}
 	r, err := openStream(watcher, limits.FrameSize)
 	if err != nil {

@@ -40,7 +40,7 @@ type ReadOptions struct {
 	Structure     []typemap.Column
 	Revision      int
 	DefaultAsNull bool
-	Limits        wire.Limits
+	Limits        typemap.Limits
 	Zone          string
 	// Overrides are the user's. Preferred apply beneath them, where the input has ClickHouse's types.
 	Overrides, Preferred []typemap.Override

@@ -38,7 +38,7 @@ type Layout interface {
 
 // Options are the choices that change bytes or columns.
 type Options struct {
-	Limits wire.Limits
+	Limits typemap.Limits
 	// BinaryTypes means that Native names types in their binary encoding.
 	BinaryTypes bool
 	// JSONAsString means that JSON is text. Native input says so itself.
@@ -134,7 +134,7 @@ type Reader struct {
 // Budget is the memory of one batch.
 type Budget struct {
 	Arena  *column.Arena
-	Limits *wire.Limits
+	Limits *typemap.Limits
 	// Filler counts the memory that was spent on values without input.
 	Filler int
 }

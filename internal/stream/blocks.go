@@ -7,8 +7,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/ch-arrow/charrow/arrowconv"
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/convert"
 	"github.com/ch-arrow/charrow/internal/layout"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
@@ -33,7 +33,7 @@ type Blocks struct {
 	src     *Source
 	headers []header
 	layouts []layout.Layout
-	decoder *arrowconv.Decoder
+	decoder *convert.Decoder
 
 	block int
 	rows  int64
@@ -270,7 +270,7 @@ func (r *Blocks) addColumn(name string) error {
 
 	// The forms are not known before the last name, so read in a way that serves any of them.
 	options := r.Layout
-	options.CheckText, options.Views = true, r.Mapping.ZeroCopy && len(r.Mapping.Overrides) == 0
+	options.CheckText, options.Views = true, r.Mapping.ZeroCopy && len(r.Mapping.Overrides)+len(r.Mapping.Defaults) == 0
 	l, err := layout.New(t, options)
 	if err != nil {
 		return wire.InColumn(name, err)

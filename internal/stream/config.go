@@ -9,8 +9,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/ch-arrow/charrow/arrowconv"
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/convert"
 	"github.com/ch-arrow/charrow/internal/layout"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
@@ -102,8 +102,8 @@ func (s *Source) Header(withTypes, binaryTypes bool) (columns []typemap.Column, 
 }
 
 // NewDecoder returns the decoder of the given columns, and their layouts.
-func (c *Config) NewDecoder(columns []typemap.Column) (*arrowconv.Decoder, []layout.Layout, error) {
-	decoder, err := arrowconv.NewDecoder(columns, c.Mapping, c.Layout)
+func (c *Config) NewDecoder(columns []typemap.Column) (*convert.Decoder, []layout.Layout, error) {
+	decoder, err := convert.NewDecoder(columns, c.Mapping, c.Layout)
 	if err != nil {
 		return nil, nil, err
 	}

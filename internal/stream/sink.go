@@ -6,8 +6,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/ch-arrow/charrow/arrowconv"
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/convert"
 	"github.com/ch-arrow/charrow/internal/layout"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
@@ -20,7 +20,7 @@ type Sink struct {
 	Layouts []layout.Layout
 
 	config  *Config
-	encoder *arrowconv.Encoder
+	encoder *convert.Encoder
 	frames  *wire.FrameWriter
 	rows    int64
 	closed  bool
@@ -32,8 +32,8 @@ func (c *Config) NewSink(dst io.Writer, schema *arrow.Schema) (s *Sink, err erro
 		return nil, errors.New("the schema has no columns")
 	}
 	s = &Sink{config: c}
-	options := arrowconv.EncodeOptions{Target: c.Structure, NullAsEmpty: c.NullAsEmpty, Zone: c.Mapping.Zone, Layout: c.Layout}
-	if s.encoder, err = arrowconv.NewEncoder(schema, options); err != nil {
+	options := convert.EncodeOptions{Target: c.Structure, NullAsEmpty: c.NullAsEmpty, Zone: c.Mapping.Zone, Layout: c.Layout}
+	if s.encoder, err = convert.NewEncoder(schema, options); err != nil {
 		return nil, err
 	}
 	s.Columns = s.encoder.Columns()

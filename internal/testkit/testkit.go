@@ -18,6 +18,7 @@ import (
 
 	"github.com/ch-arrow/charrow/arrowconv"
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/convert"
 	"github.com/ch-arrow/charrow/internal/engine"
 	"github.com/ch-arrow/charrow/internal/layout"
 	"github.com/ch-arrow/charrow/internal/stream"
@@ -208,7 +209,7 @@ func Repeated(t testing.TB, name string, rows int) []byte {
 	batches, err := Collect(t, r, err)
 	require.NoError(t, err)
 	schema := batches[0].Schema()
-	encoder, err := arrowconv.NewEncoder(schema, arrowconv.EncodeOptions{Layout: layout.Options{Limits: wire.DefaultLimits}})
+	encoder, err := convert.NewEncoder(schema, convert.EncodeOptions{Layout: layout.Options{Limits: wire.DefaultLimits}})
 	require.NoError(t, err)
 	var arena column.Arena
 	defer arena.Release()

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"math"
+
+	"github.com/ch-arrow/charrow/typemap"
 )
 
 const (
@@ -210,7 +212,7 @@ func (in *Input) Count(name string, limit int) (int, error) {
 }
 
 // Name reads a name or a type with its length in front. It lasts until the next call.
-func (in *Input) Name(limits *Limits) ([]byte, error) {
+func (in *Input) Name(limits *typemap.Limits) ([]byte, error) {
 	n, err := in.Count("TypeSize", limits.TypeSize)
 	if err != nil {
 		return nil, err

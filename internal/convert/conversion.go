@@ -1,10 +1,7 @@
-// Package arrowconv converts between the arrays that users hold and arrays in
+// Package convert converts between the arrays that users hold and arrays in
 // the shape of ClickHouse's formats or of Parquet. It knows meanings: dates,
 // labels, text forms and checked casts.
-//
-// [Recast] and [Text] are for users. [Decoder], [Encoder] and [Storer] work on this module's
-// internal columns: they serve its readers and writers, and may change with them.
-package arrowconv
+package convert
 
 import (
 	"fmt"
@@ -13,6 +10,7 @@ import (
 
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/wire"
+	"github.com/ch-arrow/charrow/typemap"
 )
 
 // conversion turns a column into another of the same length, with the same NULLs.
@@ -48,7 +46,7 @@ func (at scope) refuse(c *column.Column, i int, cause func() error) error {
 	if !live {
 		return nil
 	}
-	return &wire.Error{Row: row + 1, Err: cause()}
+	return &typemap.Error{Row: row + 1, Err: cause()}
 }
 
 func (at scope) skippingNulls(c *column.Column) scope {

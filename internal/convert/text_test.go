@@ -1,4 +1,4 @@
-package arrowconv
+package convert
 
 import (
 	"encoding/binary"

@@ -14,7 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/ch-arrow/charrow/client"
-	"github.com/ch-arrow/charrow/internal/dataset"
+	"github.com/ch-arrow/charrow/cmd/internal/dataset"
 	"github.com/ch-arrow/charrow/internal/sqltext"
 	"github.com/ch-arrow/charrow/typemap"
 )

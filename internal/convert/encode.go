@@ -1,4 +1,4 @@
-package arrowconv
+package convert
 
 import (
 	"errors"
@@ -180,7 +180,7 @@ func refuseNulls(cause error) conversion {
 				continue
 			}
 			if row, live := at(i); live {
-				return nil, &wire.Error{Row: row + 1, Err: cause}
+				return nil, &typemap.Error{Row: row + 1, Err: cause}
 			}
 		}
 		return c, nil

@@ -13,7 +13,7 @@ import (
 
 func FuzzManifest(f *testing.F) {
 	dir := f.TempDir()
-	require.NoError(f, os.CopyFS(dir, os.DirFS("../../testdata/stored-v1/sample")))
+	require.NoError(f, os.CopyFS(dir, os.DirFS("../../../testdata/stored-v1/sample")))
 	records, err := filepath.Glob(dir + "/_charrow/*/[mpu]*.json")
 	require.NoError(f, err)
 	var texts [3][]byte
