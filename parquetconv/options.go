@@ -7,11 +7,9 @@
 package parquetconv
 
 import (
-	"errors"
-	"runtime"
-
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/ch-arrow/charrow/internal/parquetfile"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -21,81 +19,63 @@ type Error = typemap.Error
 
 // The defaults of [WithRowGroupSize].
 const (
-	DefaultRowGroupRows  = 1 << 20
-	DefaultRowGroupBytes = 48 << 20
+	DefaultRowGroupRows  = parquetfile.DefaultGroupRows
+	DefaultRowGroupBytes = parquetfile.DefaultGroupBytes
+)
+
+// Compression is a codec for pages.
+type Compression string
+
+// The codecs.
+const (
+	Zstd   Compression = "zstd"
+	Snappy Compression = "snappy"
+	LZ4Raw Compression = "lz4_raw"
+	Gzip   Compression = "gzip"
+	None   Compression = "none"
 )
 
 // Option configures a Writer.
 type Option func(*config)
 
-type codec struct {
-	compression Compression
-	level       int
-}
-
-type config struct {
-	codec
-	splitFloats           bool
-	groupRows, groupBytes int
-	concurrency           int
-	memory                memory.Allocator
-	bloomColumns          []string
-	fieldIDs              bool
-	metadata              map[string]string
-	notify                func(string)
-}
-
-func newConfig(options []Option) (*config, error) {
-	c := &config{
-		codec: codec{compression: Zstd}, splitFloats: true, groupRows: DefaultRowGroupRows, groupBytes: DefaultRowGroupBytes,
-		concurrency: runtime.GOMAXPROCS(0), notify: func(string) {},
-	}
-	for _, option := range options {
-		option(c)
-	}
-	if c.groupRows < 1 || c.groupBytes < 1 || c.groupBytes > 1<<30 {
-		return nil, errors.New("a row group needs at least 1 row, and 1 byte to 1 GiB")
-	}
-	if c.concurrency < 1 {
-		return nil, errors.New("the concurrency must be at least 1")
-	}
-	return c, c.compression.check(c.level)
-}
+type config = parquetfile.Config
 
 // WithCompression sets the codec. The default is [Zstd].
-func WithCompression(codec Compression) Option { return func(c *config) { c.compression = codec } }
+func WithCompression(codec Compression) Option {
+	return func(c *config) { c.Compression = string(codec) }
+}
 
 // WithCompressionLevel sets the level: 1 to 22 for zstd, 1 to 9 for gzip. The default, 0, is the fastest.
-func WithCompressionLevel(level int) Option { return func(c *config) { c.level = level } }
+func WithCompressionLevel(level int) Option { return func(c *config) { c.Level = level } }
 
 // WithRowGroupSize ends a row group at this many rows, or this many bytes of Arrow data.
 // A Writer holds about three row groups in memory.
 func WithRowGroupSize(rows, bytes int) Option {
-	return func(c *config) { c.groupRows, c.groupBytes = rows, bytes }
+	return func(c *config) { c.GroupRows, c.GroupBytes = rows, bytes }
 }
 
 // WithConcurrency bounds the goroutines that encode at once. With 1 there are none. The default is GOMAXPROCS.
-func WithConcurrency(n int) Option { return func(c *config) { c.concurrency = n } }
+func WithConcurrency(n int) Option { return func(c *config) { c.Concurrency = n } }
 
 // WithAllocator takes the memory of converted columns and encoded pages from mem. By default it is recycled.
-func WithAllocator(mem memory.Allocator) Option { return func(c *config) { c.memory = mem } }
+func WithAllocator(mem memory.Allocator) Option { return func(c *config) { c.Stream.Memory = mem } }
 
 // WithBloomFilters writes a bloom filter, with about 1% false positives, for each part of the named columns.
 func WithBloomFilters(columns ...string) Option {
-	return func(c *config) { c.bloomColumns = append(c.bloomColumns, columns...) }
+	return func(c *config) { c.BloomColumns = append(c.BloomColumns, columns...) }
 }
 
 // WithPlainFloats does without the encoding BYTE_STREAM_SPLIT, which Spark cannot read.
-func WithPlainFloats() Option { return func(c *config) { c.splitFloats = false } }
+func WithPlainFloats() Option { return func(c *config) { c.SplitFloats = false } }
 
 // WithFieldIDs numbers the fields: the columns from 1, then what is inside them.
 // By default a field has an id only if its metadata has PARQUET:field_id.
-func WithFieldIDs() Option { return func(c *config) { c.fieldIDs = true } }
+func WithFieldIDs() Option { return func(c *config) { c.FieldIDs = true } }
 
 // WithMetadata adds keys and values to the file's metadata, beside the schema's own.
 func WithMetadata(metadata map[string]string) Option {
-	return func(c *config) { c.metadata = metadata }
+	return func(c *config) { c.Metadata = metadata }
 }
 
 // WithNotices calls notify, from the caller's goroutine, when a column is renamed or stored as bytes instead of text.
-func WithNotices(notify func(message string)) Option { return func(c *config) { c.notify = notify } }
+func WithNotices(notify func(message string)) Option { return func(c *config) { c.Notify = notify } }

@@ -10,13 +10,13 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/spf13/cobra"
 
 	"github.com/ch-arrow/charrow/client"
 	"github.com/ch-arrow/charrow/cmd/internal/export"
 	"github.com/ch-arrow/charrow/cmd/internal/progress"
+	"github.com/ch-arrow/charrow/internal/parquetfile"
 	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/parquetconv"
 	"github.com/ch-arrow/charrow/typemap"
@@ -106,11 +106,9 @@ func (a *app) planOutput() (err error) {
 	if a.compat != "" {
 		a.read.Overrides, a.write.Parquet = slices.Concat(sparkForms, a.read.Overrides), append(a.write.Parquet, parquetconv.WithPlainFloats())
 	}
-	trial, err := parquetconv.NewWriter(io.Discard, arrow.NewSchema([]arrow.Field{{Type: arrow.Null}}, nil), a.write.Parquet...)
-	if err != nil {
+	if err := parquetfile.NewConfig(a.write.Parquet...).Check(); err != nil {
 		return misuse{err}
 	}
-	trial.Abort()
 	a.write.Parquet = append(a.write.Parquet, parquetconv.WithBloomFilters(a.parquet.bloom...))
 	a.write.Zone = a.read.Zone
 	a.read.Preferred, a.read.KeepStored = a.write.Format.Overrides(), a.write.Format.IsClickHouse()

@@ -54,6 +54,13 @@ func (s *Storer) Store(a *column.Arena, batch arrow.RecordBatch, firstRow int64)
 	return convertBatch(a, s.from, batch, firstRow, s.convert)
 }
 
+// StoreRows is Store for rows that are imported already.
+func (s *Storer) StoreRows(a *column.Arena, rows *column.Column, firstRow int64) ([]*column.Column, error) {
+	return column.Pieces(a, 0, rows.Len, func(lo, hi int) (*column.Column, error) {
+		return s.convert(a, a.Slice(rows, lo, hi), rowsFrom(firstRow+int64(lo)))
+	})
+}
+
 func distinctNames(fields []arrow.Field, reserved ...string) []arrow.Field {
 	wanted, given := map[string]bool{}, map[string]int{}
 	for _, field := range fields {

@@ -1,4 +1,4 @@
-package parquetconv
+package parquetfile
 
 import (
 	"slices"

@@ -1,4 +1,4 @@
-package parquetconv
+package parquetfile
 
 import (
 	"cmp"
@@ -48,13 +48,13 @@ type rowGroup struct {
 // workers runs tasks, as many at once as it has turns.
 type workers struct {
 	turns  chan *worker // nil stands for one that has not been needed yet
-	config *config
+	codec  codec
 	memory memory.Allocator
 }
 
-func newWorkers(c *config) *workers {
-	pool := &workers{make(chan *worker, c.concurrency), c, cmp.Or(c.memory, column.Recycler)}
-	for range c.concurrency {
+func newWorkers(c Config) *workers {
+	pool := &workers{make(chan *worker, c.Concurrency), c.codec(), cmp.Or(c.Stream.Memory, column.Recycler)}
+	for range c.Concurrency {
 		pool.turns <- nil
 	}
 	return pool
@@ -69,9 +69,9 @@ func (pool *workers) run(t task) ([]task, error) {
 		w = idleWorkers.Get().(*worker)
 	}
 	defer func() { pool.turns <- w }()
-	if w.codec != pool.config.codec {
-		w.codec, w.compress = pool.config.codec, newCompressor(pool.config.compression, pool.config.level)
-		if w.entropy = nil; w.codec.compression == Zstd && w.codec.level <= 1 {
+	if w.codec != pool.codec {
+		w.codec, w.compress = pool.codec, newCompressor(pool.codec)
+		if w.entropy = nil; w.codec.id() == format.Zstd && w.codec.level <= 1 {
 			w.entropy = newEntropyCoder()
 		}
 	}

@@ -1,4 +1,4 @@
-package parquetconv
+package parquetfile
 
 import (
 	"bytes"
@@ -13,34 +13,34 @@ import (
 	"github.com/pierrec/lz4/v4"
 )
 
-// Compression is a codec for pages.
-type Compression string
+// codec is how pages are compressed.
+type codec struct {
+	name  string
+	level int // 0 for the fastest
+}
 
-// The codecs.
-const (
-	Zstd   Compression = "zstd"
-	Snappy Compression = "snappy"
-	LZ4Raw Compression = "lz4_raw"
-	Gzip   Compression = "gzip"
-	None   Compression = "none"
-)
-
-var codecs = map[Compression]struct {
+var codecs = map[string]struct {
 	id       format.CompressionCodec
 	maxLevel int
 }{
-	Zstd: {format.Zstd, 22}, Snappy: {format.Snappy, 0}, LZ4Raw: {format.Lz4Raw, 0}, Gzip: {format.Gzip, 9}, None: {format.Uncompressed, 0},
+	"zstd":    {format.Zstd, 22},
+	"snappy":  {format.Snappy, 0},
+	"lz4_raw": {format.Lz4Raw, 0},
+	"gzip":    {format.Gzip, 9},
+	"none":    {format.Uncompressed, 0},
 }
 
-func (c Compression) check(level int) error {
-	info, known := codecs[c]
+func (c codec) id() format.CompressionCodec { return codecs[c.name].id }
+
+func (c codec) check() error {
+	info, known := codecs[c.name]
 	switch {
 	case !known:
-		return fmt.Errorf("unknown compression %q; use zstd, snappy, lz4_raw, gzip or none", c)
-	case level != 0 && info.maxLevel == 0:
-		return fmt.Errorf("the compression %s has no levels", c)
-	case level < 0 || level > info.maxLevel:
-		return fmt.Errorf("the levels of %s are 1 to %d", c, info.maxLevel)
+		return fmt.Errorf("unknown compression %q; use zstd, snappy, lz4_raw, gzip or none", c.name)
+	case c.level != 0 && info.maxLevel == 0:
+		return fmt.Errorf("the compression %s has no levels", c.name)
+	case c.level < 0 || c.level > info.maxLevel:
+		return fmt.Errorf("the levels of %s are 1 to %d", c.name, info.maxLevel)
 	}
 	return nil
 }
@@ -49,23 +49,23 @@ func (c Compression) check(level int) error {
 type compressor func(dst, src []byte) []byte
 
 // newCompressor ignores errors that checked options, ample room and writes to memory rule out.
-func newCompressor(c Compression, level int) compressor {
-	level = cmp.Or(level, 1)
-	switch c {
-	case Zstd:
+func newCompressor(c codec) compressor {
+	level := cmp.Or(c.level, 1)
+	switch c.id() {
+	case format.Zstd:
 		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.EncoderLevelFromZstd(level)), zstd.WithEncoderConcurrency(1),
 			zstd.WithEncoderCRC(false), zstd.WithAllLitEntropyCompression(true), zstd.WithWindowSize(2*pageBytes), zstd.WithZeroFrames(true))
 		return func(dst, src []byte) []byte { return encoder.EncodeAll(src, dst[:0]) }
-	case Snappy:
+	case format.Snappy:
 		return func(dst, src []byte) []byte { return s2.EncodeSnappy(dst[:cap(dst)], src) }
-	case LZ4Raw:
+	case format.Lz4Raw:
 		encoder := new(lz4.Compressor)
 		return func(dst, src []byte) []byte {
 			dst = slices.Grow(dst[:0], lz4.CompressBlockBound(len(src)))
 			n, _ := encoder.CompressBlock(src, dst[:cap(dst)])
 			return dst[:n]
 		}
-	case Gzip:
+	case format.Gzip:
 		encoder, _ := gzip.NewWriterLevel(nil, level)
 		return func(dst, src []byte) []byte {
 			out := bytes.NewBuffer(dst[:0])

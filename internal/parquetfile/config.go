@@ -1,0 +1,65 @@
+// Package parquetfile writes and reads Parquet files. Package parquetconv is its public face.
+package parquetfile
+
+import (
+	"errors"
+	"runtime"
+
+	"github.com/ch-arrow/charrow/internal/stream"
+)
+
+// The sizes at which a row group ends by default.
+const (
+	DefaultGroupRows  = 1 << 20
+	DefaultGroupBytes = 48 << 20
+)
+
+// Config is the options of a Writer and of a Reader. It comes from NewConfig.
+type Config struct {
+	// Stream holds the options that every format has. A Writer takes its Memory and its limits.
+	Stream      stream.Config
+	Concurrency int
+	Notify      func(message string)
+
+	Compression           string
+	Level                 int
+	GroupRows, GroupBytes int
+	SplitFloats           bool
+	BloomColumns          []string
+	FieldIDs              bool
+	Metadata              map[string]string
+}
+
+// NewConfig returns the defaults, as the options change them. Those of parquetconv fit.
+func NewConfig[Option ~func(*Config)](options ...Option) Config {
+	c := DefaultConfig()
+	for _, option := range options {
+		option(&c)
+	}
+	return c
+}
+
+// DefaultConfig returns the Config of no options.
+func DefaultConfig() Config {
+	return Config{
+		Concurrency: runtime.GOMAXPROCS(0),
+		Notify:      func(string) {},
+		Compression: "zstd",
+		GroupRows:   DefaultGroupRows,
+		GroupBytes:  DefaultGroupBytes,
+		SplitFloats: true,
+	}
+}
+
+// Check finds the mistakes that do not depend on a schema.
+func (c Config) Check() error {
+	if c.GroupRows < 1 || c.GroupBytes < 1 || c.GroupBytes > 1<<30 {
+		return errors.New("a row group needs at least 1 row, and 1 byte to 1 GiB")
+	}
+	if c.Concurrency < 1 {
+		return errors.New("the concurrency must be at least 1")
+	}
+	return c.codec().check()
+}
+
+func (c Config) codec() codec { return codec{c.Compression, c.Level} }

@@ -1,0 +1,55 @@
+package parquetfile
+
+// Summary describes a finished file.
+type Summary struct {
+	Rows, Size int64
+	Leaves     []LeafSummary
+}
+
+// LeafSummary describes one leaf column over all row groups.
+type LeafSummary struct {
+	Path []string
+	// Size is the bytes of its pages. Values counts NULLs and empty lists too, and Nulls counts those alone.
+	Size, Values, Nulls int64
+	// Min and Max are bounds in Parquet's plain encoding, which for long strings are shortened.
+	// They are nil if there is no value, or if one is a NaN or too long to bound.
+	Min, Max []byte
+}
+
+// Summary describes the file, once Close has succeeded.
+func (w *Writer) Summary() Summary {
+	s := Summary{Size: w.file.size}
+	for _, group := range w.file.groups {
+		s.Rows += group.NumRows
+	}
+	for i, l := range w.leaves {
+		s.Leaves = append(s.Leaves, w.file.summarize(i, l))
+	}
+	return s
+}
+
+func (f *file) summarize(index int, l *leaf) LeafSummary {
+	s := LeafSummary{Path: l.path}
+	bounded := true
+	for _, group := range f.groups {
+		chunk := &group.Columns[index].MetaData
+		stats := &chunk.Statistics
+		s.Size += chunk.TotalCompressedSize
+		s.Values += chunk.NumValues
+		s.Nulls += stats.NullCount
+		if stats.MinValue == nil {
+			bounded = bounded && stats.NullCount == chunk.NumValues
+			continue
+		}
+		if s.Min == nil || l.compare(stats.MinValue, s.Min) < 0 {
+			s.Min = stats.MinValue
+		}
+		if s.Max == nil || l.compare(stats.MaxValue, s.Max) > 0 {
+			s.Max = stats.MaxValue
+		}
+	}
+	if !bounded {
+		s.Min, s.Max = nil, nil
+	}
+	return s
+}

@@ -1,0 +1,271 @@
+package parquetfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/convert"
+	"github.com/ch-arrow/charrow/internal/wire"
+)
+
+// Writer writes record batches as one Parquet file. It writes to its destination only during its own calls.
+type Writer struct {
+	config  Config
+	storer  *convert.Storer
+	leaves  []*leaf
+	workers *workers
+	file    file
+
+	small    []*heldBatch // waiting to be joined
+	filling  *rowGroup
+	encoding []*rowGroup // oldest first
+	rows     int64
+	err      error
+}
+
+// heldBatch is stored columns, and the memory that they keep alive.
+type heldBatch struct {
+	arena     column.Arena
+	pieces    []*column.Column
+	size      int
+	users     int
+	onRelease func()
+}
+
+func (b *heldBatch) release() {
+	b.users--
+	if b.users > 0 {
+		return
+	}
+	b.arena.Release()
+	if b.onRelease != nil {
+		b.onRelease()
+	}
+}
+
+// Batches this small are joined, so that their overhead neither fills memory nor slows pages.
+const (
+	smallRows    = 1024
+	smallBytes   = 256 << 10
+	smallBatches = 64
+)
+
+var errClosed = errors.New("the writer is closed")
+
+// NewWriter returns a Writer to dst of rows with the given schema.
+func NewWriter(dst io.Writer, schema *arrow.Schema, c Config) (*Writer, error) {
+	if err := c.Check(); err != nil {
+		return nil, err
+	}
+	if schema.NumFields() == 0 {
+		return nil, errors.New("the schema has no columns")
+	}
+	storer, err := convert.NewStorer(schema)
+	if err != nil {
+		return nil, err
+	}
+	stored := storer.Schema()
+	layout, err := newFileSchema(stored, c.FieldIDs, nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range c.BloomColumns {
+		if !stored.HasField(name) {
+			return nil, fmt.Errorf("there is no column %q for a bloom filter", name)
+		}
+	}
+	for _, l := range layout.leaves {
+		l.bloom = l.physical != format.Boolean && slices.Contains(c.BloomColumns, l.path[0])
+		l.candidates = candidates[l.physical]
+		if l.order == floatOrder && !c.SplitFloats {
+			l.candidates = []format.Encoding{format.Plain}
+		}
+	}
+	for i, field := range stored.Fields() {
+		if name := schema.Field(i).Name; name != field.Name {
+			c.Notify(fmt.Sprintf("the name %q is repeated, so column %d is written as %q", name, i+1, field.Name))
+		}
+	}
+	w := &Writer{config: c, storer: storer, leaves: layout.leaves, workers: newWorkers(c), filling: &rowGroup{}}
+	w.file = file{out: wire.NewOutput(dst), codec: c.codec().id(), size: int64(len(magic)), notText: map[int]bool{}}
+	w.file.out.Buffer = []byte(magic)
+	return w, nil
+}
+
+// Write adds the rows of batch. If a value cannot be stored, nothing of the batch is written, and the Writer can go on.
+func (w *Writer) Write(batch arrow.RecordBatch) error {
+	if w.err != nil {
+		return w.err
+	}
+	b := w.newBatch()
+	pieces, err := w.storer.Store(&b.arena, batch, w.rows)
+	return w.accept(b, pieces, err)
+}
+
+// WriteRows is Write for a Struct such as Arena.ImportBatch gives for the schema. Its dictionaries may be flattened.
+//
+// The Writer calls release once, when it no longer needs the memory of rows: in this call or a later one,
+// at the latest in Flush, Close or Abort, and after an error too. The function may be nil.
+func (w *Writer) WriteRows(rows *column.Column, release func()) error {
+	b := w.newBatch()
+	b.onRelease = release
+	if w.err != nil {
+		b.release()
+		return w.err
+	}
+	pieces, err := w.storer.StoreRows(&b.arena, rows, w.rows)
+	return w.accept(b, pieces, err)
+}
+
+// accept takes over a batch, with the result of storing it.
+func (w *Writer) accept(b *heldBatch, pieces []*column.Column, err error) error {
+	if err != nil || pieces[0].Len == 0 {
+		b.release()
+		return err
+	}
+	rows := 0
+	for _, piece := range pieces {
+		rows += piece.Len
+		b.size += piece.Size()
+	}
+	b.pieces = pieces
+	w.rows += int64(rows)
+	if rows >= smallRows || b.size >= smallBytes {
+		w.joinSmall()
+		w.add(b)
+		return w.err
+	}
+	w.small = append(w.small, b)
+	if len(w.small) == smallBatches {
+		w.joinSmall()
+	}
+	return w.err
+}
+
+func (w *Writer) newBatch() *heldBatch {
+	return &heldBatch{arena: column.Arena{Memory: w.config.Stream.Memory}, users: 1}
+}
+
+func (w *Writer) joinSmall() {
+	batches := w.small
+	if w.small = nil; len(batches) > 1 {
+		joined := w.newBatch()
+		for _, b := range batches {
+			joined.pieces, joined.size = append(joined.pieces, b.pieces...), joined.size+b.size
+		}
+		joined.pieces = []*column.Column{joined.arena.Concat(joined.pieces)}
+		spent := []*heldBatch{joined}
+		if !joined.arena.Overflow {
+			batches, spent = spent, batches
+		}
+		for _, b := range spent {
+			b.release()
+		}
+	}
+	for _, b := range batches {
+		w.add(b)
+	}
+}
+
+// add deals a batch out to row groups, and gives up the caller's use of it.
+func (w *Writer) add(b *heldBatch) {
+	defer b.release()
+	for _, piece := range b.pieces {
+		rowSize := 1 + piece.Size()/piece.Len
+		for lo := 0; lo < piece.Len && w.err == nil; {
+			g := w.filling
+			n := min(piece.Len-lo, w.config.GroupRows-g.rows, 1+(w.config.GroupBytes-g.bytes-1)/rowSize)
+			g.parts, g.batches = append(g.parts, selection{Column: piece, lo: lo, hi: lo + n}), append(g.batches, b)
+			g.rows, g.bytes, lo = g.rows+n, g.bytes+n*rowSize, lo+n
+			b.users++
+			if g.rows == w.config.GroupRows || g.bytes >= w.config.GroupBytes {
+				w.endGroup(1 + w.config.Concurrency/8)
+			}
+		}
+	}
+	if b.size > w.config.GroupBytes { // let go of it before the caller makes the next
+		w.endGroup(0)
+	}
+}
+
+// endGroup starts encoding the rows so far, and writes row groups until at most keep are left encoding.
+func (w *Writer) endGroup(keep int) {
+	if g := w.filling; g.rows > 0 {
+		if w.err == nil {
+			w.workers.encode(g, w.leaves)
+		}
+		w.filling, w.encoding = &rowGroup{}, append(w.encoding, g)
+	}
+	for len(w.encoding) > keep {
+		g := w.encoding[0]
+		w.encoding = slices.Delete(w.encoding, 0, 1)
+		g.tasks.Wait()
+		for _, b := range g.batches {
+			b.release()
+		}
+		if w.err = cmp.Or(w.err, g.err); w.err == nil {
+			w.err = w.file.writeGroup(g)
+		}
+		for _, c := range g.chunks {
+			for _, p := range c.allPages() {
+				p.free(w.workers.memory)
+			}
+		}
+	}
+}
+
+// Flush ends the current row group, and writes it.
+func (w *Writer) Flush() error {
+	w.joinSmall()
+	w.endGroup(0)
+	w.workers.rest()
+	return w.err
+}
+
+// FooterMemory returns about how many bytes the Writer holds for the footer. They grow with each row group until Close.
+func (w *Writer) FooterMemory() int {
+	const perChunk = 1 << 10
+	return len(w.file.groups) * len(w.leaves) * perChunk
+}
+
+// Close writes the remaining rows and the footer, and frees the Writer's memory,
+// even after an error. It does not close the destination.
+func (w *Writer) Close() error {
+	if err := w.Flush(); errors.Is(err, errClosed) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	w.err = errClosed
+	schema, err := newFileSchema(w.storer.Schema(), w.config.FieldIDs, w.file.notText)
+	if err != nil {
+		return err
+	}
+	for _, l := range schema.leaves {
+		if l.notText {
+			w.config.Notify(fmt.Sprintf("column %q holds strings that are not UTF-8, so it is written as bytes", strings.Join(l.path, ".")))
+		}
+	}
+	metadata := w.storer.Schema().Metadata().ToMap()
+	maps.Copy(metadata, w.config.Metadata)
+	if err := w.file.finish(schema, metadata); err != nil {
+		w.err = err
+		return err
+	}
+	return nil
+}
+
+// Abort stops the Writer and frees its memory, without writing more. The output is not a valid file.
+func (w *Writer) Abort() {
+	w.err = cmp.Or(w.err, errors.New("the writer was aborted"))
+	_ = w.Flush() // it returns that error
+}
