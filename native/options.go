@@ -21,15 +21,16 @@ type (
 	// Limits bound what an input may claim: the fields Columns, Rows, StringSize,
 	// TypeSize, Depth, FrameSize and Filler. docs/limits.md has their defaults.
 	Limits = typemap.Limits
-	// Compression is the method of compressed frames.
-	Compression = wire.Method
 )
 
-// The methods of compressed frames.
+// Compression is the method of compressed frames.
+type Compression byte
+
+// The methods of compressed frames, by their bytes on the wire.
 const (
-	Uncompressed = wire.None // checksums only
-	LZ4          = wire.LZ4
-	Zstd         = wire.Zstd
+	Uncompressed Compression = 0x02 // checksums only
+	LZ4          Compression = 0x82
+	Zstd         Compression = 0x90
 )
 
 // Option configures a Reader or a Writer. Each ignores the options that are only for the other.
@@ -37,12 +38,22 @@ type Option func(*config)
 
 type config = stream.Config
 
-func newConfig(options []Option) (*config, error) {
-	c := &config{}
-	for _, option := range options {
-		option(c)
-	}
-	return c, c.Finish()
+// WithColumns reads only the named columns, in that order. The others are passed over, neither converted
+// nor validated. A name that the input lacks is a [typemap.UnknownColumnError]. The default is every column.
+func WithColumns(names ...string) Option {
+	return func(c *config) { c.Columns = append(c.Columns, names...) }
+}
+
+// WithoutColumns passes over the named columns, as [WithColumns] does with those that it does not name.
+func WithoutColumns(names ...string) Option {
+	return func(c *config) { c.Exclude = append(c.Exclude, names...) }
+}
+
+// WithBatchSize slices large blocks and joins small ones, so that a batch has at most this many rows,
+// and about this many bytes. A zero stands for 65,536 rows or 32 MiB, unless both are zero.
+// The default is one batch for each block.
+func WithBatchSize(rows, bytes int) Option {
+	return func(c *config) { c.BatchRows, c.BatchBytes = rows, bytes }
 }
 
 // WithAllocator takes the memory of batches from mem, and frees it there. The default is Go's heap.
@@ -68,12 +79,14 @@ func WithTimeZone(zone string) Option { return func(c *config) { c.Mapping.Zone 
 // WithStructure gives a Writer the types to cast to; columns match by name, and
 // those that a batch lacks are left out. For a Reader it is the schema of an
 // empty input, and other input must agree with it.
-func WithStructure(columns []typemap.Column) Option { return func(c *config) { c.Structure = columns } }
+func WithStructure(columns []typemap.Column) Option {
+	return func(c *config) { c.Structure = columns }
+}
 
 // WithNullAsEmpty writes a NULL list, map or struct as an empty one. The default is an error.
 func WithNullAsEmpty() Option { return func(c *config) { c.NullAsEmpty = true } }
 
-// WithLimits changes the limits on input.
+// WithLimits changes the limits on input. [Limits] has their defaults.
 func WithLimits(limits Limits) Option { return func(c *config) { c.Layout.Limits = limits } }
 
 // WithRevision sets the protocol revision, for a dump taken with client_protocol_version.
@@ -81,8 +94,8 @@ func WithLimits(limits Limits) Option { return func(c *config) { c.Layout.Limits
 func WithRevision(revision int) Option { return func(c *config) { c.Revision = revision } }
 
 // WithFrames reads or writes the compressed frames of compress=1 and decompress=1.
-// A Reader takes every method, whichever is given.
-func WithFrames(method Compression) Option { return func(c *config) { c.Frames = method } }
+// A Reader takes every method, whichever is given. The default is no frames.
+func WithFrames(method Compression) Option { return func(c *config) { c.Frames = wire.Method(method) } }
 
 // WithBinaryTypes reads or writes types in their binary encoding, as
 // output_format_native_encode_types_in_binary_format does.

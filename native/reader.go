@@ -2,6 +2,9 @@ package native
 
 import (
 	"io"
+	"iter"
+
+	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/stream"
@@ -12,15 +15,8 @@ import (
 // That is how ClickHouse writes a result without rows.
 var ErrEmpty = stream.ErrEmpty
 
-// Reader is an array.RecordReader of Native blocks. A batch lasts until the
-// next call of Next, unless it is retained. Reader also has
-//
-//	All() iter.Seq2[arrow.RecordBatch, error]
-//
-// which yields the remaining batches and then any error.
-type Reader struct{ *batchReader }
-
-type batchReader = column.Reader
+// Reader is an array.RecordReader of Native blocks.
+type Reader struct{ batches *column.Reader }
 
 // NewReader returns a Reader of src. It reads the first block, which holds the schema.
 func NewReader(src io.Reader, options ...Option) (*Reader, error) {
@@ -33,7 +29,7 @@ func NewBytesReader(data []byte, options ...Option) (*Reader, error) {
 }
 
 func newReader(in *wire.Input, options []Option) (*Reader, error) {
-	c, err := newConfig(options)
+	c, err := stream.New(options)
 	if err != nil {
 		return nil, err
 	}
@@ -43,3 +39,27 @@ func newReader(in *wire.Input, options []Option) (*Reader, error) {
 	}
 	return &Reader{batches}, nil
 }
+
+// Schema returns the schema of every batch.
+func (r *Reader) Schema() *arrow.Schema { return r.batches.Schema() }
+
+// Next releases the current batch and moves to the next. It returns false at the end and after an error.
+func (r *Reader) Next() bool { return r.batches.Next() }
+
+// RecordBatch returns the current batch. Retain it to keep it past the next call of Next.
+func (r *Reader) RecordBatch() arrow.RecordBatch { return r.batches.RecordBatch() }
+
+// Record is RecordBatch, under the name that array.RecordReader still asks for.
+func (r *Reader) Record() arrow.RecordBatch { return r.batches.RecordBatch() }
+
+// Err returns the error that stopped Next, or nil at a clean end.
+func (r *Reader) Err() error { return r.batches.Err() }
+
+// All yields the remaining batches, and then any error. Each batch lasts until the next, unless it is retained.
+func (r *Reader) All() iter.Seq2[arrow.RecordBatch, error] { return r.batches.All() }
+
+// Retain adds a reference to the reader.
+func (r *Reader) Retain() { r.batches.Retain() }
+
+// Release drops a reference. The last one releases the reader's batches. It does not close the input.
+func (r *Reader) Release() { r.batches.Release() }

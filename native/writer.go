@@ -16,7 +16,7 @@ type Writer struct{ sink *stream.Sink }
 // NewWriter returns a Writer to dst of batches with the given schema.
 // Their types come from [WithStructure], or else from [typemap.Infer].
 func NewWriter(dst io.Writer, schema *arrow.Schema, options ...Option) (*Writer, error) {
-	c, err := newConfig(options)
+	c, err := stream.New(options)
 	if err != nil {
 		return nil, err
 	}

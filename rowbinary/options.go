@@ -5,13 +5,14 @@
 package rowbinary
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/ch-arrow/charrow/internal/stream"
 	"github.com/ch-arrow/charrow/internal/wire"
+	"github.com/ch-arrow/charrow/native"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -23,14 +24,14 @@ type (
 	// TypeSize, Depth, FrameSize and Filler. docs/limits.md has their defaults.
 	Limits = typemap.Limits
 	// Compression is the method of compressed frames.
-	Compression = wire.Method
+	Compression = native.Compression
 )
 
 // The methods of compressed frames.
 const (
-	Uncompressed = wire.None // checksums only
-	LZ4          = wire.LZ4
-	Zstd         = wire.Zstd
+	Uncompressed Compression = native.Uncompressed // checksums only
+	LZ4          Compression = native.LZ4
+	Zstd         Compression = native.Zstd
 )
 
 // Format is one of the RowBinary formats, by ClickHouse's name for it.
@@ -55,31 +56,40 @@ var formats = map[Format]features{
 // Option configures a Reader or a Writer. Each ignores the options that are only for the other.
 type Option func(*config)
 
-type config struct {
-	stream.Config
-	format Format
+type config = stream.Config
+
+// dialect is a config with what its format has.
+type dialect struct {
+	*config
 	features
-	batchRows, batchBytes int
-	defaultAsNull         bool
 }
 
-func newConfig(options []Option) (*config, error) {
-	c := &config{format: NamesAndTypes, batchRows: 65536, batchBytes: 32 << 20}
-	for _, option := range options {
-		option(c)
+func newDialect(options []Option) (dialect, error) {
+	c, err := stream.New(options)
+	if err != nil {
+		return dialect{}, err
 	}
-	var known bool
-	if c.features, known = formats[c.format]; !known {
-		return nil, fmt.Errorf("unknown format %q", c.format)
+	c.RowFormat = cmp.Or(c.RowFormat, string(NamesAndTypes))
+	has, known := formats[Format(c.RowFormat)]
+	if !known {
+		return dialect{}, fmt.Errorf("unknown format %q", c.RowFormat)
 	}
-	if c.batchRows < 1 || c.batchBytes < 1 {
-		return nil, errors.New("the rows and bytes of a batch must be positive")
-	}
-	return c, c.Finish()
+	return dialect{c, has}, nil
 }
 
 // WithFormat sets the format. The default is [NamesAndTypes].
-func WithFormat(format Format) Option { return func(c *config) { c.format = format } }
+func WithFormat(format Format) Option { return func(c *config) { c.RowFormat = string(format) } }
+
+// WithColumns reads only the named columns, in that order. The others are passed over, neither converted
+// nor validated. A name that the input lacks is a [typemap.UnknownColumnError]. The default is every column.
+func WithColumns(names ...string) Option {
+	return func(c *config) { c.Columns = append(c.Columns, names...) }
+}
+
+// WithoutColumns passes over the named columns, as [WithColumns] does with those that it does not name.
+func WithoutColumns(names ...string) Option {
+	return func(c *config) { c.Exclude = append(c.Exclude, names...) }
+}
 
 // WithStructure gives a Reader the columns of a format without types; a header must agree with it.
 // It gives a Writer the types to cast to, by name. Columns that a batch lacks are left
@@ -87,14 +97,14 @@ func WithFormat(format Format) Option { return func(c *config) { c.format = form
 func WithStructure(columns []typemap.Column) Option { return func(c *config) { c.Structure = columns } }
 
 // WithBatchSize ends a batch at this many rows, or at the row that reaches this many bytes.
-// The defaults are 65,536 rows and 32 MiB.
+// The defaults, for which a zero stands, are 65,536 rows and 32 MiB.
 func WithBatchSize(rows, bytes int) Option {
-	return func(c *config) { c.batchRows, c.batchBytes = rows, bytes }
+	return func(c *config) { c.BatchRows, c.BatchBytes = rows, bytes }
 }
 
 // WithDefaultAsNull reads a cell that asks for its DEFAULT as NULL, and makes every field nullable.
 // The default is an error.
-func WithDefaultAsNull() Option { return func(c *config) { c.defaultAsNull = true } }
+func WithDefaultAsNull() Option { return func(c *config) { c.DefaultAsNull = true } }
 
 // WithAllocator takes the memory of batches from mem, and frees it there. The default is Go's heap.
 func WithAllocator(mem memory.Allocator) Option { return func(c *config) { c.Memory = mem } }
@@ -114,12 +124,12 @@ func WithTimeZone(zone string) Option { return func(c *config) { c.Mapping.Zone 
 // WithNullAsEmpty writes a NULL list, map or struct as an empty one. The default is an error.
 func WithNullAsEmpty() Option { return func(c *config) { c.NullAsEmpty = true } }
 
-// WithLimits changes the limits on input.
+// WithLimits changes the limits on input. [Limits] has their defaults.
 func WithLimits(limits Limits) Option { return func(c *config) { c.Layout.Limits = limits } }
 
 // WithFrames reads or writes the compressed frames of compress=1 and decompress=1.
-// A Reader takes every method, whichever is given.
-func WithFrames(method Compression) Option { return func(c *config) { c.Frames = method } }
+// A Reader takes every method, whichever is given. The default is no frames.
+func WithFrames(method Compression) Option { return func(c *config) { c.Frames = wire.Method(method) } }
 
 // WithBinaryTypes reads or writes the header's types in their binary encoding, as
 // output_format_binary_encode_types_in_binary_format does.

@@ -27,7 +27,7 @@ const stepBytes = 32 << 10
 // NewWriter returns a Writer to dst of batches with the given schema.
 // Their types come from [WithStructure], or else from [typemap.Infer].
 func NewWriter(dst io.Writer, schema *arrow.Schema, options ...Option) (*Writer, error) {
-	c, err := newConfig(options)
+	c, err := newDialect(options)
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func NewWriter(dst io.Writer, schema *arrow.Schema, options ...Option) (*Writer,
 	return w, nil
 }
 
-func (w *Writer) planRow(c *config) error {
+func (w *Writer) planRow(c dialect) error {
 	columns := w.sink.Columns
 	if !c.names && c.Structure != nil {
 		columns = c.Structure
@@ -59,11 +59,13 @@ func (w *Writer) planRow(c *config) error {
 	cells := make([]layout.Layout, len(columns))
 	next := 0
 	for i, column := range columns {
-		if w.sources = append(w.sources, -1); next < len(w.sink.Columns) && w.sink.Columns[next].Name == column.Name {
+		w.sources = append(w.sources, -1)
+		if next < len(w.sink.Columns) && w.sink.Columns[next].Name == column.Name {
 			w.sources[i], cells[i] = next, w.sink.Layouts[next]
 			next++
 		} else if !c.defaults {
-			return wire.InColumn(column.Name, errors.New("the batches lack it, and RowBinary needs every column; use a format with names or defaults"))
+			err := errors.New("the batches lack it, and RowBinary needs every column; use a format with names or defaults")
+			return wire.InColumn(column.Name, err)
 		}
 		if c.defaults {
 			cells[i] = layout.WithDefaultFlag(cells[i], false)
@@ -86,7 +88,8 @@ func (w *Writer) Close() error { return w.sink.Close(func() {}) }
 func (w *Writer) writeRows(columns *column.Column) {
 	cells := column.NewStruct(columns.Len, make([]*column.Column, len(w.sources))...)
 	for i, source := range w.sources {
-		if cells.Children[i] = cells; source >= 0 { // a DEFAULT looks at no column
+		cells.Children[i] = cells // a DEFAULT looks at no column
+		if source >= 0 {
 			cells.Children[i] = columns.Children[source]
 		}
 	}

@@ -8,15 +8,14 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/ch-arrow/charrow/internal/column"
-	"github.com/ch-arrow/charrow/internal/convert"
 	"github.com/ch-arrow/charrow/internal/layout"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
 // ErrEmpty is the error for an input of no bytes, which is how ClickHouse writes an empty result.
-var ErrEmpty = errors.New("the input is empty, as ClickHouse writes a result without rows, so it has no schema; " +
-	"give its structure (--structure in ch2parquet)")
+var ErrEmpty = fmt.Errorf("the input is empty, as ClickHouse writes a result without rows, so it has no schema; "+
+	"give its structure with %w", typemap.Hint{Option: "WithStructure"})
 
 // Protocol revisions that change the Native format.
 const (
@@ -30,10 +29,12 @@ type Blocks struct {
 	// Seek moves to the next block, and reports whether there is one. The default is for blocks back to back.
 	Seek func() (bool, error)
 
-	src     *Source
-	headers []header
-	layouts []layout.Layout
-	decoder *convert.Decoder
+	src      *Source
+	headers  []header
+	layouts  []layout.Layout
+	decoding *Decoding
+	wanted   func(name string) bool
+	passing  column.Arena // for the columns that are not wanted
 
 	block int
 	rows  int64
@@ -44,12 +45,13 @@ type Blocks struct {
 type header struct {
 	typemap.Column
 	typeName string
+	skipped  bool
 }
 
 // NewBlocks returns a reader of the blocks in src.
 func (c *Config) NewBlocks(src *Source) *Blocks {
 	c.Layout.JSONAsString = false // each block says which form it has
-	return &Blocks{Config: c, src: src}
+	return &Blocks{Config: c, src: src, wanted: c.wanted()}
 }
 
 // Open reads the first block, and returns a reader of batches.
@@ -58,7 +60,7 @@ func (r *Blocks) Open() (*column.Reader, error) {
 		r.src.Arena.Release()
 		return nil, err
 	}
-	return column.NewReader(r.decoder.Schema(), r.next, r.src.Arena.Release), nil
+	return r.Resize(column.NewReader(r.decoding.Schema(), r.next, r.src.Arena.Release)), nil
 }
 
 // Skip reads one block, and returns only its columns.
@@ -90,15 +92,17 @@ func (r *Blocks) start() (err error) {
 	case columns == nil:
 		columns = r.Structure
 	}
-	if columns, err = r.Agree(columns); err == nil {
-		r.decoder, r.layouts, err = r.NewDecoder(columns)
+	r.decoding, err = r.NewDecoding(columns)
+	if err != nil {
+		return err
 	}
-	return err
+	r.layouts = r.decoding.Layouts
+	return nil
 }
 
 // looksLikeRowBinary reports whether head starts with a count and a name.
 func looksLikeRowBinary(head []byte) bool {
-	if len(head) < 3 || head[0] == 0 || head[1] == 0 || int(head[1])+2 > len(head) || wire.Diagnose(head) != "" {
+	if len(head) < 3 || head[0] == 0 || head[1] == 0 || int(head[1])+2 > len(head) || wire.Diagnose(head) != nil {
 		return false
 	}
 	return !bytes.ContainsFunc(head[2:][:head[1]], func(r rune) bool { return r < ' ' })
@@ -107,13 +111,15 @@ func looksLikeRowBinary(head []byte) bool {
 func (r *Blocks) next() ([]arrow.RecordBatch, error) {
 	defer r.src.Arena.Release()
 	rows := r.first
-	for r.first = nil; rows == nil || rows.Len == 0; {
+	r.first = nil
+	for rows == nil || rows.Len == 0 {
 		var err error
-		if rows, err = r.readBlock(); rows == nil {
+		rows, err = r.readBlock()
+		if rows == nil {
 			return nil, err
 		}
 	}
-	batches, err := r.decoder.Decode(r.src.Arena, rows, r.rows)
+	batches, err := r.decoding.Decode(r.src.Arena, rows.Pick(r.decoding.Chosen), r.rows)
 	if err != nil {
 		located := wire.Locate(err)
 		located.Block = r.block
@@ -162,7 +168,7 @@ func (r *Blocks) readColumns() (*column.Column, error) {
 		if err := r.readHeader(i); err != nil {
 			return nil, err
 		}
-		c, err := r.readBody(r.layouts[i], rows)
+		c, err := r.readBody(i, rows)
 		if err != nil {
 			return nil, wire.InColumn(r.headers[i].Name, err)
 		}
@@ -177,9 +183,11 @@ func (r *Blocks) readCounts() (columns, rows int, err error) {
 			return 0, 0, err
 		}
 	}
-	if columns, err = r.src.Count("Columns", r.Layout.Limits.Columns); err == nil {
-		rows, err = r.src.Count("Rows", r.Layout.Limits.Rows)
+	columns, err = r.src.Count("Columns", r.Layout.Limits.Columns)
+	if err != nil {
+		return 0, 0, err
 	}
+	rows, err = r.src.Count("Rows", r.Layout.Limits.Rows)
 	return columns, rows, err
 }
 
@@ -195,7 +203,11 @@ func (r *Blocks) seek() (bool, error) {
 
 // checkTrailer reads ahead no further than a block with the same first bytes would reach.
 func (r *Blocks) checkTrailer() error {
-	if r.src.Window()[0] != wire.TrailerMark[0] || r.src.Fill(len(wire.TrailerMark)) != nil || !bytes.HasPrefix(r.src.Window(), []byte(wire.TrailerMark)) {
+	if r.src.Window()[0] != wire.TrailerMark[0] {
+		return nil
+	}
+	_ = r.src.Fill(len(wire.TrailerMark)) // a failure comes up again at the next read
+	if !bytes.HasPrefix(r.src.Window(), []byte(wire.TrailerMark)) {
 		return nil
 	}
 	_ = r.src.Fill(wire.MaxTrailerSize) // it ends sooner
@@ -266,11 +278,12 @@ func (r *Blocks) addColumn(name string) error {
 	if err != nil {
 		return wire.InColumn(name, err)
 	}
-	r.headers = append(r.headers, header{typemap.Column{Name: name, Type: t}, typeName})
+	r.headers = append(r.headers, header{typemap.Column{Name: name, Type: t}, typeName, !r.wanted(name)})
 
 	// The forms are not known before the last name, so read in a way that serves any of them.
 	options := r.Layout
-	options.CheckText, options.Views = true, r.Mapping.ZeroCopy && len(r.Mapping.Overrides)+len(r.Mapping.Defaults) == 0
+	options.CheckText = r.wanted(name)
+	options.Views = r.Mapping.ZeroCopy && len(r.Mapping.Overrides)+len(r.Mapping.Defaults) == 0
 	l, err := layout.New(t, options)
 	if err != nil {
 		return wire.InColumn(name, err)
@@ -279,21 +292,31 @@ func (r *Blocks) addColumn(name string) error {
 	return nil
 }
 
-func (r *Blocks) readBody(l layout.Layout, rows int) (*column.Column, error) {
+func (r *Blocks) readBody(i, rows int) (*column.Column, error) {
 	if r.Revision >= revisionWithKinds {
-		if custom, err := r.src.Byte(); err != nil {
+		custom, err := r.src.Byte()
+		if err != nil {
 			return nil, err
-		} else if custom != 0 {
+		}
+		if custom != 0 {
 			return nil, r.refuseKind()
 		}
 	}
 	if rows == 0 {
 		return nil, nil
 	}
-	if err := l.ReadPrefix(&r.src.Reader); err != nil {
+	if r.headers[i].skipped { // its memory serves the next such column
+		kept := r.src.Arena
+		r.src.Arena = &r.passing
+		defer func() {
+			r.passing.Release()
+			r.src.Arena = kept
+		}()
+	}
+	if err := r.layouts[i].ReadPrefix(&r.src.Reader); err != nil {
 		return nil, err
 	}
-	return l.Read(&r.src.Reader, rows)
+	return r.layouts[i].Read(&r.src.Reader, rows)
 }
 
 func (r *Blocks) refuseKind() error {

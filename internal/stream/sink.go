@@ -32,16 +32,20 @@ func (c *Config) NewSink(dst io.Writer, schema *arrow.Schema) (s *Sink, err erro
 		return nil, errors.New("the schema has no columns")
 	}
 	s = &Sink{config: c}
-	options := convert.EncodeOptions{Target: c.Structure, NullAsEmpty: c.NullAsEmpty, Zone: c.Mapping.Zone, Layout: c.Layout}
-	if s.encoder, err = convert.NewEncoder(schema, options); err != nil {
+	s.encoder, err = convert.NewEncoder(schema, convert.EncodeOptions{
+		Target: c.Structure, NullAsEmpty: c.NullAsEmpty, Zone: c.Mapping.Zone, Layout: c.Layout,
+	})
+	if err != nil {
 		return nil, err
 	}
 	s.Columns = s.encoder.Columns()
-	if s.Layouts, err = newLayouts(s.Columns, func(int) layout.Options { return c.Layout }); err != nil {
+	s.Layouts, err = newLayouts(s.Columns, func(int) layout.Options { return c.Layout })
+	if err != nil {
 		return nil, err
 	}
 	if c.Frames != 0 {
-		if s.frames, err = wire.NewFrameWriter(dst, c.Frames); err != nil {
+		s.frames, err = wire.NewFrameWriter(dst, c.Frames)
+		if err != nil {
 			return nil, err
 		}
 		dst = s.frames
@@ -76,7 +80,7 @@ func (s *Sink) Write(batch arrow.RecordBatch, write func(rows *column.Column)) e
 func (s *Sink) EndFrame() { _ = s.flush() } // the error sticks
 
 func (s *Sink) flush() error {
-	if s.Flush() == nil && s.frames != nil {
+	if err := s.Flush(); err == nil && s.frames != nil {
 		s.Fail(s.frames.Flush())
 	}
 	return s.Flush()

@@ -10,15 +10,20 @@ import (
 
 // flagOf words the options that the library's errors name.
 var flagOf = map[string]string{
-	"WithOverrides":     "--as",
-	"WithStructure":     "--structure",
-	"WithLimits":        "--limit",
-	"WithNullAsEmpty":   "--null-as-empty",
-	"WithDefaultAsNull": "--default-as-null",
-	"WithRevision":      "--revision",
-	"WithFrames":        "--input-compression frames",
-	"WithTimeZone":      "--timezone",
-	"WithSetting":       "--setting",
+	"WithOverrides":             "--as",
+	"WithStructure":             "--structure",
+	"WithLimits":                "--limit",
+	"WithNullAsEmpty":           "--null-as-empty",
+	"WithDefaultAsNull":         "--default-as-null",
+	"WithRevision":              "--revision",
+	"WithFrames":                "--input-compression frames",
+	"WithTimeZone":              "--timezone",
+	"WithColumns":               "--columns",
+	"WithoutColumns":            "--exclude",
+	"parquetconv.NewReader":     "that extension, or --input-format",
+	"arrowipc.NewReader":        "that extension, or --input-format",
+	"a decompressing io.Reader": "that extension, or --input-compression",
+	"WithSetting":               "--setting",
 }
 
 // Explain returns the message of err, with flags in the place of the library's options.

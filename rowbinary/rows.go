@@ -1,0 +1,128 @@
+package rowbinary
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/ch-arrow/charrow/internal/layout"
+	"github.com/ch-arrow/charrow/internal/stream"
+	"github.com/ch-arrow/charrow/internal/wire"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+// rowReader gathers rows into batches.
+type rowReader struct {
+	dialect
+	src      *stream.Source
+	columns  []typemap.Column
+	decoding *stream.Decoding
+	row      *layout.Rows
+	rows     int64
+}
+
+func newRowReader(src io.Reader, d dialect) (r *rowReader, err error) {
+	if !d.types && d.Structure == nil {
+		return nil, fmt.Errorf("%s does not hold its types; give its structure with %w",
+			d.RowFormat, typemap.Hint{Option: "WithStructure"})
+	}
+	r = &rowReader{dialect: d, src: d.NewSource(wire.NewInput(src))}
+	r.columns, err = r.readHeader()
+	if err != nil {
+		located := wire.Locate(err)
+		located.Offset, located.Err = r.src.Offset(), stream.Truncated(located.Err)
+		return nil, r.src.Explain(located, d.RowFormat)
+	}
+	r.decoding, err = d.NewDecoding(r.columns)
+	if err != nil {
+		return nil, err
+	}
+	cells := r.decoding.Layouts
+	if d.defaults {
+		read := make([]bool, len(cells))
+		for _, i := range r.decoding.Chosen {
+			read[i] = true
+		}
+		for i := range cells {
+			cells[i] = layout.WithDefaultFlag(cells[i], d.DefaultAsNull || !read[i])
+		}
+	}
+	if d.defaults && d.DefaultAsNull {
+		r.decoding.AllowNulls()
+	}
+	r.row = layout.NewRows(cells)
+	return r, nil
+}
+
+func (r *rowReader) readHeader() ([]typemap.Column, error) {
+	if end, _ := r.src.AtEnd(); !r.names || end && r.Structure != nil {
+		return r.Structure, nil
+	}
+	return r.src.Header(r.types, r.Layout.BinaryTypes)
+}
+
+func (r *rowReader) next() ([]arrow.RecordBatch, error) {
+	arena := r.src.Arena
+	defer arena.Release()
+	count, err := r.gather(&layout.Scanner{Budget: r.src.Budget})
+	if count == 0 || err != nil {
+		return nil, err
+	}
+	r.rows += int64(count)
+	return r.decoding.Decode(arena, r.row.Flush(arena).Pick(r.decoding.Chosen), r.rows-int64(count))
+}
+
+// gather scans the rows of one batch. A row that the window cuts off is undone, and scanned again from a longer one.
+func (r *rowReader) gather(s *layout.Scanner) (count int, err error) {
+	start := r.src.Offset()
+	batchRows, batchBytes := r.BatchSize()
+	for {
+		s.Src = r.src.Window()
+		if at, _, message := wire.CutTrailer(s.Src); at >= 0 { // its bytes could pass for rows
+			return 0, &wire.TrailerError{Message: message}
+		}
+		p, filler, room := 0, s.Filler, batchBytes-int(r.src.Offset()-start)
+		for p < len(s.Src) && count < batchRows && p+filler < room {
+			n, end := r.row.ScanTile(s, p, batchRows-count, room-filler, count)
+			if n == 0 {
+				n, end = 1, r.row.Scan(s, p, 1)
+			}
+			if end == p {
+				return 0, errors.New("rows of this structure have no bytes, yet the input goes on")
+			} else if end < 0 {
+				break
+			}
+			p, filler, count = end, s.Filler, count+n
+		}
+		r.src.Skip(p)
+
+		switch {
+		case count == batchRows || p+filler >= room:
+			return count, nil
+		case p == len(s.Src):
+			if end, err := r.src.AtEnd(); end || err != nil {
+				return count, err
+			}
+		case s.Err != io.ErrUnexpectedEOF: //nolint:errorlint // the scanner's own
+			return 0, r.locate(s, s.Err, count, s.At-p)
+		default:
+			r.row.Truncate(count)
+			s.Filler = filler
+			if err := r.src.Double(); err != nil {
+				return 0, r.locate(s, stream.Truncated(err), count, len(r.src.Window()))
+			}
+		}
+	}
+}
+
+func (r *rowReader) locate(s *layout.Scanner, err error, count, offset int) error {
+	located := &typemap.Error{
+		Row: r.rows + int64(count) + 1, Column: r.columns[s.Field].Name, Offset: r.src.Offset() + int64(offset), Err: err,
+	}
+	if r.rows == 0 {
+		return r.src.Explain(located, r.RowFormat)
+	}
+	return located
+}
