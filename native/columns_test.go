@@ -53,7 +53,9 @@ func TestEveryTypeIsPassedOver(t *testing.T) {
 		require.NoError(t, err, name)
 		for i := range whole {
 			require.True(t, whole[i].Schema().Field(last).Equal(got[i].Schema().Field(0)))
-			require.Equal(t, testkit.AsRows(t, []arrow.RecordBatch{testkit.Only(whole[i], last)}), testkit.AsRows(t, got[i:i+1]))
+			want := testkit.Only(whole[i], last)
+			require.Equal(t, testkit.AsRows(t, []arrow.RecordBatch{want}), testkit.AsRows(t, got[i:i+1]))
+			want.Release()
 		}
 	}
 }
