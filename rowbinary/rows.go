@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/layout"
 	"github.com/ch-arrow/charrow/internal/stream"
 	"github.com/ch-arrow/charrow/internal/wire"
@@ -64,14 +65,20 @@ func (r *rowReader) readHeader() ([]typemap.Column, error) {
 }
 
 func (r *rowReader) next() ([]arrow.RecordBatch, error) {
-	arena := r.src.Arena
-	defer arena.Release()
-	count, err := r.gather(&layout.Scanner{Budget: r.src.Budget})
-	if count == 0 || err != nil {
+	defer r.src.Owner.Release()
+	var count int
+	rows, err := r.src.Do(&r.src.Owner, func() (_ *column.Column, err error) {
+		count, err = r.gather(&layout.Scanner{Budget: r.src.Budget})
+		if count == 0 || err != nil {
+			return nil, err
+		}
+		return r.row.Flush(r.src.Arena), nil
+	})
+	if rows == nil {
 		return nil, err
 	}
 	r.rows += int64(count)
-	return r.decoding.Decode(arena, r.row.Flush(arena).Pick(r.decoding.Chosen), r.rows-int64(count))
+	return r.decoding.Decode(&r.src.Owner, rows.Pick(r.decoding.Chosen), r.rows-int64(count))
 }
 
 // gather scans the rows of one batch. A row that the window cuts off is undone, and scanned again from a longer one.

@@ -84,10 +84,10 @@ func (b *Builder) Flush(a *Arena) *Column {
 }
 
 // NewBytes returns a Bytes column. Its offsets may have wrapped, as each value is under 2 GiB.
+// The column is then wide: see [Arena.Narrow].
 func (a *Arena) NewBytes(data []byte, offsets []int32) *Column {
 	c := &Column{Shape: Bytes, Len: len(offsets) - 1, Data: data, Offsets: offsets}
 	if len(data) > math.MaxInt32 {
-		a.Overflow = true
 		c.Offsets, c.Spans = nil, Make[int64](a, len(offsets))
 		c.Spans[0] = 0
 		for i := range c.Len {
@@ -128,8 +128,8 @@ func (a *Arena) Strings(values []string) *Column {
 	return c
 }
 
-// overflowed sets Overflow, and returns n empty strings to carry on with.
+// overflowed notes an overflow, and returns n empty strings to carry on with.
 func (a *Arena) overflowed(n int) *Column {
-	a.Overflow = true
+	a.overflow = true
 	return a.NewBytes(nil, kernel.View[int32](a.Zeros(4*(n+1))))
 }

@@ -1,7 +1,7 @@
 // Package column holds Arrow arrays while they are worked on.
 //
 // A Column has Arrow's buffers but no type, no offset and no reference count.
-// Its memory belongs to an Arena, which lives as long as one batch is in the
+// Its memory belongs to an Owner, which lives as long as one batch is in the
 // making, so no conversion has anything to release. Import and Export move
 // between Columns and arrow-go's arrays, without copies where layouts match.
 package column

@@ -12,35 +12,54 @@ import (
 )
 
 // Export returns c as an array of the field's type, which the caller releases.
-func (a *Arena) Export(field arrow.Field, c *Column) arrow.Array {
-	data := a.export(field, c)
+func (o *Owner) Export(field arrow.Field, c *Column) (arrow.Array, error) {
+	var data *array.Data
+	err := o.Do(func(a *Arena) error {
+		data = a.export(field, a.Narrow(c))
+		return nil
+	})
 	defer data.Release()
-	return array.MakeFromData(data)
-}
-
-// ExportBatch returns the children of a Struct column as a batch, which the caller releases.
-func (a *Arena) ExportBatch(schema *arrow.Schema, rows *Column) arrow.RecordBatch {
-	arrays := make([]arrow.Array, len(rows.Children))
-	for i, c := range rows.Children {
-		arrays[i] = a.Export(schema.Field(i), c)
-	}
-	batch := array.NewRecordBatch(schema, arrays, int64(rows.Len))
-	for _, values := range arrays {
-		values.Release()
-	}
-	return batch
-}
-
-// ExportBatches exports what Pieces returned.
-func (a *Arena) ExportBatches(schema *arrow.Schema, pieces []*Column, err error) ([]arrow.RecordBatch, error) {
 	if err != nil {
 		return nil, err
 	}
-	batches := make([]arrow.RecordBatch, len(pieces))
-	for i, piece := range pieces {
-		batches[i] = a.ExportBatch(schema, piece)
+	return array.MakeFromData(data), nil
+}
+
+// ExportBatch returns the children of a Struct column as a batch, which the caller releases.
+func (o *Owner) ExportBatch(schema *arrow.Schema, rows *Column) (arrow.RecordBatch, error) {
+	arrays := make([]arrow.Array, 0, len(rows.Children))
+	defer func() { releaseAll(arrays) }()
+	for i, c := range rows.Children {
+		values, err := o.Export(schema.Field(i), c)
+		if err != nil {
+			return nil, err
+		}
+		arrays = append(arrays, values)
+	}
+	return array.NewRecordBatch(schema, arrays, int64(rows.Len)), nil
+}
+
+// ExportBatches exports what Pieces returned.
+func (o *Owner) ExportBatches(schema *arrow.Schema, pieces []*Column, err error) ([]arrow.RecordBatch, error) {
+	if err != nil {
+		return nil, err
+	}
+	batches := make([]arrow.RecordBatch, 0, len(pieces))
+	for _, piece := range pieces {
+		batch, err := o.ExportBatch(schema, piece)
+		if err != nil {
+			releaseAll(batches)
+			return nil, err
+		}
+		batches = append(batches, batch)
 	}
 	return batches, nil
+}
+
+func releaseAll[T interface{ Release() }](all []T) {
+	for _, item := range all {
+		item.Release()
+	}
 }
 
 // ImportBatch returns rows [lo, hi) of a batch as a Struct column.
@@ -66,7 +85,7 @@ func (a *Arena) export(field arrow.Field, c *Column) *array.Data {
 	nulls := 0
 	if c.Valid != nil && field.Nullable && storage.ID() != arrow.NULL {
 		nulls = c.Len - bitutil.CountSetBits(c.Valid, 0, c.Len)
-		out.buffers[0] = a.buffer(c.Valid, 1)
+		out.buffers[0] = a.owner.buffer(c.Valid, 1)
 	}
 	switch dt := storage.(type) {
 	case *arrow.NullType:
@@ -115,7 +134,7 @@ type exporter struct {
 }
 
 func (e *exporter) add(b []byte, alignment int) {
-	e.buffers = append(e.buffers, e.buffer(b, alignment))
+	e.buffers = append(e.buffers, e.owner.buffer(b, alignment))
 }
 
 func addNumbers[T kernel.Number](e *exporter, numbers []T) {

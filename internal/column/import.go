@@ -75,7 +75,7 @@ func (in importer) buffer(i int) []byte {
 	if i >= len(in.data.Buffers()) {
 		return nil
 	}
-	return in.hold(in.data.Buffers()[i])
+	return in.owner.hold(in.data.Buffers()[i])
 }
 
 func (in importer) fixed(i, width int) []byte {
@@ -103,7 +103,7 @@ func offsets[T int32 | int64](in importer) []T {
 }
 
 func (in importer) elements(lo, hi int) *Column {
-	in.Overflow = in.Overflow || hi-lo > math.MaxInt32
+	in.overflow = in.overflow || hi-lo > math.MaxInt32
 	return in.Import(in.data.Children()[0], lo, hi)
 }
 
@@ -165,7 +165,7 @@ func (in importer) dictionary(dt *arrow.DictionaryType) *Column {
 	}
 	values := in.data.Dictionary()
 	if values.(*array.Data) == nil {
-		none := array.MakeArrayOfNull(in.allocator(), dt.ValueType, 0)
+		none := array.MakeArrayOfNull(in.owner.allocator(), dt.ValueType, 0)
 		defer none.Release()
 		values = none.Data()
 	}

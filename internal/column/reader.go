@@ -1,6 +1,7 @@
 package column
 
 import (
+	"errors"
 	"iter"
 	"sync/atomic"
 
@@ -16,7 +17,11 @@ type Reader struct {
 	current    arrow.RecordBatch
 	queued     []arrow.RecordBatch
 	err        error
+	released   bool
 }
+
+// ErrReleased is the error of a reader that is read after its last Release. It must not pass for an empty one.
+var ErrReleased = errors.New("the reader has been released")
 
 // NewReader returns a Reader that calls produce until it returns no batches.
 // The last Release calls cleanup, if there is one.
@@ -34,6 +39,9 @@ func (r *Reader) Next() bool {
 	if r.current != nil {
 		r.current.Release()
 		r.current = nil
+	}
+	if r.released && r.err == nil {
+		r.err = ErrReleased
 	}
 	if len(r.queued) == 0 && r.produce != nil {
 		r.queued, r.err = r.produce()
@@ -80,6 +88,7 @@ func (r *Reader) Release() {
 	r.produce = nil
 	for r.Next() { //nolint:revive // Next releases
 	}
+	r.released = true
 	if r.cleanup != nil {
 		r.cleanup()
 	}

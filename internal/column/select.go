@@ -2,6 +2,7 @@ package column
 
 import (
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
@@ -29,7 +30,7 @@ func (a *Arena) Slice(c *Column, lo, hi int) *Column {
 	case List:
 		out.Spans = rebase[int64](a, c.Spans[lo:hi+1])
 		out.Children = []*Column{a.Slice(c.Children[0], int(c.Spans[lo]), int(c.Spans[hi]))}
-		a.Overflow = a.Overflow || out.Spans[out.Len] > math.MaxInt32
+		a.overflow = a.overflow || out.Spans[out.Len] > math.MaxInt32
 	case Struct:
 		out.Children = make([]*Column, len(c.Children))
 		for i, child := range c.Children {
@@ -42,6 +43,25 @@ func (a *Arena) Slice(c *Column, lo, hi int) *Column {
 		}
 	}
 	return &out
+}
+
+// Narrow returns c with 32-bit offsets, or overflows. A column as it was read may be wide: right,
+// but with more than 2 GiB of strings or 2^31 elements. Only Slice, Take and Value work on it as it is.
+func (a *Arena) Narrow(c *Column) *Column {
+	if !c.isWide() {
+		return c
+	}
+	return a.Slice(c, 0, c.Len)
+}
+
+func (c *Column) isWide() bool {
+	switch {
+	case c.Shape == Bytes:
+		return c.Offsets == nil
+	case c.Shape == List && c.Spans[c.Len] > math.MaxInt32:
+		return true
+	}
+	return slices.ContainsFunc(c.Children, (*Column).isWide)
 }
 
 func (a *Arena) sliceBits(bitmap []byte, lo, hi int) []byte {
@@ -178,7 +198,7 @@ func (a *Arena) TakeRanges(elems *Column, n int, span func(i int) (lo, hi int)) 
 		spans[i+1] = spans[i] + int64(hi-lo)
 	}
 	if spans[n] > math.MaxInt32 {
-		a.Overflow = true
+		a.overflow = true
 		clear(spans)
 	}
 	indexes := MakeScratch[int32](a, int(spans[n]))

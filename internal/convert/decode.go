@@ -58,15 +58,15 @@ func (d *Decoder) LayoutOptions(i int) layout.Options { return d.layouts[i] }
 
 // Decode converts a Struct of all columns into batches: one, unless a column
 // passes 2 GiB. Errors count rows from firstRow.
-func (d *Decoder) Decode(a *column.Arena, rows *column.Column, firstRow int64) ([]arrow.RecordBatch, error) {
-	pieces, err := column.Pieces(a, 0, rows.Len, func(lo, hi int) (*column.Column, error) {
+func (d *Decoder) Decode(o *column.Owner, rows *column.Column, firstRow int64) ([]arrow.RecordBatch, error) {
+	pieces, err := column.Pieces(o, 0, rows.Len, func(a *column.Arena, lo, hi int) (*column.Column, error) {
 		piece := rows
 		if hi-lo < rows.Len {
 			piece = a.Slice(rows, lo, hi)
 		}
-		return d.convert(a, piece, rowsFrom(firstRow+int64(lo)))
+		return d.convert(a, a.Narrow(piece), rowsFrom(firstRow+int64(lo)))
 	})
-	return a.ExportBatches(d.schema, pieces, err)
+	return o.ExportBatches(d.schema, pieces, err)
 }
 
 // decodePlan builds the conversion of one column. The Arrow type says which form is wanted.

@@ -203,7 +203,7 @@ func scanEach(t *typemap.Type, options layout.Options, write func(dst []byte, c 
 				return nil, err
 			}
 		}
-		out := l.Flush(a)
+		out := a.Narrow(l.Flush(a))
 		if out.Shape != column.Union {
 			out.Valid = c.Valid
 		}

@@ -93,15 +93,15 @@ func (e *Encoder) Columns() []typemap.Column { return e.columns }
 
 // Encode converts a batch into a Struct of all columns, or several if one passes 2 GiB.
 // Errors count rows from firstRow.
-func (e *Encoder) Encode(a *column.Arena, batch arrow.RecordBatch, firstRow int64) ([]*column.Column, error) {
-	return convertBatch(a, e.schema, batch, firstRow, e.convert)
+func (e *Encoder) Encode(o *column.Owner, batch arrow.RecordBatch, firstRow int64) ([]*column.Column, error) {
+	return convertBatch(o, e.schema, batch, firstRow, e.convert)
 }
 
-func convertBatch(a *column.Arena, schema *arrow.Schema, batch arrow.RecordBatch, firstRow int64, convert conversion) ([]*column.Column, error) {
+func convertBatch(o *column.Owner, schema *arrow.Schema, batch arrow.RecordBatch, firstRow int64, convert conversion) ([]*column.Column, error) {
 	if err := checkSchema(schema, batch.Schema()); err != nil {
 		return nil, err
 	}
-	return column.Pieces(a, 0, int(batch.NumRows()), func(lo, hi int) (*column.Column, error) {
+	return column.Pieces(o, 0, int(batch.NumRows()), func(a *column.Arena, lo, hi int) (*column.Column, error) {
 		return convert(a, a.ImportBatch(batch, lo, hi), rowsFrom(firstRow+int64(lo)))
 	})
 }
@@ -384,8 +384,11 @@ func emptyState(dst []byte, t *typemap.Type, options layout.Options) ([]byte, er
 	if err != nil {
 		return nil, err
 	}
-	s := layout.Scanner{Budget: layout.Budget{Arena: &column.Arena{}, Limits: &options.Limits}, Src: make([]byte, 128)}
-	defer s.Arena.Release()
-	end := l.Scan(&s, 0, 1)
-	return append(dst, s.Src[:max(end, 0)]...), s.Err
+	var owner column.Owner
+	defer owner.Release()
+	return column.Try(&owner, func(a *column.Arena) ([]byte, error) {
+		s := layout.Scanner{Budget: layout.Budget{Arena: a, Limits: &options.Limits}, Src: make([]byte, 128)}
+		end := l.Scan(&s, 0, 1)
+		return append(dst, s.Src[:max(end, 0)]...), s.Err
+	})
 }

@@ -26,7 +26,7 @@ func Recast(src array.RecordReader, columns []typemap.Column, mapping typemap.Ma
 	if len(columns) != from.NumFields() {
 		return nil, fmt.Errorf("%d columns were given for %d fields", len(columns), from.NumFields())
 	}
-	r := &recaster{src: src, arena: column.Arena{Memory: mem}}
+	r := &recaster{src: src, arena: column.Owner{Memory: mem}}
 	var typed []typemap.Column
 	for i, c := range columns {
 		if c.Type != nil {
@@ -57,7 +57,7 @@ type recaster struct {
 	positions     []int // of the columns that change
 	before, after *arrow.Schema
 	convert       conversion
-	arena         column.Arena
+	arena         column.Owner
 	rows          int64
 }
 
@@ -120,7 +120,7 @@ func Text(batch arrow.RecordBatch) ([][]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	var arena column.Arena
+	var arena column.Owner
 	defer arena.Release()
 	pieces, err := encoder.Encode(&arena, batch, 0)
 	texts := make([][]string, batch.NumCols())

@@ -50,13 +50,13 @@ func (s *Storer) Schema() *arrow.Schema { return s.schema }
 
 // Store converts a batch into a Struct of all columns, or several if one passes 2 GiB.
 // Errors count rows from firstRow.
-func (s *Storer) Store(a *column.Arena, batch arrow.RecordBatch, firstRow int64) ([]*column.Column, error) {
-	return convertBatch(a, s.from, batch, firstRow, s.convert)
+func (s *Storer) Store(o *column.Owner, batch arrow.RecordBatch, firstRow int64) ([]*column.Column, error) {
+	return convertBatch(o, s.from, batch, firstRow, s.convert)
 }
 
 // StoreRows is Store for rows that are imported already.
-func (s *Storer) StoreRows(a *column.Arena, rows *column.Column, firstRow int64) ([]*column.Column, error) {
-	return column.Pieces(a, 0, rows.Len, func(lo, hi int) (*column.Column, error) {
+func (s *Storer) StoreRows(o *column.Owner, rows *column.Column, firstRow int64) ([]*column.Column, error) {
+	return column.Pieces(o, 0, rows.Len, func(a *column.Arena, lo, hi int) (*column.Column, error) {
 		return s.convert(a, a.Slice(rows, lo, hi), rowsFrom(firstRow+int64(lo)))
 	})
 }

@@ -123,9 +123,12 @@ func identical(a, b arrow.Array) bool {
 	if !arrow.IsFloating(a.DataType().ID()) {
 		return array.Equal(a, b)
 	}
-	var arena column.Arena
-	defer arena.Release()
-	return bytes.Equal(arena.Import(a.Data(), 0, a.Len()).Data, arena.Import(b.Data(), 0, b.Len()).Data)
+	var owner column.Owner
+	defer owner.Release()
+	same, _ := column.Try(&owner, func(arena *column.Arena) (bool, error) { // floats cannot overflow
+		return bytes.Equal(arena.Import(a.Data(), 0, a.Len()).Data, arena.Import(b.Data(), 0, b.Len()).Data), nil
+	})
+	return same
 }
 
 func holdsDictionary(dt arrow.DataType, of func(values arrow.DataType) bool) bool {
@@ -138,20 +141,23 @@ func holdsDictionary(dt arrow.DataType, of func(values arrow.DataType) bool) boo
 
 // relabel returns the values of batch with the types of schema, which differ in layout or name only.
 func relabel(batch arrow.RecordBatch, schema *arrow.Schema) ([]arrow.RecordBatch, error) {
-	var arena column.Arena
-	defer arena.Release()
-	return column.Pieces(&arena, 0, int(batch.NumRows()), func(lo, hi int) (arrow.RecordBatch, error) {
+	var owner column.Owner
+	defer owner.Release()
+	return column.Pieces(&owner, 0, int(batch.NumRows()), func(_ *column.Arena, lo, hi int) (arrow.RecordBatch, error) {
 		arrays := make([]arrow.Array, batch.NumCols())
 		for i, values := range batch.Columns() {
 			if field := schema.Field(i); arrow.TypeEqual(field.Type, values.DataType()) {
 				arrays[i] = array.NewSlice(values, int64(lo), int64(hi))
 			} else {
-				arrays[i] = arena.Export(field, arena.Import(values.Data(), lo, hi))
+				c, err := owner.Make(func(a *column.Arena) *column.Column { return a.Import(values.Data(), lo, hi) })
+				if err == nil {
+					arrays[i], err = owner.Export(field, c)
+				}
+				if err != nil {
+					return nil, err
+				}
 			}
 			defer arrays[i].Release()
-		}
-		if arena.Overflow {
-			return nil, nil
 		}
 		return array.NewRecordBatch(schema, arrays, int64(hi-lo)), nil
 	})

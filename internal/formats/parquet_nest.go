@@ -30,19 +30,17 @@ type parquetNode struct {
 }
 
 func (n *parquetNode) readArray(rows int) (arrow.Array, error) {
-	var a column.Arena
+	var a column.Owner
 	defer a.Release()
 	defer n.releasePages()
-	c, err := n.read(&a, rows)
+	c, err := column.Try(&a, func(a *column.Arena) (*column.Column, error) { return n.read(a, rows) })
 	switch {
-	case a.Overflow:
-		return nil, column.ErrRowTooLarge
 	case err != nil:
 		return nil, err
 	case c.Len != rows:
 		return nil, errLevels
 	}
-	return a.Export(n.Field, c), nil
+	return a.Export(n.Field, c)
 }
 
 func (n *parquetNode) releasePages() {

@@ -38,7 +38,7 @@ type pageDecoder struct {
 
 // page is decoded levels and values, in memory of its own.
 type page struct {
-	memory   column.Arena
+	memory   column.Owner
 	entries  int
 	def, rep []byte         // nil where the level is always 0
 	values   *column.Column // that are not NULL

@@ -3,7 +3,6 @@ package layout
 import (
 	"encoding/binary"
 	"fmt"
-	"math"
 
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/kernel"
@@ -35,7 +34,6 @@ func (l *array) Read(r *Reader, n int) (*column.Column, error) {
 		return nil, fmt.Errorf("the input claims %d elements", spans[n])
 	}
 	elems, err := l.elems.Read(r, int(spans[n]))
-	r.Arena.Overflow = r.Arena.Overflow || spans[n] > math.MaxInt32
 	return column.NewList(spans, elems), err
 }
 

@@ -3,7 +3,6 @@ package layout
 import (
 	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -264,9 +263,6 @@ func (d *dynamic) appendStrings(w *Writer, c *column.Column, rows []int32) *colu
 	encoded, _ := w.Arena.Build(len(rows), func(dst []byte, i int) ([]byte, error) {
 		return d.Append(w, dst, c, int(rows[i]), int(rows[i])+1), nil
 	})
-	if w.Arena.Overflow {
-		w.Fail(errors.New("the shared data of one batch passes 2 GiB; write smaller batches"))
-	}
 	return encoded
 }
 

@@ -34,7 +34,7 @@ type Writer struct {
 
 // heldBatch is stored columns, and the memory that they keep alive.
 type heldBatch struct {
-	arena     column.Arena
+	arena     column.Owner
 	pieces    []*column.Column
 	size      int
 	users     int
@@ -152,7 +152,7 @@ func (w *Writer) accept(b *heldBatch, pieces []*column.Column, err error) error 
 }
 
 func (w *Writer) newBatch() *heldBatch {
-	return &heldBatch{arena: column.Arena{Memory: w.config.Stream.Memory}, users: 1}
+	return &heldBatch{arena: column.Owner{Memory: w.config.Stream.Memory}, users: 1}
 }
 
 func (w *Writer) joinSmall() {
@@ -162,9 +162,10 @@ func (w *Writer) joinSmall() {
 		for _, b := range batches {
 			joined.pieces, joined.size = append(joined.pieces, b.pieces...), joined.size+b.size
 		}
-		joined.pieces = []*column.Column{joined.arena.Concat(joined.pieces)}
+		rows, err := joined.arena.Make(func(a *column.Arena) *column.Column { return a.Concat(joined.pieces) })
+		joined.pieces = []*column.Column{rows}
 		spent := []*heldBatch{joined}
-		if !joined.arena.Overflow {
+		if err == nil {
 			batches, spent = spent, batches
 		}
 		for _, b := range spent {

@@ -34,7 +34,7 @@ type Blocks struct {
 	layouts  []layout.Layout
 	decoding *Decoding
 	wanted   func(name string) bool
-	passing  column.Arena // for the columns that are not wanted
+	passing  column.Owner // for the columns that are not wanted
 
 	block int
 	rows  int64
@@ -57,15 +57,15 @@ func (c *Config) NewBlocks(src *Source) *Blocks {
 // Open reads the first block, and returns a reader of batches.
 func (r *Blocks) Open() (*column.Reader, error) {
 	if err := r.start(); err != nil {
-		r.src.Arena.Release()
+		r.src.Owner.Release()
 		return nil, err
 	}
-	return r.Resize(column.NewReader(r.decoding.Schema(), r.next, r.src.Arena.Release)), nil
+	return r.Resize(column.NewReader(r.decoding.Schema(), r.next, r.src.Owner.Release)), nil
 }
 
 // Skip reads one block, and returns only its columns.
 func (r *Blocks) Skip() ([]typemap.Column, error) {
-	defer r.src.Arena.Release()
+	defer r.src.Owner.Release()
 	_, err := r.readBlock()
 	return r.columns(), err
 }
@@ -109,7 +109,7 @@ func looksLikeRowBinary(head []byte) bool {
 }
 
 func (r *Blocks) next() ([]arrow.RecordBatch, error) {
-	defer r.src.Arena.Release()
+	defer r.src.Owner.Release()
 	rows := r.first
 	r.first = nil
 	for rows == nil || rows.Len == 0 {
@@ -119,7 +119,7 @@ func (r *Blocks) next() ([]arrow.RecordBatch, error) {
 			return nil, err
 		}
 	}
-	batches, err := r.decoding.Decode(r.src.Arena, rows.Pick(r.decoding.Chosen), r.rows)
+	batches, err := r.decoding.Decode(&r.src.Owner, rows.Pick(r.decoding.Chosen), r.rows)
 	if err != nil {
 		located := wire.Locate(err)
 		located.Block = r.block
@@ -134,7 +134,7 @@ func (r *Blocks) readBlock() (*column.Column, error) {
 	r.block++
 	r.src.Filler = 0
 	if data := r.src.InMemory(); data != nil {
-		r.src.Arena.Borrow(data)
+		r.src.Owner.Borrow(data)
 	}
 	rows, err := r.readColumns()
 	if err != nil {
@@ -305,18 +305,17 @@ func (r *Blocks) readBody(i, rows int) (*column.Column, error) {
 	if rows == 0 {
 		return nil, nil
 	}
+	owner := &r.src.Owner
 	if r.headers[i].skipped { // its memory serves the next such column
-		kept := r.src.Arena
-		r.src.Arena = &r.passing
-		defer func() {
-			r.passing.Release()
-			r.src.Arena = kept
-		}()
+		owner = &r.passing
+		defer owner.Release()
 	}
-	if err := r.layouts[i].ReadPrefix(&r.src.Reader); err != nil {
-		return nil, err
-	}
-	return r.layouts[i].Read(&r.src.Reader, rows)
+	return r.src.Do(owner, func() (*column.Column, error) {
+		if err := r.layouts[i].ReadPrefix(&r.src.Reader); err != nil {
+			return nil, err
+		}
+		return r.layouts[i].Read(&r.src.Reader, rows)
+	})
 }
 
 func (r *Blocks) refuseKind() error {

@@ -82,7 +82,7 @@ func (c *Config) Noticef(format string, args ...any) {
 	}
 }
 
-// Allocator returns where the memory of batches comes from. Nil stands for the recycler, as in a column.Arena.
+// Allocator returns where the memory of batches comes from. Nil stands for the recycler, as in a column.Owner.
 func (c *Config) Allocator() memory.Allocator {
 	if c.Memory == nil && !c.Reuse {
 		return memory.DefaultAllocator

@@ -26,7 +26,7 @@ func (c *Config) Resize(src *column.Reader) *column.Reader {
 	if c.BatchRows == 0 && c.BatchBytes == 0 {
 		return src
 	}
-	r := &resizer{src: src, arena: column.Arena{Memory: c.Allocator()}}
+	r := &resizer{src: src, arena: column.Owner{Memory: c.Allocator()}}
 	rows, bytes := c.BatchSize()
 	r.limit = extent{int64(rows), int64(bytes)}
 	return column.NewReader(src.Schema(), r.next, r.release)
@@ -41,7 +41,7 @@ func (e extent) exceeds(limit extent) bool { return e.rows > limit.rows || e.byt
 type resizer struct {
 	src   array.RecordReader
 	limit extent
-	arena column.Arena
+	arena column.Owner
 
 	rest extent // of the current batch of src
 
@@ -121,22 +121,22 @@ func (r *resizer) join(batches []arrow.RecordBatch) ([]arrow.RecordBatch, error)
 	}
 	defer releaseAll(batches)
 	defer r.arena.Release()
-	pieces, err := column.Pieces(&r.arena, 0, len(batches), func(lo, hi int) (*column.Column, error) {
+	pieces, err := column.Pieces(&r.arena, 0, len(batches), func(a *column.Arena, lo, hi int) (*column.Column, error) {
 		parts := make([]*column.Column, hi-lo)
 		for i, batch := range batches[lo:hi] {
-			parts[i] = r.arena.ImportBatch(batch, 0, int(batch.NumRows()))
+			parts[i] = a.ImportBatch(batch, 0, int(batch.NumRows()))
 		}
-		return r.withoutRepeats(r.arena.Concat(parts)), nil
+		return withoutRepeats(a, a.Concat(parts)), nil
 	})
 	return r.arena.ExportBatches(r.src.Schema(), pieces, err)
 }
 
 // withoutRepeats drops the entries that joining repeats in dictionaries, which pandas refuses.
-func (r *resizer) withoutRepeats(c *column.Column) *column.Column {
+func withoutRepeats(a *column.Arena, c *column.Column) *column.Column {
 	if c.Shape != column.Dictionary {
 		children := make([]*column.Column, len(c.Children))
 		for i, child := range c.Children {
-			children[i] = r.withoutRepeats(child)
+			children[i] = withoutRepeats(a, child)
 		}
 		return c.WithChildren(children...)
 	}
@@ -144,8 +144,8 @@ func (r *resizer) withoutRepeats(c *column.Column) *column.Column {
 	if entries.Len == 0 || entries.Valid != nil || entries.Shape != column.Fixed && entries.Shape != column.Bytes {
 		return c
 	}
-	distinct := r.arena.Index(entries)
-	return column.NewDictionary(r.arena.Lookup(distinct.Index, c.Index), distinct.Children[0]).WithValid(c.Valid)
+	distinct := a.Index(entries)
+	return column.NewDictionary(a.Lookup(distinct.Index, c.Index), distinct.Children[0]).WithValid(c.Valid)
 }
 
 func (r *resizer) release() {

@@ -20,6 +20,7 @@ type Sink struct {
 	Layouts []layout.Layout
 
 	config  *Config
+	owner   column.Owner
 	encoder *convert.Encoder
 	frames  *wire.FrameWriter
 	rows    int64
@@ -31,7 +32,7 @@ func (c *Config) NewSink(dst io.Writer, schema *arrow.Schema) (s *Sink, err erro
 	if schema.NumFields() == 0 {
 		return nil, errors.New("the schema has no columns")
 	}
-	s = &Sink{config: c}
+	s = &Sink{config: c, owner: column.Owner{Memory: c.Memory}}
 	s.encoder, err = convert.NewEncoder(schema, convert.EncodeOptions{
 		Target: c.Structure, NullAsEmpty: c.NullAsEmpty, Zone: c.Mapping.Zone, Layout: c.Layout,
 	})
@@ -50,7 +51,7 @@ func (c *Config) NewSink(dst io.Writer, schema *arrow.Schema) (s *Sink, err erro
 		}
 		dst = s.frames
 	}
-	s.Writer = layout.Writer{Output: wire.NewOutput(dst), Arena: &column.Arena{Memory: c.Memory}}
+	s.Writer = layout.Writer{Output: wire.NewOutput(dst)}
 	return s, nil
 }
 
@@ -62,18 +63,27 @@ func (s *Sink) Write(batch arrow.RecordBatch, write func(rows *column.Column)) e
 	if s.closed {
 		return errors.New("the writer is closed")
 	}
-	defer s.Arena.Release()
-	pieces, err := s.encoder.Encode(s.Arena, batch, s.rows)
+	defer s.owner.Release()
+	pieces, err := s.encoder.Encode(&s.owner, batch, s.rows)
 	if err != nil {
 		return err
 	}
 	for _, piece := range pieces {
 		if piece.Len > 0 {
-			write(piece)
+			s.do(func() { write(piece) })
 		}
 	}
 	s.rows += batch.NumRows()
 	return s.flush()
+}
+
+// do calls write while the Sink has an Arena.
+func (s *Sink) do(write func()) {
+	s.Fail(s.owner.Do(func(a *column.Arena) error {
+		s.Arena = a
+		write()
+		return nil
+	}))
 }
 
 // EndFrame writes all that is buffered.
@@ -90,7 +100,8 @@ func (s *Sink) flush() error {
 func (s *Sink) Close(finish func()) error {
 	if !s.closed {
 		s.closed = true
-		finish()
+		s.do(finish)
+		s.owner.Release()
 	}
 	return s.flush()
 }

@@ -15,7 +15,9 @@ import (
 // Source is an input with the memory of the batch that is being read from it.
 type Source struct {
 	layout.Reader
-	head []byte
+	// Owner holds the memory of the batch. Read inside Do.
+	Owner column.Owner
+	head  []byte
 }
 
 // NewSource returns a Source on in, whose frames it unpacks if the options say so.
@@ -31,8 +33,20 @@ func (c *Config) NewSource(in *wire.Input) *Source {
 
 // NewRawSource returns a Source on in, without reading from it.
 func (c *Config) NewRawSource(in *wire.Input) *Source {
-	arena := &column.Arena{Memory: c.Allocator(), AnyAlignment: c.Mapping.ZeroCopy}
-	return &Source{Reader: layout.Reader{Input: in, Budget: layout.Budget{Arena: arena, Limits: &c.Layout.Limits}}}
+	return &Source{
+		Reader: layout.Reader{Input: in, Budget: layout.Budget{Limits: &c.Layout.Limits}},
+		Owner:  column.Owner{Memory: c.Allocator(), AnyAlignment: c.Mapping.ZeroCopy},
+	}
+}
+
+// Do calls read while the Source has an Arena of owner.
+func (s *Source) Do(owner *column.Owner, read func() (*column.Column, error)) (*column.Column, error) {
+	outer := s.Arena
+	defer func() { s.Arena = outer }()
+	return column.Try(owner, func(a *column.Arena) (*column.Column, error) {
+		s.Arena = a
+		return read()
+	})
 }
 
 // Explain adds what the input seems to be to an error at its start.

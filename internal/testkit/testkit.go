@@ -211,7 +211,7 @@ func Repeated(t testing.TB, name string, rows int) []byte {
 	schema := batches[0].Schema()
 	encoder, err := convert.NewEncoder(schema, convert.EncodeOptions{Layout: layout.Options{Limits: wire.DefaultLimits}})
 	require.NoError(t, err)
-	var arena column.Arena
+	var arena column.Owner
 	defer arena.Release()
 	var parts []*column.Column
 	for _, batch := range batches {
@@ -219,7 +219,9 @@ func Repeated(t testing.TB, name string, rows int) []byte {
 		require.NoError(t, err)
 		parts = append(parts, pieces...)
 	}
-	all, random := arena.Concat(parts), rand.New(rand.NewPCG(1, 2))
+	all, err := arena.Make(func(a *column.Arena) *column.Column { return a.Concat(parts) })
+	require.NoError(t, err)
+	random := rand.New(rand.NewPCG(1, 2))
 	picks := make([]int32, rows)
 	for i := range picks {
 		picks[i] = random.Int32N(int32(all.Len))
@@ -227,7 +229,7 @@ func Repeated(t testing.TB, name string, rows int) []byte {
 	var out bytes.Buffer
 	sink, err := (&stream.Config{Layout: layout.Options{Limits: wire.DefaultLimits}}).NewSink(&out, schema)
 	require.NoError(t, err)
-	require.NoError(t, sink.Close(func() { sink.WriteBlock(arena.Take(all, picks)) }))
+	require.NoError(t, sink.Close(func() { sink.WriteBlock(sink.Arena.Take(all, picks)) }))
 	return out.Bytes()
 }
 

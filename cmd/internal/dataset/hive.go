@@ -117,7 +117,12 @@ func newLayout(schema *arrow.Schema, partitionBy []string) (*layout, error) {
 
 // directories returns the path for each row of a Struct of the key columns.
 func (l *layout) directories(a *column.Arena, keys *column.Column) ([]string, error) {
-	batch := a.ExportBatch(l.keySchema, keys)
+	var owner column.Owner
+	defer owner.Release()
+	batch, err := owner.ExportBatch(l.keySchema, keys)
+	if err != nil {
+		return nil, err
+	}
 	defer batch.Release()
 	texts, err := arrowconv.Text(batch)
 	dirs := make([]string, keys.Len)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -44,7 +43,7 @@ type partition struct {
 }
 
 type round struct {
-	arena  column.Arena
+	arena  column.Owner
 	pieces map[*partition][]piece
 	size   int
 }
@@ -62,25 +61,24 @@ func newPartitioner(ctx context.Context, files *unitFiles, schema *arrow.Schema)
 
 func newRound() *round { return &round{pieces: map[*partition][]piece{}} }
 
-var errTooLarge = errors.New("a batch is too large to partition; lower max_block_size")
-
 func (p *partitioner) write(batch arrow.RecordBatch) error {
-	var scratch column.Arena
+	var scratch column.Owner
 	defer scratch.Release()
+	return scratch.Do(func(a *column.Arena) error { return p.deal(a, batch) })
+}
+
+func (p *partitioner) deal(scratch *column.Arena, batch arrow.RecordBatch) error {
 	n := int(batch.NumRows())
 	rows := scratch.ImportBatch(batch, 0, n)
-	groups, partitions, err := p.group(&scratch, rows.Pick(p.keys))
+	groups, partitions, err := p.group(scratch, rows.Pick(p.keys))
 	if err != nil || n == 0 {
 		return err
 	}
 
-	if scratch.Overflow {
-		return errTooLarge
-	}
 	if slices.IsSorted(groups) {
 		err = p.addRuns(batch, groups, partitions)
 	} else {
-		err = p.addMixed(&scratch, rows.Pick(p.stored), groups, partitions)
+		err = p.addMixed(scratch, rows.Pick(p.stored), groups, partitions)
 	}
 	if err != nil || p.filling.size < p.BufferBytes {
 		return err
@@ -101,7 +99,12 @@ func (p *partitioner) addRuns(batch arrow.RecordBatch, groups []int32, partition
 			}
 		}
 		hi, _ := slices.BinarySearch(groups, int32(group+1))
-		rows := p.filling.arena.ImportBatch(batch, lo, hi).Pick(p.stored)
+		rows, err := p.filling.arena.Make(func(a *column.Arena) *column.Column {
+			return a.ImportBatch(batch, lo, hi).Pick(p.stored)
+		})
+		if err != nil {
+			return err
+		}
 		p.filling.add(part, piece{rows, 0, hi - lo, rows.Size()})
 		lo = hi
 	}
@@ -109,11 +112,14 @@ func (p *partitioner) addRuns(batch arrow.RecordBatch, groups []int32, partition
 }
 
 func (p *partitioner) addMixed(scratch *column.Arena, rows *column.Column, groups []int32, partitions []*partition) error {
-	a := &p.filling.arena
 	order, counts := sortByGroup(scratch, groups, len(partitions))
-	rows = a.Take(rows, order)
-	if a.CopyDictionaries(rows); a.Overflow {
-		return errTooLarge
+	rows, err := p.filling.arena.Make(func(a *column.Arena) *column.Column {
+		sorted := a.Take(rows, order)
+		a.CopyDictionaries(sorted)
+		return sorted
+	})
+	if err != nil {
+		return err
 	}
 	rowSize, lo := 1+rows.Size()/rows.Len, 0
 	for group, count := range counts {
@@ -264,11 +270,11 @@ func (p *partitioner) makeRoom(r *round, part *partition) error {
 }
 
 func (p *partitioner) spillPieces(part *partition, pieces []piece) error {
-	var a column.Arena
+	var a column.Owner
 	defer a.Release()
-	rows := join(&a, pieces)
-	if a.Overflow {
-		return errTooLarge
+	rows, err := a.Make(func(a *column.Arena) *column.Column { return join(a, pieces) })
+	if err != nil {
+		return err
 	}
 	segment, err := p.spill.write(rows)
 	part.spilled = append(part.spilled, segment)
@@ -307,15 +313,16 @@ func (p *partitioner) writeAll(r *round, partitions []*partition, end func(*seri
 const smallPiece = 512
 
 func (p *partitioner) writePartition(r *round, part *partition) error {
-	var a column.Arena
+	var a column.Owner
 	write := func(rows *column.Column, err error) error {
 		defer a.Release()
 		if err != nil {
 			return err
-		} else if a.Overflow {
-			return errTooLarge
 		}
-		batch := a.ExportBatch(p.fileSchema, rows)
+		batch, err := a.ExportBatch(p.fileSchema, rows)
+		if err != nil {
+			return err
+		}
 		defer batch.Release()
 		return part.series.write(batch)
 	}
@@ -327,17 +334,21 @@ func (p *partitioner) writePartition(r *round, part *partition) error {
 	for pieces := r.pieces[part]; len(pieces) > 0; {
 		n := slices.IndexFunc(pieces, func(piece piece) bool { return piece.hi-piece.lo >= smallPiece })
 		var rows *column.Column
+		var err error
 		switch n {
 		case 0:
-			n, rows = 1, a.Slice(pieces[0].rows, pieces[0].lo, pieces[0].hi)
-			a.BorrowAll(rows) // the series is flushed before the round is released
+			n = 1
+			rows, err = a.Make(func(a *column.Arena) *column.Column { return a.Slice(pieces[0].rows, pieces[0].lo, pieces[0].hi) })
+			if err == nil {
+				a.BorrowAll(rows) // the series is flushed before the round is released
+			}
 		case -1:
 			n = len(pieces)
 			fallthrough
 		default:
-			rows = join(&a, pieces[:n])
+			rows, err = a.Make(func(a *column.Arena) *column.Column { return join(a, pieces[:n]) })
 		}
-		if err := write(rows, nil); err != nil {
+		if err := write(rows, err); err != nil {
 			return err
 		}
 		pieces = pieces[n:]

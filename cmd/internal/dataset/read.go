@@ -16,7 +16,6 @@ import (
 	"github.com/ch-arrow/charrow/arrowconv"
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/formats"
-	"github.com/ch-arrow/charrow/internal/kernel"
 	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -110,20 +109,27 @@ func extend(src *formats.Source, columns []columnRecord, keys []string, values [
 		if !src.Next() {
 			return nil, src.Err()
 		}
-		return []arrow.RecordBatch{withConstants(schema, src.RecordBatch(), constants)}, nil
+		return withConstants(schema, src.RecordBatch(), constants)
 	}, nil)}, nil
 }
 
-func withConstants(schema *arrow.Schema, batch arrow.RecordBatch, constants []constant) arrow.RecordBatch {
-	var a column.Arena
+func withConstants(schema *arrow.Schema, batch arrow.RecordBatch, constants []constant) ([]arrow.RecordBatch, error) {
+	var a column.Owner
 	defer a.Release()
-	arrays, zeros := slices.Clone(batch.Columns()), kernel.View[int32](a.Zeros(4*int(batch.NumRows())))
+	arrays, zeros := slices.Clone(batch.Columns()), make([]int32, batch.NumRows())
 	for _, c := range constants {
-		values := a.Export(c.field, a.Take(a.Import(c.value.Data(), 0, 1), zeros))
+		repeated, err := a.Make(func(a *column.Arena) *column.Column { return a.Take(a.Import(c.value.Data(), 0, 1), zeros) })
+		if err != nil {
+			return nil, err
+		}
+		values, err := a.Export(c.field, repeated)
+		if err != nil {
+			return nil, err
+		}
 		defer values.Release()
 		arrays = slices.Insert(arrays, c.position, values)
 	}
-	return array.NewRecordBatch(schema, arrays, batch.NumRows())
+	return []arrow.RecordBatch{array.NewRecordBatch(schema, arrays, batch.NumRows())}, nil
 }
 
 // parseConstant casts the text of a path to the type and form that the column had.

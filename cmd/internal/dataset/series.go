@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -121,9 +122,13 @@ func (s *series) write(batch arrow.RecordBatch) error {
 }
 
 func sizeOf(batch arrow.RecordBatch) int64 {
-	var arena column.Arena
+	var arena column.Owner
 	defer arena.Release()
-	return int64(arena.ImportBatch(batch, 0, int(batch.NumRows())).Size())
+	rows, err := arena.Make(func(a *column.Arena) *column.Column { return a.ImportBatch(batch, 0, int(batch.NumRows())) })
+	if err != nil {
+		return math.MaxInt32
+	}
+	return int64(rows.Size())
 }
 
 func (s *series) closeIfFull() error {

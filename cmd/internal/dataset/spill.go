@@ -39,7 +39,7 @@ func (s *spill) write(c *column.Column) (at segment, err error) {
 }
 
 // read may run beside another read.
-func (s *spill) read(a *column.Arena, at segment) (*column.Column, error) {
+func (s *spill) read(a *column.Owner, at segment) (*column.Column, error) {
 	data := a.Bytes(at.size)
 	if _, err := s.file.ReadAt(data, at.offset); err != nil {
 		return nil, err
