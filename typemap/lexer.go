@@ -2,6 +2,7 @@ package typemap
 
 import (
 	"fmt"
+	"iter"
 	"strconv"
 	"strings"
 	"unicode"
@@ -23,6 +24,39 @@ type token struct {
 	kind       tokenKind
 	text       string // without quotes and escapes
 	start, end int
+}
+
+// Token is a word, a number, a symbol or quoted text of ClickHouse's SQL.
+type Token struct {
+	Text       string // without quotes and escapes
+	Quote      byte   // ' for a string, ` for a name, however each is quoted; else 0
+	Start, End int    // where it stands in the SQL
+}
+
+// Tokens yields the tokens of sql, without blanks and comments. A symbol is one byte long.
+// From anything that it cannot read, such as a quote that is not closed, the rest is one token.
+func Tokens(sql string) iter.Seq[Token] {
+	return func(yield func(Token) bool) {
+		l := lexer{src: sql}
+		for {
+			previous := l.next()
+			t := Token{Text: l.tok.text, Start: l.tok.start, End: l.tok.end}
+			switch l.tok.kind {
+			case stringToken:
+				t.Quote = '\''
+			case nameToken:
+				t.Quote = '`'
+			case endToken:
+				if start := skipBlanks(sql, previous.end); start < len(sql) {
+					yield(Token{Text: sql[start:], Start: start, End: len(sql)})
+				}
+				return
+			}
+			if !yield(t) {
+				return
+			}
+		}
+	}
 }
 
 // lexer reads SQL tokens. Its first error sticks and ends the input, so that
@@ -50,6 +84,10 @@ func (l *lexer) next() token {
 	start := skipBlanks(l.src, current.end)
 	l.tok = token{start: start, end: start}
 	if start == len(l.src) {
+		return current
+	}
+	if opening, closing, kind := verbatimMarks(l.src[start:]); opening != "" {
+		l.verbatim(opening, closing, kind)
 		return current
 	}
 	end := start + 1
@@ -105,6 +143,33 @@ func (l *lexer) quoted(mark byte) {
 	l.failf("the quote is not closed")
 }
 
+// verbatimMarks returns the marks of the text without escapes that s starts with: $tag$, ‘ or “.
+func verbatimMarks(s string) (opening, closing string, kind tokenKind) {
+	switch {
+	case strings.HasPrefix(s, "‘"):
+		return "‘", "’", stringToken
+	case strings.HasPrefix(s, "“"):
+		return "“", "”", nameToken
+	case s[0] != '$':
+		return "", "", 0
+	}
+	for i := 1; i < len(s) && s[i] < utf8.RuneSelf && isWordByte(s[i]); i++ {
+		if s[i] == '$' {
+			return s[:i+1], s[:i+1], stringToken
+		}
+	}
+	return "", "", 0
+}
+
+func (l *lexer) verbatim(opening, closing string, kind tokenKind) {
+	text, rest, closed := strings.Cut(l.src[l.tok.start+len(opening):], closing)
+	if !closed {
+		l.failf("the quote is not closed")
+		return
+	}
+	l.tok.kind, l.tok.text, l.tok.end = kind, text, len(l.src)-len(rest)
+}
+
 // unescape appends what the escape at s[i] stands for, and returns the position after it.
 func unescape(dst []byte, s string, i int) ([]byte, int) {
 	c := s[i+1]
@@ -128,20 +193,35 @@ func unescape(dst []byte, s string, i int) ([]byte, int) {
 
 func skipBlanks(s string, i int) int {
 	for i < len(s) {
-		rest := s[i:]
+		rest, start := s[i:], s[i:min(i+2, len(s))]
 		switch r, size := utf8.DecodeRuneInString(rest); {
 		case unicode.IsSpace(r) || r == '\uFEFF':
 			rest = rest[size:]
-		case strings.HasPrefix(rest, "--"):
+		case start == "--" || start == "//" || start == "# " || start == "#!":
 			_, rest, _ = strings.Cut(rest, "\n")
-		case strings.HasPrefix(rest, "/*"):
-			_, rest, _ = strings.Cut(rest[2:], "*/")
+		case start == "/*":
+			rest = afterComment(rest[2:])
 		default:
 			return i
 		}
 		i = len(s) - len(rest)
 	}
 	return i
+}
+
+// afterComment returns what follows the */ of a comment, which may hold others.
+func afterComment(s string) string {
+	for depth := 1; depth > 0 && s != ""; {
+		switch {
+		case strings.HasPrefix(s, "/*"):
+			depth, s = depth+1, s[2:]
+		case strings.HasPrefix(s, "*/"):
+			depth, s = depth-1, s[2:]
+		default:
+			s = s[1:]
+		}
+	}
+	return s
 }
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
