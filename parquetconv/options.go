@@ -1,9 +1,11 @@
-// Package parquetconv writes Arrow record batches as Parquet.
+// Package parquetconv writes Arrow record batches as Parquet, and reads them back.
 //
-// It takes every Arrow type. Those that Parquet or its common readers lack are
+// A [Writer] takes every Arrow type. Those that Parquet or its common readers lack are
 // stored in forms that convert back; docs/types.md lists them. It chooses each
 // column's encoding from a sample, uses every core, and gives the same bytes
 // whatever their number.
+//
+// A [Reader] undoes those forms, and reads the files of other tools too.
 package parquetconv
 
 import (
@@ -35,7 +37,7 @@ const (
 	None   Compression = "none"
 )
 
-// Option configures a Writer.
+// Option configures a Reader or a Writer. Each ignores the options that are only for the other.
 type Option func(*config)
 
 type config = parquetfile.Config
@@ -54,10 +56,12 @@ func WithRowGroupSize(rows, bytes int) Option {
 	return func(c *config) { c.GroupRows, c.GroupBytes = rows, bytes }
 }
 
-// WithConcurrency bounds the goroutines that encode at once. With 1 there are none. The default is GOMAXPROCS.
+// WithConcurrency bounds the goroutines that encode or decode at once. With 1 there are none.
+// The default is GOMAXPROCS.
 func WithConcurrency(n int) Option { return func(c *config) { c.Concurrency = n } }
 
-// WithAllocator takes the memory of converted columns and encoded pages from mem. By default it is recycled.
+// WithAllocator takes the memory of batches, converted columns and encoded pages from mem, which must be safe for
+// concurrent use. By default a Reader's batches are on Go's heap, and all else is recycled.
 func WithAllocator(mem memory.Allocator) Option { return func(c *config) { c.Stream.Memory = mem } }
 
 // WithBloomFilters writes a bloom filter, with about 1% false positives, for each part of the named columns.
@@ -77,5 +81,8 @@ func WithMetadata(metadata map[string]string) Option {
 	return func(c *config) { c.Metadata = metadata }
 }
 
-// WithNotices calls notify, from the caller's goroutine, when a column is renamed or stored as bytes instead of text.
-func WithNotices(notify func(message string)) Option { return func(c *config) { c.Notify = notify } }
+// WithNotices calls notify, from the caller's goroutine, when a column is renamed, is stored as bytes
+// instead of text, or is read without its annotation. By default nobody is told.
+func WithNotices(notify func(message string)) Option {
+	return func(c *config) { c.Stream.Notify = notify }
+}

@@ -21,7 +21,8 @@ func NewWriter(dst io.Writer, schema *arrow.Schema, options ...Option) (*Writer,
 }
 
 // Write adds the rows of batch. It retains the batch's memory until they are
-// encoded, by Close at the latest. If a value cannot be stored, nothing of the
+// encoded, by Close at the latest, and copies any that counts no references,
+// such as that of memory.NewBufferBytes. If a value cannot be stored, nothing of the
 // batch is written, and the Writer can go on.
 func (w *Writer) Write(batch arrow.RecordBatch) error { return w.file.Write(batch) }
 

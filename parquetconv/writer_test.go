@@ -21,7 +21,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ch-arrow/charrow/internal/formats"
 	. "github.com/ch-arrow/charrow/internal/testkit"
 	"github.com/ch-arrow/charrow/native"
 	"github.com/ch-arrow/charrow/parquetconv"
@@ -51,16 +50,11 @@ func open(t testing.TB, data []byte) *parquet.File {
 	return file
 }
 
-type inMemory struct{ *bytes.Reader }
-
-func (inMemory) Close() error { return nil }
-
-// readBack reads as the command does, and restores the stored forms.
-func readBack(t *testing.T, data []byte) ([]arrow.RecordBatch, error) {
+func readBack(t *testing.T, data []byte, options ...parquetconv.Option) ([]arrow.RecordBatch, error) {
 	t.Helper()
-	file := formats.File{Name: "a.parquet", Open: func() (io.ReadCloser, error) { return inMemory{bytes.NewReader(data)}, nil }}
-	src, err := formats.Read([]formats.File{file}, formats.ReadOptions{})
-	return Collect(t, src, err)
+	options = append(options, parquetconv.WithAllocator(Allocator(t)))
+	r, err := parquetconv.NewReader(bytes.NewReader(data), int64(len(data)), options...)
+	return Collect(t, r, err)
 }
 
 func TestEveryTypeAndCodecComesBack(t *testing.T) {

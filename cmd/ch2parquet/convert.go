@@ -15,6 +15,7 @@ import (
 
 	"github.com/ch-arrow/charrow/client"
 	"github.com/ch-arrow/charrow/cmd/internal/export"
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
 	"github.com/ch-arrow/charrow/cmd/internal/progress"
 	"github.com/ch-arrow/charrow/internal/parquetfile"
 	"github.com/ch-arrow/charrow/internal/store"
@@ -35,6 +36,7 @@ func (a *app) metered(run func(ctx context.Context, args []string) error) func(*
 			return misusef("--memory must be at least 128MiB")
 		}
 		a.meter = progress.Start(out, style)
+		a.read.Config.Reuse, a.read.Config.Notify = true, a.meter.Notice
 		err := run(command.Context(), args)
 		summary, _ := json.Marshal(a.meter.Stop(err)) // plain values cannot fail
 		switch summary = append(summary, '\n'); a.summary {
@@ -62,7 +64,7 @@ func (a *app) convert(ctx context.Context, args []string) error {
 	}
 	defer out.Discard()
 	src, err := a.open(ctx, args, func(s *export.Source) (array.RecordReader, error) {
-		s.FitBlocks(ctx, a.read.BatchBytes)
+		s.FitBlocks(ctx, a.read.Config.BatchBytes)
 		if a.meter.ExpectRows(s.Rows()); s.Rows() > 0 {
 			return s.Open(ctx)
 		}
@@ -72,7 +74,7 @@ func (a *app) convert(ctx context.Context, args []string) error {
 		return err
 	}
 	defer src.Release()
-	if err := a.write.Copy(ctx, a.meter.Counting(out), src, &a.meter.Rows); err != nil {
+	if err := formats.Copy(ctx, a.meter.Counting(out), countedRows{src, &a.meter.Rows}, a.write); err != nil {
 		return err
 	}
 	a.meter.Files.Add(1)
@@ -104,14 +106,14 @@ func (a *app) planOutput() (err error) {
 		}
 	})
 	if a.compat != "" {
-		a.read.Overrides, a.write.Parquet = slices.Concat(sparkForms, a.read.Overrides), append(a.write.Parquet, parquetconv.WithPlainFloats())
+		a.read.Config.Mapping.Overrides, a.write.Parquet = slices.Concat(sparkForms, a.read.Config.Mapping.Overrides), append(a.write.Parquet, parquetconv.WithPlainFloats())
 	}
 	if err := parquetfile.NewConfig(a.write.Parquet...).Check(); err != nil {
 		return misuse{err}
 	}
 	a.write.Parquet = append(a.write.Parquet, parquetconv.WithBloomFilters(a.parquet.bloom...))
-	a.write.Zone = a.read.Zone
-	a.read.Preferred, a.read.KeepStored = a.write.Format.Overrides(), a.write.Format.IsClickHouse()
+	a.write.Config = a.read.Config
+	a.read.Config.Mapping.Defaults = a.write.Format.Defaults()
 	return nil
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ch-arrow/charrow/cmd/internal/dataset"
-	"github.com/ch-arrow/charrow/internal/formats"
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
 	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -55,7 +55,7 @@ func (a *app) checkDataset() error {
 		return misusef("the files of a dataset are Parquet")
 	case selection.Table+selection.Query+a.server.queryFile == "" && (splits || selection.Key != ""), splits && selection.Table+selection.Key == "":
 		return misusef("--parallel, --slice and --resume need --table, or a query with --key")
-	case slices.ContainsFunc(a.read.Overrides, func(o typemap.Override) bool { return strings.EqualFold(o.Form, "text-if-valid") }):
+	case slices.ContainsFunc(a.read.Config.Mapping.Overrides, func(o typemap.Override) bool { return strings.EqualFold(o.Form, "text-if-valid") }):
 		return misusef("the files of a dataset must agree on one schema; use the form bytes, not text-if-valid")
 	}
 	return nil
@@ -69,7 +69,7 @@ func (a *app) exportDataset(ctx context.Context, args []string, fromServer bool)
 	}
 	d := a.dataset
 	d.Overwrite, d.Parquet, d.TempDir, d.Meter = a.overwrite, a.write.Parquet, a.read.TempDir, a.meter
-	a.read.Preferred = slices.DeleteFunc(a.read.Preferred, func(o typemap.Override) bool { return o.Form == "text-if-valid" })
+	a.read.Config.Mapping.Defaults = slices.DeleteFunc(a.read.Config.Mapping.Defaults, func(o typemap.Override) bool { return o.Form == "text-if-valid" })
 
 	var src dataset.Source
 	if fromServer {
@@ -77,7 +77,7 @@ func (a *app) exportDataset(ctx context.Context, args []string, fromServer bool)
 		if err != nil {
 			return err
 		}
-		server.FitBlocks(ctx, a.read.BatchBytes)
+		server.FitBlocks(ctx, a.read.Config.BatchBytes)
 		a.meter.ExpectRows(server.Rows() / int64(d.Slices))
 		if src, err = server.Dataset(ctx, d.Slice, d.Slices, d.Parallel); err != nil {
 			return err

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ch-arrow/charrow/cmd/internal/dataset"
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
 	"github.com/ch-arrow/charrow/cmd/internal/progress"
-	"github.com/ch-arrow/charrow/internal/formats"
 	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/parquetconv"
 	"github.com/ch-arrow/charrow/typemap"
@@ -117,7 +117,7 @@ func dialectFlags(command *cobra.Command, side string, d *formats.Dialect) {
 		"of the whole file: gzip, zstd, lz4, br, frames (compress=1) or none; for input also xz or bz2")
 	flags.BoolVar(&d.BinaryTypes, side+"-binary-types", false, "types are in their binary encoding")
 	flags.BoolVar(&d.JSONAsString, side+"-json-as-string", false, "JSON values are text")
-	names := strings.Fields(strings.Trim(fmt.Sprint(formats.All), "[]"))
+	names := formats.Names()
 	_ = command.RegisterFlagCompletionFunc(side+"-format", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 }
 
@@ -125,15 +125,15 @@ func (a *app) inputFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.Var(&parsed{kind: "name=form", parse: func(text string) error {
 		override, err := typemap.ParseOverride(text)
-		a.read.Overrides = append(a.read.Overrides, override)
+		a.read.Config.Mapping.Overrides = append(a.read.Config.Mapping.Overrides, override)
 		return err
 	}}, "as", "give a column or type family another form, such as payload=bytes or DateTime64=us; may be repeated")
-	flags.VarP(valueOf(&a.read.Structure, "columns", typemap.ParseStructure), "structure", "S",
+	flags.VarP(valueOf(&a.read.Config.Structure, "columns", typemap.ParseStructure), "structure", "S",
 		"the columns of RowBinary or of an empty dump, or the types to cast Arrow or Parquet to")
 	dialectFlags(command, "input", &a.read.Dialect)
-	flags.IntVar(&a.read.Revision, "revision", 0, "the client_protocol_version that a Native dump was taken with")
-	flags.BoolVar(&a.read.DefaultAsNull, "default-as-null", false, "read a cell of RowBinaryWithDefaults that asks for its DEFAULT as NULL")
-	flags.StringVar(&a.read.Zone, "timezone", "", "the zone of DateTime columns in a dump that name none (default UTC)")
+	flags.IntVar(&a.read.Config.Revision, "revision", 0, "the client_protocol_version that a Native dump was taken with")
+	flags.BoolVar(&a.read.Config.DefaultAsNull, "default-as-null", false, "read a cell of RowBinaryWithDefaults that asks for its DEFAULT as NULL")
+	flags.StringVar(&a.read.Config.Mapping.Zone, "timezone", "", "the zone of DateTime columns in a dump that name none (default UTC)")
 	flags.Var(&parsed{kind: "name=value", parse: a.setLimit}, "limit", "change a limit on input: Columns, Rows, StringSize, TypeSize, Depth, FrameSize or Filler")
 	flags.Var(sizeOf(&a.memory, defaultMemory), "memory", "the memory of the whole run")
 	flags.StringVar(&a.read.TempDir, "temp-dir", "", "where temporary files go (default the system's)")
@@ -142,7 +142,7 @@ func (a *app) inputFlags(command *cobra.Command) {
 }
 
 func (a *app) setLimit(text string) (err error) {
-	l := &a.read.Limits
+	l := &a.read.Config.Layout.Limits
 	name, value, _ := strings.Cut(text, "=")
 	limit := map[string]*int{
 		"columns": &l.Columns, "rows": &l.Rows, "stringsize": &l.StringSize, "typesize": &l.TypeSize,
@@ -162,7 +162,7 @@ func (a *app) outputFlags(command *cobra.Command) {
 	flags.StringVarP(&a.output, "output", "o", "", `a file, an s3:// URL, "-", or a dataset's directory with "/" at the end`)
 	flags.BoolVar(&a.overwrite, "overwrite", false, "replace an existing output")
 	dialectFlags(command, "output", &a.write.Dialect)
-	flags.BoolVar(&a.write.NullAsEmpty, "null-as-empty", false, "write a NULL list, map or struct to ClickHouse's formats as an empty one")
+	flags.BoolVar(&a.read.Config.NullAsEmpty, "null-as-empty", false, "write a NULL list, map or struct to ClickHouse's formats as an empty one")
 	flags.Var(oneOf(&p.compression, parquetconv.Zstd, parquetconv.Zstd, parquetconv.Snappy, parquetconv.LZ4Raw, parquetconv.Gzip, parquetconv.None),
 		"compression", "of Parquet's pages: zstd, snappy, lz4_raw, gzip or none")
 	flags.IntVar(&p.level, "compression-level", 0, "1 to 22 for zstd, 1 to 9 for gzip (default the fastest)")

@@ -13,7 +13,7 @@ import (
 
 	"github.com/ch-arrow/charrow/cmd/internal/dataset"
 	"github.com/ch-arrow/charrow/cmd/internal/export"
-	"github.com/ch-arrow/charrow/internal/formats"
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
 	"github.com/ch-arrow/charrow/internal/store"
 )
 
@@ -23,7 +23,7 @@ func isTerminal(stream any) bool {
 }
 
 // openFiles returns the batches of the inputs that the arguments name.
-func (a *app) openFiles(ctx context.Context, args []string) (*formats.Source, error) {
+func (a *app) openFiles(ctx context.Context, args []string) (array.RecordReader, error) {
 	if len(args) == 0 {
 		if isTerminal(a.stdin) {
 			return nil, misusef("name an input file, pipe one in, or give --query or --table")
@@ -73,7 +73,7 @@ func (a *app) filesAt(ctx context.Context, location string) ([]formats.File, err
 }
 
 // open returns the batches of the input files, or those that fromServer opens.
-func (a *app) open(ctx context.Context, args []string, fromServer func(*export.Source) (array.RecordReader, error)) (*formats.Source, error) {
+func (a *app) open(ctx context.Context, args []string, fromServer func(*export.Source) (array.RecordReader, error)) (array.RecordReader, error) {
 	if reads, err := a.server.readsServer(args); err != nil {
 		return nil, err
 	} else if !reads {
@@ -83,8 +83,20 @@ func (a *app) open(ctx context.Context, args []string, fromServer func(*export.S
 	if err != nil {
 		return nil, err
 	}
-	batches, err := fromServer(server)
-	return &formats.Source{RecordReader: batches}, err
+	return fromServer(server)
+}
+
+type countedRows struct {
+	array.RecordReader
+	rows *atomic.Int64
+}
+
+func (r countedRows) Next() bool {
+	more := r.RecordReader.Next()
+	if more {
+		r.rows.Add(r.RecordBatch().NumRows())
+	}
+	return more
 }
 
 type countedFile struct {

@@ -138,7 +138,7 @@ func TestADamagedArrowSchemaIsAnErrorAtWorst(t *testing.T) {
 		for at := start + 3; at < start+600; at += 4 {
 			damaged := []byte(whole)
 			damaged[at] = 0x7f
-			if _, _, stderr := try(t.Context(), damaged, "schema", "--input-format", format); strings.Contains(stderr, "its schema is corrupt") {
+			if _, _, stderr := try(t.Context(), damaged, "schema", "--input-format", format); strings.Contains(stderr, "its metadata is corrupt") {
 				refused++
 			}
 		}

@@ -35,7 +35,7 @@ func (a *app) planMemory() {
 		a.meter.Notice(fmt.Sprintf("--parallel is lowered to %d, to fit --memory", fitting))
 	}
 	share := (a.memory - baseMemory) / max(d.Parallel, 1)
-	a.read.BatchBytes = max(1, min(share/24, 32<<20))
+	a.read.Config.BatchBytes = max(1, min(share/24, 32<<20))
 	a.s3.PartSize, d.FooterBytes = share/32, share/6
 	if len(d.PartitionBy) > 0 {
 		// Two rounds of rows, and two writers.

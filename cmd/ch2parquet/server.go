@@ -67,7 +67,7 @@ func (a *app) loadFlags(command *cobra.Command) {
 	flags.BoolVar(&s.create, "create", false, "create the table, with the input's types")
 	flags.StringVar(&s.engine, "engine", "", "the engine of the new table (default MergeTree)")
 	flags.StringVar(&s.orderBy, "order-by", "", "the sorting key of the new table (default none)")
-	flags.BoolVar(&a.write.NullAsEmpty, "null-as-empty", false, "insert a NULL list, map or struct as an empty one")
+	flags.BoolVar(&a.read.Config.NullAsEmpty, "null-as-empty", false, "insert a NULL list, map or struct as an empty one")
 }
 
 // readsServer reports whether the rows come from a server, and refuses flags that contradict each other.
@@ -169,7 +169,11 @@ func (a *app) openServer(ctx context.Context) (*export.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return export.NewSource(ctx, c, s.selection, a.read.NativeOptions())
+	config := &a.read.Config
+	return export.NewSource(ctx, c, s.selection, []native.Option{
+		native.WithReuse(), native.WithLimits(config.Layout.Limits),
+		native.WithOverrides(config.Mapping.Defaults...), native.WithOverrides(config.Mapping.Overrides...),
+	})
 }
 
 func (a *app) load(ctx context.Context, args []string) error {
@@ -186,7 +190,7 @@ func (a *app) load(ctx context.Context, args []string) error {
 	defer c.Close()
 	a.planMemory()
 	// The table's types may differ from the input's, so values must keep their meanings.
-	a.read.Preferred, a.read.KeepStored = []typemap.Override{{Name: "type:String", Form: "bytes"}}, true
+	a.read.Config.Mapping.Defaults = []typemap.Override{{Name: "type:String", Form: "bytes"}}
 	src, err := a.openFiles(ctx, args)
 	if err != nil {
 		return err
@@ -201,7 +205,7 @@ func (a *app) load(ctx context.Context, args []string) error {
 	options = append(options, client.WithComputedColumnsSkipped(func(name string) {
 		a.meter.Notice(fmt.Sprintf("column %q is left out, as the table computes it", name))
 	}))
-	if a.write.NullAsEmpty {
+	if a.read.Config.NullAsEmpty {
 		options = append(options, client.WithNative(native.WithNullAsEmpty()))
 	}
 	counted := column.NewReader(src.Schema(), func() ([]arrow.RecordBatch, error) {

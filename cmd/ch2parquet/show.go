@@ -12,7 +12,7 @@ import (
 
 	"github.com/ch-arrow/charrow/arrowconv"
 	"github.com/ch-arrow/charrow/cmd/internal/export"
-	"github.com/ch-arrow/charrow/internal/formats"
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -51,7 +51,7 @@ func (a *app) head(ctx context.Context, args []string) error {
 	if a.headRows < 0 {
 		return misusef("--rows cannot be negative")
 	}
-	a.read.Preferred = formats.Native.Overrides()
+	a.read.Config.Mapping.Defaults = formats.Native.Defaults()
 	src, err := a.open(ctx, args, func(s *export.Source) (array.RecordReader, error) { return s.Head(ctx, a.headRows) })
 	if err != nil {
 		return err

@@ -16,11 +16,14 @@ const (
 
 // Config is the options of a Writer and of a Reader. It comes from NewConfig.
 type Config struct {
-	// Stream holds the options that every format has. A Writer takes its Memory and its limits.
+	// Stream holds the options that every format has. A Writer takes its Memory and Notify.
 	Stream      stream.Config
 	Concurrency int
-	Notify      func(message string)
 
+	// For a Reader.
+	RowGroups []int // nil for all
+
+	// For a Writer.
 	Compression           string
 	Level                 int
 	GroupRows, GroupBytes int
@@ -43,7 +46,6 @@ func NewConfig[Option ~func(*Config)](options ...Option) Config {
 func DefaultConfig() Config {
 	return Config{
 		Concurrency: runtime.GOMAXPROCS(0),
-		Notify:      func(string) {},
 		Compression: "zstd",
 		GroupRows:   DefaultGroupRows,
 		GroupBytes:  DefaultGroupBytes,

@@ -20,8 +20,15 @@ import (
 
 const (
 	magic          = "PAR1"
-	createdBy      = "charrow version 1"
+	geoKey         = "geo"
 	arrowSchemaKey = "ARROW:schema"
+)
+
+// A file's created_by is ownWriter and the version of its stored forms. A release refuses a version that it lacks.
+const (
+	ownWriter       = "charrow version "
+	storedVersion   = "1"
+	portableVersion = "2"
 )
 
 // file lays encoded row groups out, and ends with their indexes and the footer.
@@ -93,7 +100,7 @@ func (f *file) writeChunk(c *chunk) format.ColumnMetaData {
 }
 
 func (f *file) finish(schema *fileSchema, metadata map[string]string) error {
-	footer := format.FileMetaData{Version: 2, Schema: schema.elements, RowGroups: f.groups, CreatedBy: createdBy}
+	footer := format.FileMetaData{Version: 2, Schema: schema.elements, RowGroups: f.groups, CreatedBy: ownWriter + storedVersion}
 	chunkAt := func(i int) *format.ColumnChunk { return &f.groups[i/len(schema.leaves)].Columns[i%len(schema.leaves)] }
 	for i, index := range f.indexes[0] {
 		if index != nil {
@@ -112,7 +119,7 @@ func (f *file) finish(schema *fileSchema, metadata map[string]string) error {
 
 	delete(metadata, arrowSchemaKey)
 	if geo := geoMetadata(schema.described); geo != "" {
-		metadata["geo"] = geo
+		metadata[geoKey] = geo
 	}
 	var err error
 	if metadata[arrowSchemaKey], err = encodeSchema(schema.described, arrow.MetadataFrom(metadata)); err != nil {

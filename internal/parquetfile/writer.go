@@ -92,7 +92,7 @@ func NewWriter(dst io.Writer, schema *arrow.Schema, c Config) (*Writer, error) {
 	}
 	for i, field := range stored.Fields() {
 		if name := schema.Field(i).Name; name != field.Name {
-			c.Notify(fmt.Sprintf("the name %q is repeated, so column %d is written as %q", name, i+1, field.Name))
+			c.Stream.Noticef("the name %q is repeated, so column %d is written as %q", name, i+1, field.Name)
 		}
 	}
 	w := &Writer{config: c, storer: storer, leaves: layout.leaves, workers: newWorkers(c), filling: &rowGroup{}}
@@ -108,7 +108,23 @@ func (w *Writer) Write(batch arrow.RecordBatch) error {
 	}
 	b := w.newBatch()
 	pieces, err := w.storer.Store(&b.arena, batch, w.rows)
+	if err == nil {
+		err = detach(&b.arena, pieces, batch)
+	}
 	return w.accept(b, pieces, err)
+}
+
+// detach copies what the pieces have in borrowed memory, as its owner may change that before it is encoded.
+func detach(o *column.Owner, pieces []*column.Column, batch arrow.RecordBatch) error {
+	return o.Do(func(a *column.Arena) error {
+		for i, values := range batch.Columns() {
+			borrowed := column.Borrowed(values.Data())
+			for j := 0; j < len(pieces) && borrowed != nil; j++ {
+				pieces[j].Children[i] = a.Detach(pieces[j].Children[i], borrowed)
+			}
+		}
+		return nil
+	})
 }
 
 // WriteRows is Write for a Struct such as Arena.ImportBatch gives for the schema. Its dictionaries may be flattened.
@@ -253,7 +269,8 @@ func (w *Writer) Close() error {
 	}
 	for _, l := range schema.leaves {
 		if l.notText {
-			w.config.Notify(fmt.Sprintf("column %q holds strings that are not UTF-8, so it is written as bytes", strings.Join(l.path, ".")))
+			name := strings.Join(l.path, ".")
+			w.config.Stream.Noticef("column %q holds strings that are not UTF-8, so it is written as bytes", name)
 		}
 	}
 	metadata := w.storer.Schema().Metadata().ToMap()

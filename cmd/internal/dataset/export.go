@@ -16,8 +16,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
 	"github.com/ch-arrow/charrow/cmd/internal/progress"
-	"github.com/ch-arrow/charrow/internal/formats"
 	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/parquetconv"
 	"github.com/ch-arrow/charrow/typemap"

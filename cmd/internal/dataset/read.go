@@ -14,8 +14,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/ch-arrow/charrow/arrowconv"
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
 	"github.com/ch-arrow/charrow/internal/column"
-	"github.com/ch-arrow/charrow/internal/formats"
 	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -31,7 +31,7 @@ func Files(ctx context.Context, s store.Store, location string) ([]formats.File,
 	for i, name := range names {
 		files[i] = formats.File{Name: location + name, Open: func() (io.ReadCloser, error) { return s.Open(ctx, name) }}
 		if keys, values := partitionOf(name); keys != nil {
-			files[i].Extend = func(src *formats.Source) (*formats.Source, error) { return extend(src, columns, keys, values) }
+			files[i].Extend = func(src array.RecordReader) (array.RecordReader, error) { return extend(src, columns, keys, values) }
 		}
 	}
 	return files, nil
@@ -77,7 +77,7 @@ type constant struct {
 	value    arrow.Array
 }
 
-func extend(src *formats.Source, columns []columnRecord, keys []string, values []*string) (*formats.Source, error) {
+func extend(src array.RecordReader, columns []columnRecord, keys []string, values []*string) (array.RecordReader, error) {
 	var constants []constant
 	for i, key := range keys {
 		if src.Schema().HasField(key) {
@@ -96,21 +96,19 @@ func extend(src *formats.Source, columns []columnRecord, keys []string, values [
 	}
 	slices.SortFunc(constants, func(a, b constant) int { return a.position - b.position })
 
-	fields, types := src.Schema().Fields(), slices.Clone(src.Columns)
+	fields := src.Schema().Fields()
 	for i := range constants {
 		c := &constants[i]
 		c.position = min(c.position, len(fields))
-		if fields = slices.Insert(fields, c.position, c.field); types != nil && !slices.ContainsFunc(types, func(t typemap.Column) bool { return t.Name == c.field.Name }) {
-			types = slices.Insert(types, min(c.position, len(types)), typemap.Column{Name: c.field.Name, Type: c.t})
-		}
+		fields = slices.Insert(fields, c.position, c.field)
 	}
 	schema := arrow.NewSchema(fields, nil)
-	return &formats.Source{Columns: types, RecordReader: column.NewReader(schema, func() ([]arrow.RecordBatch, error) {
+	return column.NewReader(schema, func() ([]arrow.RecordBatch, error) {
 		if !src.Next() {
 			return nil, src.Err()
 		}
 		return withConstants(schema, src.RecordBatch(), constants)
-	}, nil)}, nil
+	}, nil), nil
 }
 
 func withConstants(schema *arrow.Schema, batch arrow.RecordBatch, constants []constant) ([]arrow.RecordBatch, error) {

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"regexp"
 
+	"github.com/apache/arrow-go/v18/arrow/array"
+
 	"github.com/ch-arrow/charrow/client"
-	"github.com/ch-arrow/charrow/internal/formats"
 	"github.com/ch-arrow/charrow/internal/sqltext"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -23,14 +24,13 @@ var settingsForTypes = []struct{ pattern, name, value string }{
 }
 
 // Create makes a table for the batches of src. The engine and the sorting key are SQL, and may be empty.
-func Create(ctx context.Context, c *client.Client, table string, src *formats.Source, engine, orderBy string, options ...client.Option) error {
+func Create(ctx context.Context, c *client.Client, table string, src array.RecordReader, engine, orderBy string, options ...client.Option) error {
 	name, err := sqltext.ParseTable(table)
 	if err != nil {
 		return err
 	}
-	columns := src.Columns
-	for i := 0; src.Columns == nil && i < src.Schema().NumFields(); i++ {
-		field := src.Schema().Field(i)
+	var columns []typemap.Column
+	for _, field := range src.Schema().Fields() {
 		t, err := typemap.Infer(field)
 		if err != nil {
 			return fmt.Errorf("column %q: %w", field.Name, err)

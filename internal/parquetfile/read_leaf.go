@@ -1,8 +1,7 @@
-package formats
+package parquetfile
 
 import (
 	"bytes"
-	"fmt"
 	"io"
 
 	"github.com/parquet-go/parquet-go/format"
@@ -10,29 +9,31 @@ import (
 	"github.com/ch-arrow/charrow/internal/column"
 )
 
-// parquetLeaf reads one column of a file, so many rows at a time.
-type parquetLeaf struct {
+// leafReader reads one column of a file, so many rows at a time.
+type leafReader struct {
 	pageDecoder
-	convert func(a *column.Arena, c *column.Column) (*column.Column, error) // nil for a column of NULLs
+	element *element
+	convert valueConverter
+	unread  int64 // entries of the chunk, by the footer
 
-	page  *page   // what is left of the current one; nil after the last
-	used  int     // of its values
-	spent []*page // which the last result may still point into
+	page  *decodedPage   // what is left of the current one; nil after the last
+	used  int            // of its values
+	spent []*decodedPage // which the last result may still point into
 
 	def, rep []byte // of the rows read last
 }
 
-func (l *parquetLeaf) open(chunk []byte, codec format.CompressionCodec) error {
-	l.chunk, l.codec = chunk, codec
+func (l *leafReader) open(chunk []byte, meta *format.ColumnMetaData) error {
+	l.chunk, l.codec, l.unread = chunk, meta.Codec, meta.NumValues
 	return l.turnPage()
 }
 
-func (l *parquetLeaf) close() {
+func (l *leafReader) close() {
 	l.spent, l.page, l.dictionary = append(l.spent, l.page, l.dictionary), nil, nil
 	l.releaseSpent()
 }
 
-func (l *parquetLeaf) releaseSpent() {
+func (l *leafReader) releaseSpent() {
 	for _, p := range l.spent {
 		if p != nil {
 			p.memory.Release()
@@ -41,7 +42,7 @@ func (l *parquetLeaf) releaseSpent() {
 	l.spent = nil
 }
 
-func (l *parquetLeaf) turnPage() (err error) {
+func (l *leafReader) turnPage() (err error) {
 	l.spent, l.page, l.used = append(l.spent, l.page), nil, 0
 	l.page, err = l.next()
 	return err
@@ -49,7 +50,7 @@ func (l *parquetLeaf) turnPage() (err error) {
 
 // valueSize returns about how many bytes a value takes once it is decoded, going by the current page.
 // For a dictionary it is at least an eighth of the longest entry, which later pages may be full of.
-func (l *parquetLeaf) valueSize() float64 {
+func (l *leafReader) valueSize() float64 {
 	size := float64(l.width)
 	if l.width == 0 && l.dictionary != nil {
 		entries, longest := l.dictionary.values, 0
@@ -69,8 +70,9 @@ func (l *parquetLeaf) valueSize() float64 {
 	return size
 }
 
-// entriesOf returns how many of the page's entries belong to the next rows, or end the row before them, and how many rows they start.
-func (p *page) entriesOf(rows int) (entries, started int) {
+// entriesOf returns how many of the page's entries belong to the next rows, or end the row before them,
+// and how many rows they start. A repetition level of 0 starts a row; they are counted in ever smaller blocks.
+func (p *decodedPage) entriesOf(rows int) (entries, started int) {
 	if p.rep == nil {
 		return min(rows, p.entries), min(rows, p.entries)
 	}
@@ -89,7 +91,7 @@ func (p *page) entriesOf(rows int) (entries, started int) {
 
 // read sets the levels of the next rows, and returns their values that are not NULL.
 // They last until releaseSpent, and are a Dictionary only if that is wanted.
-func (l *parquetLeaf) read(a *column.Arena, rows int, wantDictionary bool) (*column.Column, error) {
+func (l *leafReader) read(a *column.Arena, rows int, wantDictionary bool) (*column.Column, error) {
 	l.def, l.rep = l.def[:0], l.rep[:0]
 	var parts []*column.Column
 	for p := l.page; p != nil; p = l.page {
@@ -105,7 +107,10 @@ func (l *parquetLeaf) read(a *column.Arena, rows int, wantDictionary bool) (*col
 		if entries > 0 {
 			parts = append(parts, a.Slice(p.values, l.used, l.used+count))
 		}
-		p.entries, l.used, rows = p.entries-entries, l.used+count, rows-started
+		p.entries -= entries
+		l.unread -= int64(entries)
+		l.used += count
+		rows -= started
 		if p.entries > 0 || rows == 0 && p.rep == nil { // in a list, the last row may go on in the next page
 			break
 		}
@@ -114,22 +119,34 @@ func (l *parquetLeaf) read(a *column.Arena, rows int, wantDictionary bool) (*col
 		}
 	}
 	if rows > 0 {
-		return nil, fmt.Errorf("the file is corrupt: it lacks rows: %w", io.ErrUnexpectedEOF)
+		return nil, corrupt("its pages hold fewer rows than its footer counts: %w", io.ErrUnexpectedEOF)
 	}
 	return l.finish(a, a.Concat(parts), wantDictionary)
 }
 
-// finish converts a dictionary's entries or its values, whichever are fewer.
-func (l *parquetLeaf) finish(a *column.Arena, values *column.Column, wantDictionary bool) (*column.Column, error) {
-	if l.convert == nil {
-		return &column.Column{Len: values.Len}, nil
+// checkEnd makes sure that the rows of the group have used the chunk up.
+func (l *leafReader) checkEnd() error {
+	if l.page != nil && l.page.entries == 0 {
+		_ = l.turnPage() // what follows the last page need not be one
 	}
+	if l.page != nil || l.unread != 0 {
+		return corrupt("its pages hold other values than its footer counts")
+	}
+	return nil
+}
+
+// finish converts a dictionary's entries or its values, whichever are fewer.
+func (l *leafReader) finish(a *column.Arena, values *column.Column, wantDictionary bool) (*column.Column, error) {
 	if values.Shape != column.Dictionary || !wantDictionary && values.Children[0].Len > values.Len {
 		return l.convert(a, a.Flatten(values))
 	}
 	entries, err := l.convert(a, values.Children[0])
-	if values = values.WithChildren(entries); err != nil || wantDictionary {
-		return values, err
+	if err != nil {
+		return l.convert(a, a.Flatten(values)) // no row may use that entry
+	}
+	values = values.WithChildren(entries)
+	if wantDictionary {
+		return values, nil
 	}
 	return a.Flatten(values), nil
 }

@@ -1,4 +1,4 @@
-package formats
+package parquetfile
 
 import (
 	"bytes"
@@ -7,37 +7,37 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/bits"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/encoding/rle"
-	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
+	"github.com/pierrec/lz4/v4"
 
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/kernel"
 	"github.com/ch-arrow/charrow/internal/wire"
 )
 
-var errPage = errors.New("the file is corrupt: a page does not hold what its header says")
+var errPage = corrupt("a page does not hold what its header says")
 
 // pageDecoder decodes a column chunk with parquet-go's codecs and encodings. Its own page reader
 // misreads DuckDB's deltas, and fails on pyarrow's version 2 pages if they are empty or miscount their NULLs.
 type pageDecoder struct {
-	stored         parquet.Type
-	width          int // of a value in the file; 0 for strings, and 1 for booleans
+	physicalType
 	maxDef, maxRep byte
 	filler         int // the limit of that name
 
 	chunk      []byte // the pages that are left
 	codec      format.CompressionCodec
-	dictionary *page
+	dictionary *decodedPage
 }
 
-// page is decoded levels and values, in memory of its own.
-type page struct {
+// decodedPage is decoded levels and values, in memory of its own.
+type decodedPage struct {
 	memory   column.Owner
 	entries  int
 	def, rep []byte         // nil where the level is always 0
@@ -45,22 +45,23 @@ type page struct {
 }
 
 // next returns the next data page, or nil after the last.
-func (d *pageDecoder) next() (*page, error) {
+func (d *pageDecoder) next() (*decodedPage, error) {
 	for len(d.chunk) > 0 {
 		header, body, err := d.cut()
 		if err != nil {
 			return nil, err
 		}
-		p := &page{}
+		p := &decodedPage{}
 		switch header.Type {
 		case format.DictionaryPage:
 			if d.dictionary != nil {
 				return nil, errPage
 			}
-			if body, err = d.decompress(p, body, header.UncompressedPageSize); err == nil {
-				p.values, err = d.decode(p, format.Plain, body, int(header.DictionaryPageHeader.V.NumValues))
-			}
 			d.dictionary = p
+			if err := d.entries(p, header, body); err != nil {
+				return nil, err
+			}
+			continue
 		case format.DataPage:
 			err = d.version1(p, header, body)
 		case format.DataPageV2:
@@ -69,61 +70,82 @@ func (d *pageDecoder) next() (*page, error) {
 		if err != nil || p.entries > 0 {
 			return p, err
 		}
+		p.memory.Release()
 	}
 	return nil, nil
+}
+
+func (d *pageDecoder) entries(p *decodedPage, header format.PageHeader, body []byte) error {
+	body, err := d.decompress(p, body, header.UncompressedPageSize)
+	if err == nil {
+		p.values, err = d.decode(p, format.Plain, body, int(header.DictionaryPageHeader.V.NumValues))
+	}
+	return err
 }
 
 // cut returns the next page of the chunk, once its checksum and its claims are checked.
 func (d *pageDecoder) cut() (header format.PageHeader, body []byte, _ error) {
 	const mostCompressed = 1 << 15 // zstd's limit
-	r := new(thrift.CompactProtocol).NewReaderFromBytes(d.chunk)
-	err := thrift.NewDecoder(r).Decode(&header)
-	counts := [...]int32{header.DataPageHeader.V.NumValues, header.DataPageHeaderV2.V.NumValues, header.DictionaryPageHeader.V.NumValues}
+	start, err := unmarshal(d.chunk, &header)
+	counts := []int32{
+		header.DataPageHeader.V.NumValues, header.DataPageHeaderV2.V.NumValues, header.DictionaryPageHeader.V.NumValues,
+	}
 	size := int(header.CompressedPageSize)
-	if err != nil || size < 0 || size > len(d.chunk)-r.BytesRead() || header.UncompressedPageSize|counts[0]|counts[1]|counts[2] < 0 {
-		return header, nil, errors.New("the file is corrupt: a page header is damaged")
+	if err != nil || size < 0 || size > len(d.chunk)-start || min(header.UncompressedPageSize, slices.Min(counts)) < 0 {
+		return header, nil, corrupt("a page header is damaged")
 	}
-	body, d.chunk = d.chunk[r.BytesRead():][:size], d.chunk[r.BytesRead()+size:]
+	body, d.chunk = d.chunk[start:][:size], d.chunk[start+size:]
 	if header.CRC != 0 && header.CRC != int32(crc32.ChecksumIEEE(body)) {
-		return header, nil, errors.New("the file is corrupt: a page does not match its checksum")
+		return header, nil, corrupt("a page does not match its checksum")
 	}
-	claim := max(int64(header.UncompressedPageSize), 8*int64(max(counts[0], counts[1], counts[2]))) - mostCompressed*int64(size)
+	claim := max(int64(header.UncompressedPageSize), 8*int64(slices.Max(counts))) - mostCompressed*int64(size)
 	_, err = wire.Check(uint64(max(claim, 0)), "Filler", d.filler)
 	return header, body, err
 }
 
 var zstdDecoder = sync.OnceValue(func() *zstd.Decoder {
-	decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true)) // the options are valid
+	// It fails only on invalid options.
+	decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true))
 	return decoder
 })
 
 // decompress keeps zstd and snappy from believing a size other than the header's.
-func (d *pageDecoder) decompress(p *page, body []byte, size int32) (_ []byte, err error) {
+func (d *pageDecoder) decompress(p *decodedPage, body []byte, size int32) (_ []byte, err error) {
 	if d.codec == format.Uncompressed || size == 0 {
 		return body[:min(len(body), int(size))], nil
 	}
 	if n, _ := snappy.DecodedLen(body); d.codec == format.Snappy && n != int(size) {
 		return nil, errPage
 	}
-	if room := p.memory.Scratch(int(size) + kernel.Slack); d.codec == format.Zstd {
-		body, err = zstdDecoder().DecodeAll(body, room[:0])
-	} else {
-		body, err = parquet.LookupCompressionCodec(d.codec).Decode(room[:size], body)
-	}
+	room := p.memory.Scratch(int(size) + kernel.Slack)
+	err = wire.Guard(func() (err error) {
+		switch d.codec {
+		case format.Zstd:
+			body, err = zstdDecoder().DecodeAll(body, room[:0])
+		case format.Lz4Raw: // parquet-go would try ever larger buffers on a corrupt page
+			var n int
+			n, err = lz4.UncompressBlock(body, room[:size])
+			body = room[:n]
+		default:
+			body, err = parquet.LookupCompressionCodec(d.codec).Decode(room[:size], body)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("a page cannot be decompressed with %s: %w", d.codec, err)
 	}
 	return body, nil
 }
 
-func (d *pageDecoder) version1(p *page, header format.PageHeader, body []byte) error {
+func (d *pageDecoder) version1(p *decodedPage, header format.PageHeader, body []byte) error {
 	body, err := d.decompress(p, body, header.UncompressedPageSize)
 	if err != nil {
 		return err
 	}
 	h := header.DataPageHeader.V
-	if d.maxRep > 0 && h.RepetitionLevelEncoding != format.RLE || d.maxDef > 0 && h.DefinitionLevelEncoding != format.RLE {
-		return errors.New("levels in the deprecated encoding BIT_PACKED are not supported; rewrite the file with a current tool")
+	if d.maxRep > 0 && h.RepetitionLevelEncoding != format.RLE ||
+		d.maxDef > 0 && h.DefinitionLevelEncoding != format.RLE {
+		return errors.New("levels in the deprecated encoding BIT_PACKED are not supported; rewrite the file")
 	}
 	var levels [2][]byte
 	for i, highest := range [...]byte{d.maxRep, d.maxDef} {
@@ -139,7 +161,7 @@ func (d *pageDecoder) version1(p *page, header format.PageHeader, body []byte) e
 	return d.fill(p, int(h.NumValues), levels[0], levels[1], h.Encoding, body)
 }
 
-func (d *pageDecoder) version2(p *page, header format.PageHeader, body []byte) (err error) {
+func (d *pageDecoder) version2(p *decodedPage, header format.PageHeader, body []byte) (err error) {
 	h := header.DataPageHeaderV2.V
 	repEnd, defEnd := h.RepetitionLevelsByteLength, h.RepetitionLevelsByteLength+h.DefinitionLevelsByteLength
 	if repEnd < 0 || defEnd < repEnd || defEnd > min(header.CompressedPageSize, header.UncompressedPageSize) {
@@ -154,7 +176,7 @@ func (d *pageDecoder) version2(p *page, header format.PageHeader, body []byte) (
 	return d.fill(p, int(h.NumValues), body[:repEnd], body[repEnd:defEnd], h.Encoding, values)
 }
 
-func (d *pageDecoder) fill(p *page, entries int, rep, def []byte, encoding format.Encoding, values []byte) (err error) {
+func (d *pageDecoder) fill(p *decodedPage, entries int, rep, def []byte, encoding format.Encoding, values []byte) (err error) {
 	p.entries = entries
 	if p.rep, err = p.levels(rep, d.maxRep, entries); err != nil {
 		return err
@@ -169,13 +191,17 @@ func (d *pageDecoder) fill(p *page, entries int, rep, def []byte, encoding forma
 	return err
 }
 
-func (p *page) levels(encoded []byte, highest byte, n int) ([]byte, error) {
+func (p *decodedPage) levels(encoded []byte, highest byte, n int) ([]byte, error) {
 	if highest == 0 {
 		return nil, nil
 	}
 	width := bits.Len8(highest)
 	encoded, count := runsOf(encoded, width, n)
-	levels, err := (&rle.Encoding{BitWidth: width}).DecodeLevels(p.memory.Scratch(count), encoded)
+	levels := p.memory.Scratch(count)
+	err := wire.Guard(func() (err error) {
+		levels, err = (&rle.Encoding{BitWidth: width}).DecodeLevels(levels, encoded)
+		return err
+	})
 	if err != nil || len(levels) < n {
 		return nil, errPage
 	}
@@ -201,13 +227,31 @@ func runsOf(data []byte, width, n int) (runs []byte, count int) {
 	return data[:min(end, len(data))], count
 }
 
+// unpack has parquet-go decode about n values. Offsets are for strings.
+func (p *decodedPage) unpack(t physicalType, encoding format.Encoding, data []byte, n int) (values []byte, offsets []uint32, _ error) {
+	if t.width == 0 {
+		offsets = column.MakeScratch[uint32](&p.memory, n+1)
+	}
+	size := len(data) + 8*n + kernel.Slack
+	room := p.memory.Scratch(size - size%max(t.width, 1))
+	err := wire.Guard(func() error {
+		decoded, err := t.decoder.Decode(t.decoder.NewValues(room, offsets), data, parquet.LookupEncoding(encoding))
+		values, offsets = decoded.Data()
+		return err
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	return values, offsets, nil
+}
+
 // decode returns the first n values of data.
-func (d *pageDecoder) decode(p *page, encoding format.Encoding, data []byte, n int) (*column.Column, error) {
-	kind := d.stored.Kind()
+func (d *pageDecoder) decode(p *decodedPage, encoding format.Encoding, data []byte, n int) (*column.Column, error) {
+	kind := d.decoder.Kind()
 	var offsets []uint32
 	var err error
 	switch {
-	case n == 0 && d.dictionary != nil:
+	case n == 0 && d.dictionary != nil && p != d.dictionary:
 		return column.NewDictionary(nil, d.dictionary.values), nil
 	case n == 0:
 		data, offsets = nil, []uint32{0}
@@ -215,23 +259,17 @@ func (d *pageDecoder) decode(p *page, encoding format.Encoding, data []byte, n i
 		return d.indexes(p, data, n)
 	case encoding == format.Plain && kind != parquet.ByteArray:
 	case encoding == format.DeltaBinaryPacked && kind == parquet.Int32: // DuckDB's deltas take up to 33 bits
-		var wide []int64
-		wide, err = parquet.DeltaBinaryPacked.DecodeInt64(column.MakeScratch[int64](&p.memory, n), data)
-		data = p.memory.Scratch(4 * len(wide))
-		kernel.Resize(data, 4, kernel.View[byte](wide), 8, true)
+		var wide []byte
+		wide, _, err = p.unpack(physicalTypes[format.Int64], encoding, data, n)
+		data = p.memory.Scratch(len(wide) / 2)
+		kernel.Resize(data, 4, wide, 8, true)
 	case encoding == format.RLE && kind == parquet.Boolean:
 		data, err = p.levels(data[min(4, len(data)):], 1, n)
 		return column.NewFixed(data, 1), err
 	case encoding == format.RLE:
 		return nil, errPage
 	default:
-		if kind == parquet.ByteArray {
-			offsets = column.MakeScratch[uint32](&p.memory, n+1)
-		}
-		room := p.memory.Scratch(len(data) + 8*n + kernel.Slack)
-		values, failed := d.stored.Decode(d.stored.NewValues(room[:len(room)/max(d.width, 1)*max(d.width, 1)], offsets), data, parquet.LookupEncoding(encoding))
-		data, offsets = values.Data()
-		err = failed
+		data, offsets, err = p.unpack(d.physicalType, encoding, data, n)
 	}
 	switch {
 	case err != nil:
@@ -248,7 +286,7 @@ func (d *pageDecoder) decode(p *page, encoding format.Encoding, data []byte, n i
 	return nil, errPage
 }
 
-func (d *pageDecoder) indexes(p *page, data []byte, n int) (*column.Column, error) {
+func (d *pageDecoder) indexes(p *decodedPage, data []byte, n int) (*column.Column, error) {
 	if d.dictionary == nil || len(data) == 0 {
 		return nil, errPage
 	}
@@ -259,9 +297,16 @@ func (d *pageDecoder) indexes(p *page, data []byte, n int) (*column.Column, erro
 		clear(indexes)
 	} else {
 		runs, count := runsOf(data[1:], width, n)
-		indexes, err = (&rle.Encoding{BitWidth: width}).DecodeInt32(column.MakeScratch[int32](&p.memory, count), runs)
+		indexes = column.MakeScratch[int32](&p.memory, count)
+		err = wire.Guard(func() (err error) {
+			indexes, err = (&rle.Encoding{BitWidth: width}).DecodeInt32(indexes, runs)
+			return err
+		})
 	}
-	if err != nil || len(indexes) < n || uint64(kernel.Max(kernel.View[uint32](indexes[:n]))) >= uint64(d.dictionary.values.Len) {
+	if err != nil || len(indexes) < n {
+		return nil, errPage
+	}
+	if uint64(kernel.Max(kernel.View[uint32](indexes[:n]))) >= uint64(d.dictionary.values.Len) {
 		return nil, errPage
 	}
 	return column.NewDictionary(indexes[:n], d.dictionary.values), nil

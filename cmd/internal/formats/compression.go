@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/gzip"
@@ -27,18 +28,19 @@ const (
 
 var codecs = map[Compression]struct {
 	extensions []string
+	magic      string // that a stream starts with, if there is one
 	reader     func(io.Reader) (io.Reader, error)
 	writer     func(io.Writer) (io.WriteCloser, error)
 }{
 	Uncompressed: {},
 	Frames:       {},
 	"gzip": {
-		[]string{".gz", ".gzip"},
+		[]string{".gz", ".gzip"}, "\x1f\x8b\x08",
 		func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) },
 		func(w io.Writer) (io.WriteCloser, error) { return gzip.NewWriter(w), nil },
 	},
 	"zstd": {
-		[]string{".zst", ".zstd"},
+		[]string{".zst", ".zstd"}, "\x28\xb5\x2f\xfd",
 		func(r io.Reader) (io.Reader, error) {
 			decoder, err := zstd.NewReader(r)
 			if err != nil {
@@ -49,23 +51,40 @@ var codecs = map[Compression]struct {
 		func(w io.Writer) (io.WriteCloser, error) { return zstd.NewWriter(w) },
 	},
 	"lz4": {
-		[]string{".lz4"},
+		[]string{".lz4"}, "\x04\x22\x4d\x18",
 		func(r io.Reader) (io.Reader, error) { return lz4.NewReader(r), nil },
 		func(w io.Writer) (io.WriteCloser, error) { return lz4.NewWriter(w), nil },
 	},
 	// ClickHouse writes xz with the x86 filter, which this library has.
-	"xz": {[]string{".xz", ".lzma"}, func(r io.Reader) (io.Reader, error) { return xz.NewReader(r, 0) }, nil},
+	"xz": {
+		[]string{".xz", ".lzma"}, "\xfd7zXZ\x00",
+		func(r io.Reader) (io.Reader, error) { return xz.NewReader(r, 0) },
+		nil,
+	},
 	"br": {
-		[]string{".br", ".brotli"},
+		[]string{".br", ".brotli"}, "",
 		func(r io.Reader) (io.Reader, error) { return brotli.NewReader(r), nil },
 		func(w io.Writer) (io.WriteCloser, error) { return brotli.NewWriter(w), nil },
 	},
-	"bz2": {[]string{".bz2"}, func(r io.Reader) (io.Reader, error) { return bzip2.NewReader(r), nil }, nil},
+	"bz2": {[]string{".bz2"}, "BZh", func(r io.Reader) (io.Reader, error) { return bzip2.NewReader(r), nil }, nil},
 }
 
 func compressionOf(extension string) Compression {
 	for name, codec := range codecs {
 		if slices.Contains(codec.extensions, extension) {
+			return name
+		}
+	}
+	return ""
+}
+
+// compressionIn returns the compression that a file's first bytes show, or "".
+func compressionIn(head []byte) Compression {
+	// A Native block of 31 columns and 1,035 rows starts as gzip does, but has text where gzip names a system.
+	const system = 9
+	for name, codec := range codecs {
+		isText := name == "gzip" && len(head) > system && head[system] >= ' ' && head[system] != 0xff
+		if codec.magic != "" && strings.HasPrefix(string(head), codec.magic) && !isText {
 			return name
 		}
 	}
@@ -87,9 +106,6 @@ func (c Compression) isCodec() bool { return codecs[c].reader != nil }
 
 // decompress may return an io.Closer. An empty file is an empty stream.
 func (c Compression) decompress(src io.Reader) (io.Reader, error) {
-	if !c.isCodec() {
-		return struct{ io.Reader }{src}, nil
-	}
 	buffered := bufio.NewReaderSize(src, 256<<10)
 	if _, err := buffered.Peek(1); err != nil {
 		return buffered, nil //nolint:nilerr // the first read meets it again

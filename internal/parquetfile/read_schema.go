@@ -1,0 +1,177 @@
+package parquetfile
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/ch-arrow/charrow/internal/arrowfile"
+	"github.com/ch-arrow/charrow/internal/column"
+)
+
+// planner maps the columns of a file to Arrow's types.
+type planner struct {
+	*reader
+	keys map[string]string
+	// hints are the fields of ARROW:schema, which know what Parquet cannot say. It is nil if they do not fit the file.
+	hints []arrow.Field
+}
+
+func newPlanner(r *reader) *planner {
+	p := &planner{reader: r, keys: map[string]string{}}
+	for _, pair := range r.footer.KeyValueMetadata {
+		p.keys[pair.Key] = pair.Value
+	}
+	message, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(p.keys[arrowSchemaKey], "="))
+	if schema, err := arrowfile.ParseSchema(message); err == nil && schema.NumFields() == len(r.footer.columns) {
+		p.hints = schema.Fields()
+	}
+	return p
+}
+
+// metadata returns the file's keys and values, without those that only describe how columns are stored.
+func (p *planner) metadata() arrow.Metadata {
+	delete(p.keys, arrowSchemaKey)
+	if p.footer.own && geoMetadata(p.hints) != "" {
+		delete(p.keys, geoKey)
+	}
+	return arrow.MetadataFrom(p.keys)
+}
+
+// column plans the top-level field at a position.
+func (p *planner) column(at int) (*node, error) {
+	e := p.footer.columns[at]
+	var hint arrow.Field
+	if p.hints != nil && p.hints[at].Name == e.Name { // a tool may copy the metadata of a file whose columns it changes
+		hint = p.hints[at]
+	} else if p.footer.own {
+		return nil, corrupt("its %s is damaged", arrowSchemaKey)
+	}
+	n, err := p.field(e, hint.Type, place{})
+	if err != nil {
+		return nil, err
+	}
+	if hint.Type != nil && hint.Type.ID() == arrow.DICTIONARY && arrow.IsBinaryLike(n.Type.ID()) {
+		n.Type = &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int32, ValueType: n.Type}
+	}
+	n.Metadata = hint.Metadata
+	return n, nil
+}
+
+// hintInside returns the type of child i of n, if the hint has that many.
+func hintInside(hint arrow.DataType, i, n int) arrow.DataType {
+	if nested, ok := column.Storage(hint).(arrow.NestedType); ok && nested.NumFields() == n {
+		return nested.Fields()[i].Type
+	}
+	return nil
+}
+
+var errTooDeep = fmt.Errorf("it has more than %d levels of lists and NULLs", math.MaxUint8-1)
+
+func (p *planner) field(e *element, hint arrow.DataType, at place) (*node, error) {
+	if e.repeated() {
+		elem, err := p.value(e, hintInside(hint, 0, 1), at.inList())
+		if err != nil {
+			return nil, err
+		}
+		return newListNode(e.Name, at, elem), nil
+	}
+	if e.optional() {
+		at.present++
+	}
+	n, err := p.value(e, hint, at)
+	if err != nil {
+		return nil, err
+	}
+	n.Nullable = e.optional() || n.Type.ID() == arrow.NULL
+	return n, nil
+}
+
+func newListNode(name string, at place, elem *node) *node {
+	field := arrow.Field{Name: name, Type: arrow.LargeListOfField(elem.Field)}
+	return &node{Field: field, place: at, children: []*node{elem}, leaves: elem.leaves}
+}
+
+// value plans one value of e, whether or not e repeats or may be NULL.
+func (p *planner) value(e *element, hint arrow.DataType, at place) (*node, error) {
+	if at.present == math.MaxUint8 {
+		return nil, errTooDeep
+	}
+	logical := logicalType(e)
+	p.noticeLoss(e, logical)
+	n := &node{Field: arrow.Field{Name: e.Name}, place: at}
+	switch {
+	case e.isLeaf():
+		l, dt, err := p.leaf(e, logical, hint, at)
+		n.Type, n.leaves = dt, []*leafReader{l}
+		return n, err
+	case len(e.children) == 0:
+		return nil, errors.New("a group has no fields")
+	case len(e.children) == 1 && e.children[0].repeated():
+		switch logical.(type) {
+		case *format.ListType, *format.MapType:
+			return p.list(e, logical, hint, at)
+		}
+	}
+	fields := make([]arrow.Field, len(e.children))
+	for i, child := range e.children {
+		field, err := p.field(child, hintInside(hint, i, len(e.children)), at)
+		if err != nil {
+			return nil, err
+		}
+		fields[i] = field.Field
+		n.children, n.leaves = append(n.children, field), append(n.leaves, field.leaves...)
+	}
+	n.Type = arrow.StructOf(fields...)
+	return n, nil
+}
+
+// noticeLoss tells of an annotation that no Arrow type here stands for.
+func (p *planner) noticeLoss(e *element, logical format.LogicalTypeValue) {
+	const geo = "column %.100q is %s with the CRS %.200q; it is read as WKB bytes, without that annotation"
+	notice := p.config.Stream.Noticef
+	switch logical := logical.(type) {
+	case *format.GeometryType:
+		notice(geo, e.path, "GEOMETRY", cmp.Or(logical.CRS, format.GeometryDefaultCRS))
+	case *format.GeographyType:
+		notice(geo, e.path, "GEOGRAPHY", cmp.Or(logical.CRS, format.GeographyDefaultCRS))
+	case *format.VariantType:
+		notice("column %.100q is a VARIANT; it is read as the group of bytes that stores it, without that annotation", e.path)
+	case *format.BsonType:
+		notice("column %.100q is BSON; it is read as bytes, without that annotation", e.path)
+	}
+}
+
+// list follows the format's rules for the lists of old writers, whose repeated field is the element itself:
+//
+//	group a (LIST) { repeated group list { optional int32 element } }   list<int32>, the standard form
+//	group a (LIST) { repeated int32 element }                           list<int32>
+//	group a (LIST) { repeated group array { optional int32 x } }        list<struct<x>>, as is a_tuple
+func (p *planner) list(e *element, logical format.LogicalTypeValue, hint arrow.DataType, at place) (*node, error) {
+	if at.present+1 == math.MaxUint8 {
+		return nil, errTooDeep
+	}
+	repeated := e.children[0]
+	inner, plan := repeated, p.value
+	isElement := repeated.Name == "array" || repeated.Name == e.Name+"_tuple"
+	if len(repeated.children) == 1 && !repeated.children[0].repeated() && !isElement {
+		inner, plan = repeated.children[0], p.field
+	}
+	elem, err := plan(inner, hintInside(hint, 0, 1), at.inList())
+	if err != nil {
+		return nil, err
+	}
+	n := newListNode(e.Name, at, elem)
+	if _, isMap := logical.(*format.MapType); isMap && len(repeated.children) == 2 {
+		n.Type = arrow.MapOfFields(arrow.Field{Type: elem.children[0].Type}, elem.children[1].Field)
+	} else if p.footer.own && hint != nil && hint.ID() == arrow.LIST {
+		n.Type = arrow.ListOfField(elem.Field)
+	}
+	return n, nil
+}

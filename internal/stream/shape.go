@@ -1,0 +1,15 @@
+package stream
+
+import (
+	"github.com/ch-arrow/charrow/internal/convert"
+)
+
+// ShapeOptions returns what shapes the chosen ones of the columns of a Parquet or Arrow file.
+func (c *Config) ShapeOptions(names []string, chosen []int) convert.ShapeOptions {
+	return convert.ShapeOptions{Mapping: c.MappingOf(names, chosen), Cast: c.CastOptions(), Ordered: len(c.Columns) > 0}
+}
+
+// CastOptions returns the rules by which values are cast to the structure.
+func (c *Config) CastOptions() convert.EncodeOptions {
+	return convert.EncodeOptions{Target: c.Structure, NullAsEmpty: c.NullAsEmpty, Zone: c.Mapping.Zone, Layout: c.Layout}
+}
