@@ -96,12 +96,12 @@ func TestCasts(t *testing.T) {
 		{long, `[7]`, "Variant(String, UInt8)", Bytes(0, "01 07")},
 		{long, `[7]`, "Variant(Int8, UInt8)", "fits 2 members"},
 		{long, `[7, null]`, "Dynamic", Bytes(1, "01 01", Text("Int64"), 0, "00 ff", 7)},
-		{long, `[7]`, "String", "cannot be written as String"},
+		{long, `[7]`, "String", Bytes(Text("7"))},
 		{double, `[2]`, "UInt8", Bytes("02")},
 		{double, `[1.9]`, "UInt8", "1.9 is too precise for UInt8"},
 		{double, `["NaN"]`, "Int64", "nan is not a valid Int64"},
 		{double, `[0.1]`, "Float32", Bytes("cdcccc3d")},
-		{double, `[0.123456789012]`, "Float32", "too precise"},
+		{double, `[0.123456789012]`, "Float32", Bytes("ead6fc3d")},
 		{double, `[1e300]`, "Float32", "does not fit"},
 		{double, `[1.23]`, "Decimal(9, 2)", Bytes("7b000000")},
 		{double, `[1.25]`, "BFloat16", Bytes("a03f")},
@@ -113,7 +113,7 @@ func TestCasts(t *testing.T) {
 		{millis, `[2001]`, "DateTime", "1970-01-01 00:00:02.001 UTC is too precise"},
 		{millis, `[-1]`, "DateTime64(6)", Bytes(-1000)},
 		{millis, `[253402300799999]`, "DateTime64(9)", "9999-12-31 23:59:59.999 UTC does not fit"},
-		{arrow.FixedWidthTypes.Date32, `["2020-01-01"]`, "DateTime('Asia/Tokyo')", "a date has no time zone"},
+		{arrow.FixedWidthTypes.Date32, `["2020-01-01"]`, "DateTime('Asia/Tokyo')", Bytes("70620b5e")},
 		{arrow.FixedWidthTypes.Duration_s, `[120]`, "IntervalMinute", Bytes(2)},
 		{text, `["2001:db8:1:2::12"]`, "IPv6", Bytes("20010db8000100020000000000000012")},
 		{text, `["127.0.0.1"]`, "IPv4", Bytes("0100007f")},
@@ -136,9 +136,9 @@ func TestCasts(t *testing.T) {
 		{text, `["{\"a\": 300}"]`, "JSON(a UInt8)", `path "a": "300" does not fit UInt8`},
 		{text, `["12345"]`, "AggregateFunction(sum, UInt8)", "shorter than its type needs"},
 		{pair, `[{"a": "x", "b": 1}]`, "Tuple(a String, b UInt8)", Bytes(Text("x"), "01")},
-		{pair, `[{"a": "x", "b": 1}]`, "Tuple(a String, B UInt8)", `lack "B"`},
+		{pair, `[{"a": "x", "b": 1}]`, "Tuple(a String, B UInt8)", Bytes(Text("x"), "01")},
 		{pair, `[{"a": "x", "b": null}]`, "Tuple(a String, b UInt8)", `row 1: field "b": NULL does not fit UInt8`},
-		{pair, `[null]`, "Tuple(a String, b UInt8)", "--null-as-empty"},
+		{pair, `[null]`, "Tuple(a String, b UInt8)", "WithNullAsEmpty"},
 		{pair, `[null]`, "Nullable(Tuple(a Enum8('e' = 4), b UInt8))", Bytes("01 04 00")},
 		{arrow.ListOf(long), `[[1], [], [2, 300]]`, "Array(UInt8)", "row 3: 300"},
 		{arrow.ListOf(long), `[[1], null]`, "Array(UInt8)", "row 2: NULL does not fit Array(UInt8)"},
@@ -159,8 +159,8 @@ func TestCasts(t *testing.T) {
 func TestColumnsMatchByName(t *testing.T) {
 	batch := Batch(Array(t, arrow.PrimitiveTypes.Int8, `[1]`), false)
 	assert.Equal(t, Block("Int16", 1, "0100"), mustWrite(t, []arrow.RecordBatch{batch}, native.WithStructure(Structure(t, "b String, c Int16"))))
-	_, err := write(t, []arrow.RecordBatch{batch}, native.WithStructure(Structure(t, "C Int16")))
-	require.ErrorContains(t, err, `column "c": the target has no such column; names are case-sensitive, and it has "C"`)
+	_, err := write(t, []arrow.RecordBatch{batch}, native.WithStructure(Structure(t, "d Int16")))
+	require.ErrorContains(t, err, `column "c": the target has no such column`)
 	_, err = write(t, []arrow.RecordBatch{batch, Batch(Array(t, arrow.PrimitiveTypes.Int16, `[1]`), false)})
 	assert.ErrorContains(t, err, "column 1 of the batch")
 }

@@ -178,8 +178,8 @@ def leaf(value, t):
             return value.encode() if isinstance(value, str) else value
         case _, float():
             return comparable(value)
-        case _, bytes():
-            return int.from_bytes(value, "little", signed=t["signed"])
+        case _, bytes(raw) | {"little_endian": raw}:
+            return int.from_bytes(raw, "little", signed=t["signed"])
     return Fraction(Decimal(value))
 
 

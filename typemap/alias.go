@@ -11,42 +11,13 @@ type family struct {
 // ClickHouse matches its own names exactly, and a few of them and all aliases in any letter case.
 var exactNames, foldedNames = func() (exact, folded map[string]family) {
 	exact = map[string]family{"GEOMETRY": {kind: Geometry}}
-	for k := range kinds {
-		exact[kinds[k].name] = family{kind: Kind(k)}
-	}
 	folded = map[string]family{
 		"DECIMAL32": {Decimal, 9}, "DECIMAL64": {Decimal, 18}, "DECIMAL128": {Decimal, 38}, "DECIMAL256": {Decimal, 76},
 	}
-	for kind, names := range map[Kind]string{
-		Bool:        "BOOL,BOOLEAN",
-		Date:        "DATE",
-		Date32:      "DATE32",
-		DateTime:    "DATETIME,DATETIME32,TIMESTAMP",
-		DateTime64:  "DATETIME64",
-		Time:        "TIME",
-		Time64:      "TIME64",
-		Decimal:     "DECIMAL,DEC,FIXED,NUMERIC",
-		Enum8:       "ENUM",
-		JSON:        "JSON",
-		FixedString: "BINARY",
-		Float32:     "FLOAT,REAL,SINGLE",
-		Float64:     "DOUBLE,DOUBLE PRECISION",
-		IPv4:        "INET4",
-		IPv6:        "INET6",
-		Int8:        "BYTE,INT1,TINYINT",
-		Int16:       "SMALLINT",
-		Int32:       "INT,INTEGER,MEDIUMINT",
-		Int64:       "BIGINT,SIGNED",
-		UInt16:      "YEAR",
-		UInt64:      "BIT,SET,UNSIGNED",
-		String: "BINARY LARGE OBJECT,BINARY VARYING,BLOB,BYTEA,CHAR,CHAR LARGE OBJECT,CHAR VARYING," +
-			"CHARACTER,CHARACTER LARGE OBJECT,CHARACTER VARYING,CLOB,LONGBLOB,LONGTEXT,MEDIUMBLOB,MEDIUMTEXT," +
-			"NATIONAL CHAR,NATIONAL CHAR VARYING,NATIONAL CHARACTER,NATIONAL CHARACTER LARGE OBJECT," +
-			"NATIONAL CHARACTER VARYING,NCHAR,NCHAR LARGE OBJECT,NCHAR VARYING,NVARCHAR," +
-			"TEXT,TINYBLOB,TINYTEXT,VARBINARY,VARCHAR,VARCHAR2",
-	} {
-		for name := range strings.SplitSeq(names, ",") {
-			folded[name] = family{kind: kind}
+	for k, row := range kinds {
+		exact[row.name] = family{kind: Kind(k)}
+		for alias := range strings.FieldsFuncSeq(row.aliases, func(r rune) bool { return r == ',' }) {
+			folded[alias] = family{kind: Kind(k)}
 		}
 	}
 	return exact, folded

@@ -107,7 +107,7 @@ func (e *encoder) putType(t *Type) {
 	case t.Zone != "":
 		e.putString(t.Zone)
 	case t.Kind.IsInterval():
-		e.putByte(int(t.Kind - IntervalNanosecond))
+		e.putByte(int(kinds[t.Kind].subTag))
 	case t.Kind.IsGeo():
 		e.putString(t.Kind.String())
 	}
@@ -233,10 +233,10 @@ func (d *decoder) readType(depth int) *Type {
 		d.fail(fmt.Errorf("types nest more than %d deep", maxDepth))
 	case tag == tagInterval:
 		unit := d.readByte()
-		if unit > int(IntervalYear-IntervalNanosecond) {
+		t.Kind, known = findKind(func(row *kindRow) bool { return row.tag == tagInterval && int(row.subTag) == unit })
+		if !known {
 			d.fail(fmt.Errorf("unknown Interval unit 0x%02x", unit))
 		}
-		t.Kind = IntervalNanosecond + Kind(unit)
 	case tag == tagNamed:
 		name := d.readString()
 		if t.Kind = exactNames[name].kind; !t.Kind.IsGeo() {

@@ -50,6 +50,25 @@ func (e *UnknownColumnError) Error() string {
 	return fmt.Sprintf("%s has no such column; names are case-sensitive, and it has %q", e.Where, e.Similar)
 }
 
+// ValueError is a value that a type cannot hold. An [Error] around it says where it is.
+type ValueError struct {
+	Value  string // as text; a string is in quotes, and a long one is cut
+	Type   string // a ClickHouse type or an Arrow type
+	Reason string // what stands between them in the message, such as "does not fit" or "is too precise for"
+	Advice error  // the way out, which may wrap a [Hint]; nil if there is none
+}
+
+func (e *ValueError) Error() string {
+	message := fmt.Sprintf("%s %s %.200s", e.Value, e.Reason, e.Type)
+	if e.Advice == nil {
+		return message
+	}
+	return message + "; " + e.Advice.Error()
+}
+
+// Unwrap returns the advice.
+func (e *ValueError) Unwrap() error { return e.Advice }
+
 // Hint names an option that gets past the error that wraps it. A program with
 // options of its own, such as a command, can find it and put it in its own words.
 type Hint struct {

@@ -47,7 +47,8 @@ func infer(dt arrow.DataType) (*Type, error) {
 		return infer(dt.Encoded())
 	case *arrow.DictionaryType:
 		// ClickHouse refuses a table with LowCardinality numbers by default.
-		if t, err = infer(dt.ValueType); err == nil && (t.Kind == String || t.Kind == FixedString) {
+		t, err = infer(dt.ValueType)
+		if err == nil && (t.Kind == String || t.Kind == FixedString) {
 			t = of(LowCardinality, t)
 		}
 	case arrow.NestedType:
@@ -80,9 +81,10 @@ func inferNested(dt arrow.NestedType) (*Type, error) {
 		if err != nil {
 			return nil, err
 		}
-		if t.Kind != Variant {
-			t.Elems = append(t.Elems, elem)
-		} else if elem = elem.NotNull(); elem.Kind == Variant {
+		if t.Kind == Variant {
+			elem = elem.NotNull()
+		}
+		if t.Kind == Variant && elem.Kind == Variant {
 			t.Elems = append(t.Elems, elem.Elems...)
 		} else {
 			t.Elems = append(t.Elems, elem)
@@ -116,15 +118,26 @@ func tupleNames(fields []arrow.Field) []string {
 	return names
 }
 
+var intervalOf = map[arrow.TimeUnit]Kind{
+	arrow.Second:      IntervalSecond,
+	arrow.Millisecond: IntervalMillisecond,
+	arrow.Microsecond: IntervalMicrosecond,
+	arrow.Nanosecond:  IntervalNanosecond,
+}
+
 func inferScalar(dt arrow.DataType) (*Type, error) {
-	for kind, number := range numberTypes {
-		if number.ID() == dt.ID() {
-			return of(kind), nil
-		}
+	if number, ok := dt.(arrow.FixedWidthDataType); ok && arrow.IsInteger(dt.ID()) {
+		return of(integerKind(number.Bytes(), arrow.IsSignedInteger(dt.ID()))), nil
 	}
 	switch dt := dt.(type) {
-	case *arrow.Float16Type:
+	case *arrow.NullType:
+		return of(Nothing), nil
+	case *arrow.BooleanType:
+		return of(Bool), nil
+	case *arrow.Float16Type, *arrow.Float32Type:
 		return of(Float32), nil
+	case *arrow.Float64Type:
+		return of(Float64), nil
 	case arrow.BinaryDataType:
 		return of(String), nil
 	case *arrow.FixedSizeBinaryType:
@@ -140,7 +153,7 @@ func inferScalar(dt arrow.DataType) (*Type, error) {
 	case *arrow.TimestampType:
 		return &Type{Kind: DateTime64, Scale: 3 * int(dt.Unit), Zone: clickHouseZone(dt.TimeZone)}, nil
 	case *arrow.DurationType:
-		return of(IntervalSecond - Kind(dt.Unit)), nil
+		return of(intervalOf[dt.Unit]), nil
 	case arrow.TemporalWithUnit:
 		if dt.TimeUnit() == arrow.Second {
 			return of(Time), nil

@@ -18,6 +18,7 @@ type Limits struct {
 	// TypeSize bounds the bytes of one name or type. The default is 16 MiB.
 	TypeSize int
 	// Depth bounds how deeply types nest, those inside Dynamic values included. The default is 200.
+	// As in ClickHouse, no type nests more than 1,000 deep, whatever this allows.
 	Depth int
 	// FrameSize bounds the bytes of one compressed frame, before and after decompression,
 	// and of one batch of an Arrow stream. The default is 1 GiB.
@@ -36,7 +37,8 @@ func (l Limits) WithDefaults() (Limits, error) {
 		{&l.Columns, 1e6}, {&l.Rows, 1e9}, {&l.StringSize, 1 << 30}, {&l.TypeSize, 16 << 20},
 		{&l.Depth, 200}, {&l.FrameSize, 1 << 30}, {&l.Filler, 256 << 20},
 	} {
-		if *limit.field = cmp.Or(*limit.field, limit.standard); *limit.field < 0 || *limit.field > math.MaxInt32 {
+		*limit.field = cmp.Or(*limit.field, limit.standard)
+		if *limit.field < 0 || *limit.field > math.MaxInt32 {
 			return l, fmt.Errorf("a limit of %d is not between 1 and %d", *limit.field, math.MaxInt32)
 		}
 	}
@@ -51,8 +53,8 @@ type LimitError struct {
 }
 
 func (e *LimitError) Error() string {
-	return fmt.Sprintf("the input claims %d, over the %s limit of %d; unless it is corrupt or in another format, raise it with %s",
-		e.Claim, e.Name, e.Limit, e.Unwrap())
+	return fmt.Sprintf("the input claims %d, over the %s limit of %d; "+
+		"unless it is corrupt or in another format, raise it with %s", e.Claim, e.Name, e.Limit, e.Unwrap())
 }
 
 // Unwrap returns the option that raises the limit.

@@ -2,7 +2,6 @@ package typemap
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,8 +12,10 @@ import (
 
 // Mapping decides the Arrow types of ClickHouse columns. Its zero value is the default mapping.
 type Mapping struct {
+	// Overrides ask for other forms than the default.
 	Overrides []Override
 	// Defaults are forms that lie beneath Overrides, such as those that a writer takes with the least work.
+	// Among them a later one beats an earlier one, and one that fits no part of its column is not an error.
 	// They never touch a column that has no ClickHouse type, such as one of another tool's Parquet file.
 	Defaults []Override
 	// Zone is the time zone of DateTime and DateTime64 types that name none. The default is UTC.
@@ -25,23 +26,19 @@ type Mapping struct {
 
 // Schema returns the Arrow schema of the columns. Each field's metadata records its [Origin].
 func (m Mapping) Schema(columns []Column) (*arrow.Schema, error) {
-	byFamily, byColumn, err := sortOverrides(slices.Concat(m.Defaults, m.Overrides), columns)
+	book, err := newRuleBook(m, columns)
 	if err != nil {
 		return nil, err
 	}
 	fields := make([]arrow.Field, len(columns))
 	for i, column := range columns {
-		mapper := mapper{rules: slices.Concat(byFamily, byColumn[column.Name]), zone: m.Zone, zeroCopy: m.ZeroCopy}
+		mapper := mapper{rules: book.rulesOf(column.Name), zone: m.Zone, zeroCopy: m.ZeroCopy}
 		field := mapper.field(asText(column.Name), column.Type)
-		origin := Origin{Type: column.Type, Zone: m.Zone}
-		for _, r := range mapper.rules {
-			if r.used {
-				origin.Overrides = append(origin.Overrides, Override{r.family, r.text})
-			} else if r.family == "" && !slices.ContainsFunc(mapper.rules, func(o rule) bool { return o.used && o.family == "" }) {
-				return nil, fmt.Errorf("override %q: %s has no such form", Override{column.Name, r.text}, column.Type)
-			}
+		used, err := mapper.rules.used(column)
+		if err != nil {
+			return nil, err
 		}
-		fields[i] = origin.Record(field)
+		fields[i] = Origin{Type: column.Type, Overrides: used, Zone: m.Zone}.Record(field)
 	}
 	return arrow.NewSchema(fields, nil), nil
 }
@@ -62,12 +59,13 @@ func (m mapper) dataType(t *Type) arrow.DataType {
 	f := m.rules.formOf(t)
 	u := t.Underlying()
 	switch k := t.Kind; {
-	case k < Nullable:
+	case k.IsScalar():
 		return m.scalar(t, f)
 	case k == Nullable || k == SimpleAggregateFunction:
 		return m.dataType(t.Elems[0])
 	case k == LowCardinality:
-		if m.zeroCopy = false; f.name == "plain" {
+		m.zeroCopy = false
+		if f.kind == plainForm {
 			return m.dataType(t.Elems[0])
 		}
 		return dictionaryOf(m.dataType(t.Elems[0]))
@@ -83,7 +81,7 @@ func (m mapper) dataType(t *Type) arrow.DataType {
 		return m.variant(u, f)
 	case k.IsGeo():
 		name := strings.ToLower(strings.Replace(k.String(), "Ring", "LineString", 1))
-		return standardExtension(geoPrefix+name, geoMetadata, geoStorage(t, f))
+		return standardExtension[storageArray](geoPrefix+name, geoMetadata, geoStorage(t, f))
 	case u.Kind == Array:
 		return listOf(m.field("item", u.Elems[0]), f)
 	case k == QBit:
@@ -93,7 +91,7 @@ func (m mapper) dataType(t *Type) arrow.DataType {
 	case k == JSON:
 		return m.object(t, f)
 	}
-	return arrow.BinaryTypes.Binary // the state of an AggregateFunction
+	return kinds[t.Kind].arrow
 }
 
 // FieldName returns the Arrow name of field i of a Tuple, or of typed path i of JSON.
@@ -117,18 +115,26 @@ func dictionaryOf(values arrow.DataType) arrow.DataType {
 }
 
 func listOf(elem arrow.Field, f form) arrow.DataType {
-	if f.name == "list32" {
+	if f.kind == list32Form {
 		return arrow.ListOfField(elem)
 	}
 	return arrow.LargeListOfField(elem)
 }
 
+// geoPartNames are GeoArrow's names for the items of a list. Any other list holds vertices.
+var geoPartNames = map[Kind]string{
+	MultiPoint: "points", MultiLineString: "linestrings", Polygon: "rings", MultiPolygon: "polygons",
+}
+
 func geoStorage(t *Type, f form) arrow.DataType {
 	if t.Kind == Point {
-		return arrow.StructOf(arrow.Field{Name: "x", Type: arrow.PrimitiveTypes.Float64}, arrow.Field{Name: "y", Type: arrow.PrimitiveTypes.Float64})
+		return arrow.StructOf(
+			arrow.Field{Name: "x", Type: primitive.Float64},
+			arrow.Field{Name: "y", Type: primitive.Float64},
+		)
 	}
-	name := map[Kind]string{MultiPoint: "points", MultiLineString: "linestrings", Polygon: "rings", MultiPolygon: "polygons"}[t.Kind]
-	return listOf(arrow.Field{Name: cmp.Or(name, "vertices"), Type: geoStorage(t.Underlying().Elems[0], f)}, f)
+	name := cmp.Or(geoPartNames[t.Kind], "vertices")
+	return listOf(arrow.Field{Name: name, Type: geoStorage(t.Underlying().Elems[0], f)}, f)
 }
 
 // maxUnionFields keeps type codes below 127, which arrow-go's IPC writer cannot take.
@@ -139,7 +145,7 @@ func (m mapper) variant(t *Type, f form) arrow.DataType {
 	for i, e := range t.Elems {
 		members[i] = m.field(e.Text(), e)
 	}
-	if f.name == "struct" {
+	if f.kind == structForm {
 		return MemberStruct(members)
 	}
 	if len(members) >= maxUnionFields {
@@ -184,10 +190,11 @@ func (m mapper) dynamic(f form) arrow.DataType {
 }
 
 func (m mapper) object(t *Type, f form) arrow.DataType {
-	switch m.zeroCopy = false; f.name {
-	case "text":
+	m.zeroCopy = false
+	switch f.kind {
+	case textForm:
 		return arrow.BinaryTypes.String
-	case "struct":
+	case structForm:
 		name := "_rest"
 		for slices.Contains(t.Names, name) {
 			name = "_" + name
@@ -195,73 +202,48 @@ func (m mapper) object(t *Type, f form) arrow.DataType {
 		rest := arrow.MapOfFields(arrow.Field{Type: arrow.BinaryTypes.String}, m.field("", of(Dynamic)))
 		return arrow.StructOf(append(m.fields(t), arrow.Field{Name: name, Type: rest})...)
 	}
-	return standardExtension(jsonName, "", arrow.BinaryTypes.String)
-}
-
-var numberTypes = map[Kind]arrow.DataType{
-	UInt8: arrow.PrimitiveTypes.Uint8, UInt16: arrow.PrimitiveTypes.Uint16, UInt32: arrow.PrimitiveTypes.Uint32, UInt64: arrow.PrimitiveTypes.Uint64,
-	Int8: arrow.PrimitiveTypes.Int8, Int16: arrow.PrimitiveTypes.Int16, Int32: arrow.PrimitiveTypes.Int32, Int64: arrow.PrimitiveTypes.Int64,
-	Float32: arrow.PrimitiveTypes.Float32, Float64: arrow.PrimitiveTypes.Float64, Bool: arrow.FixedWidthTypes.Boolean, Nothing: arrow.Null,
+	return standardExtension[storageArray](jsonName, "", arrow.BinaryTypes.String)
 }
 
 func (m mapper) scalar(t *Type, f form) arrow.DataType {
 	switch k := t.Kind; {
 	case k == String:
 		return m.text(f)
-	case f.name == "text":
+	case f.kind == textForm:
 		return arrow.BinaryTypes.String
-	case f.name == "integer":
-		return storedInteger(t)
-	case f.name == "decimal":
+	case f.kind == integerForm:
+		return kinds[integerKind(t.Width(), t.Signed())].arrow
+	case f.kind == decimalForm:
 		return decimalOf(f.precision, t.Scale, false)
-	case k == Enum8 || k == Enum16:
+	case k.IsEnum():
 		return enumOf(t, f)
-	case f.name == "bytes" || k == FixedString:
+	case f.kind == bytesForm || k == FixedString:
 		return fixedBinary(t.Width())
-	case k == BFloat16:
-		return arrow.PrimitiveTypes.Float32
 	case k == Decimal:
-		return decimalOf(t.Precision, t.Scale, m.zeroCopy || f.name == "narrow")
-	case k == Date || k == Date32:
-		return arrow.FixedWidthTypes.Date32
-	case k == DateTime || k == DateTime64:
+		return decimalOf(t.Precision, t.Scale, m.zeroCopy || f.kind == narrowForm)
+	case k.IsDateTime():
 		return &arrow.TimestampType{Unit: unitOf(t, f), TimeZone: arrowZone(cmp.Or(t.Zone, m.zone, "UTC"))}
-	case Time <= k && k <= IntervalWeek:
+	case k.IsTime() || f.kind == unitForm:
 		return &arrow.DurationType{Unit: unitOf(t, f)}
-	case k.IsInterval():
-		return arrow.FixedWidthTypes.MonthDayNanoInterval
 	case k == UUID:
-		return standardExtension(uuidName, "", fixedBinary(16))
-	case ownExtensions[k] != nil:
-		return ownExtensions[k]
+		return standardExtension[uuidArray](uuidName, "", fixedBinary(16))
 	default:
-		return numberTypes[k]
+		return kinds[k].arrow
 	}
 }
 
 func (m mapper) text(f form) arrow.DataType {
 	switch {
-	case f.name == "text-if-valid":
-		return ownExtensions[String]
-	case f.name == "bytes" && m.zeroCopy:
+	case f.kind == textIfValidForm:
+		return textIfValid
+	case f.kind == bytesForm && m.zeroCopy:
 		return arrow.BinaryTypes.BinaryView
-	case f.name == "bytes":
+	case f.kind == bytesForm:
 		return arrow.BinaryTypes.Binary
 	case m.zeroCopy:
 		return arrow.BinaryTypes.StringView
 	}
 	return arrow.BinaryTypes.String
-}
-
-func storedInteger(t *Type) arrow.DataType {
-	k := UInt8
-	if t.Signed() {
-		k = Int8
-	}
-	for kinds[k].width < t.Width() {
-		k++
-	}
-	return numberTypes[k]
 }
 
 func decimalOf(precision, scale int, narrow bool) arrow.DataType {
@@ -279,10 +261,11 @@ func decimalOf(precision, scale int, narrow bool) arrow.DataType {
 
 func enumOf(t *Type, f form) arrow.DataType {
 	var labels arrow.DataType = arrow.BinaryTypes.String
-	if f.name == "bytes" || slices.ContainsFunc(t.Labels, func(l Label) bool { return !utf8.ValidString(l.Name) }) {
+	notText := func(l Label) bool { return !utf8.ValidString(l.Name) }
+	if f.kind == bytesForm || slices.ContainsFunc(t.Labels, notText) {
 		labels = arrow.BinaryTypes.Binary
 	}
-	if f.name != "" {
+	if f.kind != 0 {
 		return labels
 	}
 	return dictionaryOf(labels)
@@ -290,11 +273,8 @@ func enumOf(t *Type, f form) arrow.DataType {
 
 // unitOf returns the unit that f asks for, or else the coarsest that holds every value of t.
 func unitOf(t *Type, f form) arrow.TimeUnit {
-	if unit, ok := timeUnits[f.name]; ok {
-		return unit
-	}
-	if t.Kind.IsInterval() {
-		return arrow.Nanosecond - arrow.TimeUnit(min(t.Kind, IntervalSecond)-IntervalNanosecond)
+	if f.kind == unitForm {
+		return f.unit
 	}
 	return arrow.TimeUnit((t.Scale + 2) / 3)
 }

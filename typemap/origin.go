@@ -54,19 +54,27 @@ func OriginOf(field arrow.Field) (Origin, bool) {
 	if name == "" {
 		return Origin{}, false
 	}
-	var o Origin
-	var err error
-	o.Zone, _ = field.Metadata.GetValue(zoneKey)
-	if o.Type, err = Parse(name); err != nil {
+	t, err := Parse(name)
+	if err != nil {
 		return Origin{}, false
 	}
-	if text, ok := field.Metadata.GetValue(overridesKey); ok && json.Unmarshal([]byte(text), &o.Overrides) != nil {
-		return Origin{}, false
+	o := Origin{Type: t}
+	o.Zone, _ = field.Metadata.GetValue(zoneKey)
+	if text, ok := field.Metadata.GetValue(overridesKey); ok {
+		if err := json.Unmarshal([]byte(text), &o.Overrides); err != nil {
+			return Origin{}, false
+		}
+	}
+	for i, override := range o.Overrides {
+		if f, err := parseForm(override.Form); err == nil {
+			o.Overrides[i].Form = f.text
+		}
 	}
 	return o, true
 }
 
 // Mapping returns the mapping that gives a column of this name the form that o records.
+// The recorded overrides are its Defaults, so that any which the caller adds beat them.
 func (o Origin) Mapping(name string) Mapping {
 	overrides := slices.Clone(o.Overrides)
 	for i := range overrides {
@@ -76,13 +84,23 @@ func (o Origin) Mapping(name string) Mapping {
 			overrides[i].Name = familyPrefix + overrides[i].Name
 		}
 	}
-	return Mapping{Overrides: overrides, Zone: o.Zone}
+	return Mapping{Defaults: overrides, Zone: o.Zone}
+}
+
+// ArrowType returns the Arrow type of a column from o. With a part of the column for Type, it is that part's.
+func (o Origin) ArrowType() (arrow.DataType, error) {
+	const name = "c"
+	book, err := newRuleBook(o.Mapping(name), []Column{{name, o.Type}})
+	if err != nil {
+		return nil, err
+	}
+	return mapper{rules: book.rulesOf(name), zone: o.Zone}.dataType(o.Type), nil
 }
 
 // Fits reports whether a column from o could have the Arrow type dt.
 func (o Origin) Fits(dt arrow.DataType) bool {
-	schema, err := o.Mapping("c").Schema([]Column{{"c", o.Type}})
-	return err == nil && sameMeaning(dt, schema.Field(0).Type)
+	want, err := o.ArrowType()
+	return err == nil && sameMeaning(dt, want)
 }
 
 // sameMeaning compares two types, apart from how their values are laid out.
@@ -96,7 +114,7 @@ func sameMeaning(got, want arrow.DataType) bool {
 	}
 	switch want := want.(type) {
 	case arrow.ExtensionType:
-		return sameMeaning(got, want.StorageType())
+		return sameMeaning(wideBytes(got), wideBytes(want.StorageType()))
 	case arrow.BinaryDataType:
 		got, ok := got.(arrow.BinaryDataType)
 		return ok && (want.IsUtf8() || !got.IsUtf8())
@@ -114,13 +132,15 @@ func sameMeaning(got, want arrow.DataType) bool {
 		return ok && (got.ID() == arrow.MAP) == (want.ID() == arrow.MAP) && sameMeaning(list.Elem(), want.Elem())
 	case arrow.NestedType:
 		nested, ok := got.(arrow.NestedType)
-		return ok && (got.ID() == want.ID() || arrow.IsUnion(got.ID()) && arrow.IsUnion(want.ID())) &&
-			slices.EqualFunc(nested.Fields(), want.Fields(), func(a, b arrow.Field) bool {
-				if names, ok := b.Type.(*arrow.DictionaryType); ok && b.Name == "type" && a.Type.ID() == arrow.STRING {
-					b.Type = names.ValueType // the type names of a Dynamic have no plain form to record
-				}
-				return a.Name == b.Name && sameMeaning(a.Type, b.Type)
-			})
+		alike := got.ID() == want.ID() || arrow.IsUnion(got.ID()) && arrow.IsUnion(want.ID())
+		return ok && alike && slices.EqualFunc(nested.Fields(), want.Fields(), sameField)
 	}
 	return arrow.TypeEqual(got, want)
+}
+
+func sameField(got, want arrow.Field) bool {
+	if names, ok := want.Type.(*arrow.DictionaryType); ok && want.Name == "type" && got.Type.ID() == arrow.STRING {
+		want.Type = names.ValueType // the type names of a Dynamic have no plain form to record
+	}
+	return got.Name == want.Name && sameMeaning(got.Type, want.Type)
 }

@@ -107,9 +107,18 @@ func (p *parser) parseArguments(t *Type) {
 		if k.IsInteger() || k.IsFloat() || k == String {
 			p.integers(new(int), new(int)) // other dialects' display widths, as in VARCHAR(255)
 		}
-		if Int8 <= k && k <= Int64 && !p.accept("SIGNED") && p.accept("UNSIGNED") {
-			t.Kind -= Int8 - UInt8
+		if k.IsInteger() && t.Signed() && t.Width() <= 8 {
+			p.parseSign(t)
 		}
+	}
+}
+
+// parseSign reads the word that may follow another dialect's integer, as in INT UNSIGNED.
+func (p *parser) parseSign(t *Type) {
+	if p.accept("UNSIGNED") {
+		t.Kind = integerKind(t.Width(), false)
+	} else {
+		p.accept("SIGNED")
 	}
 }
 
@@ -145,8 +154,10 @@ func (p *parser) parseTime(t *Type) {
 			t.Zone = p.text()
 		}
 	})
-	if t.Scale != 0 && (t.Kind == DateTime || t.Kind == Time) {
-		t.Kind++
+	if t.Scale != 0 && t.Kind == DateTime {
+		t.Kind = DateTime64
+	} else if t.Scale != 0 && t.Kind == Time {
+		t.Kind = Time64
 	}
 }
 

@@ -78,8 +78,11 @@ func (a *Arena) export(field arrow.Field, c *Column) *array.Data {
 	storage := Storage(field.Type)
 	if storage.ID() != arrow.DICTIONARY {
 		c = a.Flatten(c)
-	} else if c = a.Index(c); c.Children[0].Len == 0 && c.Len > 0 && !field.Nullable {
-		c = c.WithChildren(a.Take(c.Children[0], []int32{-1})) // its rows lie under NULLs, but need an entry
+	} else {
+		c = a.Index(c)
+		if c.Children[0].Len == 0 && c.Len > 0 && !field.Nullable {
+			c = c.WithChildren(a.Take(c.Children[0], []int32{-1})) // its rows lie under NULLs, but need an entry
+		}
 	}
 
 	nulls := 0
@@ -120,7 +123,7 @@ func (a *Arena) export(field arrow.Field, c *Column) *array.Data {
 		addNumbers(&out, c.Index)
 		out.child(arrow.Field{Type: dt.ValueType}, c.Children[0])
 	case *arrow.FixedSizeBinaryType:
-		out.add(c.Data, 1)
+		out.fixedBytes(field.Type, c)
 	default:
 		out.add(c.Data, min(c.Width, 16))
 	}
@@ -160,6 +163,19 @@ func (e *exporter) finish(dt arrow.DataType, n, nulls int) (data *array.Data) {
 		child.Release()
 	}
 	return data
+}
+
+func (e *exporter) fixedBytes(dt arrow.DataType, c *Column) {
+	if bytes, ok := wrappedBytes(dt); ok {
+		e.child(bytes, c)
+		return
+	}
+	if e.buffers[0] == nil { // arrow-go's casts of fixed_size_binary crash without a bitmap
+		valid := e.Bytes((c.Len + 7) / 8)
+		kernel.Fill(valid, 0xff)
+		e.buffers[0] = e.owner.buffer(valid, 1)
+	}
+	e.add(c.Data, 1)
 }
 
 func (e *exporter) views(c *Column) {

@@ -7,20 +7,37 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/ch-arrow/charrow/internal/kernel"
+	"github.com/ch-arrow/charrow/typemap"
 )
 
-// Storage returns the type whose buffers an array of type dt has.
+// Storage returns the type whose buffers a Column of type dt has.
 func Storage(dt arrow.DataType) arrow.DataType {
+	if bytes, ok := wrappedBytes(dt); ok {
+		return bytes.Type
+	}
 	if e, ok := dt.(arrow.ExtensionType); ok {
 		return Storage(e.StorageType())
 	}
 	return dt
 }
 
+// wrappedBytes returns the one field of the struct that stores a wide integer. A Column has only that field.
+func wrappedBytes(dt arrow.DataType) (arrow.Field, bool) {
+	if kind, _ := typemap.ExtensionKind(dt); kind.IsInteger() {
+		if wrapper, ok := dt.(arrow.ExtensionType).StorageType().(*arrow.StructType); ok {
+			return wrapper.Field(0), true
+		}
+	}
+	return arrow.Field{}, false
+}
+
 // Import returns values [lo, hi) of a valid array. Every kind of list becomes a
 // List, every kind of string Bytes, and a run-end array a Dictionary.
 func (a *Arena) Import(data arrow.ArrayData, lo, hi int) *Column {
 	in := importer{Arena: a, data: data, lo: data.Offset() + lo, hi: data.Offset() + hi}
+	if _, ok := wrappedBytes(data.DataType()); ok {
+		return a.Import(data.Children()[0], in.lo, in.hi).WithValid(in.valid())
+	}
 	n := hi - lo
 	var c *Column
 	switch dt := Storage(data.DataType()).(type) {

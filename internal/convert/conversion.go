@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/textform"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -93,10 +94,11 @@ func children(conversions ...conversion) conversion {
 	return func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
 		converted := make([]*column.Column, len(conversions))
 		for i, convert := range conversions {
-			var err error
-			if converted[i], err = convert(a, c.Children[i], at.inside(c, i)); err != nil {
+			child, err := convert(a, c.Children[i], at.inside(c, i))
+			if err != nil {
 				return nil, err
 			}
+			converted[i] = child
 		}
 		return c.WithChildren(converted...), nil
 	}
@@ -106,7 +108,8 @@ func children(conversions ...conversion) conversion {
 func entries(convert conversion) conversion {
 	ofDictionary := children(convert)
 	return func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
-		if c.Shape == column.Dictionary && c.Children[0].Shape != column.Dictionary && c.Children[0].Len <= 2*c.Len+256 {
+		isDictionary := c.Shape == column.Dictionary && c.Children[0].Shape != column.Dictionary
+		if isDictionary && c.Children[0].Len <= 2*c.Len+256 { // a slice may have far more entries than values
 			return ofDictionary(a, c, at)
 		}
 		return convert(a, a.Flatten(c), at)
@@ -114,6 +117,21 @@ func entries(convert conversion) conversion {
 }
 
 var flatten = always((*column.Arena).Flatten)
+
+// pick keeps the given children of a column, in that order.
+func pick(sources []int) conversion {
+	return always(func(_ *column.Arena, c *column.Column) *column.Column { return c.Pick(sources) })
+}
+
+// onlyField turns a Struct into its child i, which is NULL wherever the struct is.
+func onlyField(i int) conversion {
+	return always(func(a *column.Arena, c *column.Column) *column.Column {
+		if c.Valid == nil {
+			return c.Children[i]
+		}
+		return a.Blank(c.Pick([]int{i})).Children[0]
+	})
+}
 
 // inField adds a field's name to the errors of convert.
 func inField(name string, convert conversion) conversion {
@@ -177,4 +195,12 @@ func eachBytes(write func(dst []byte, c *column.Column, i int) ([]byte, error)) 
 		out.Valid = c.Valid
 		return out, nil
 	}
+}
+
+func toText(format textform.Formatter) conversion {
+	return eachBytes(func(dst []byte, c *column.Column, i int) ([]byte, error) { return format(dst, c.Value(i)), nil })
+}
+
+func fromText(t *typemap.Type, parse textform.Parser) conversion {
+	return eachFixed(t.Width(), func(dst, text []byte) error { return parse.Explained(t, dst, text) })
 }

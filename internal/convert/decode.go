@@ -2,6 +2,7 @@ package convert
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"unicode/utf8"
 
@@ -10,6 +11,8 @@ import (
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/kernel"
 	"github.com/ch-arrow/charrow/internal/layout"
+	"github.com/ch-arrow/charrow/internal/number"
+	"github.com/ch-arrow/charrow/internal/textform"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -31,10 +34,11 @@ func NewDecoder(columns []typemap.Column, mapping typemap.Mapping, options layou
 	conversions := make([]conversion, len(columns))
 	for i, c := range columns {
 		p := newDecodePlan(c.Name, mapping.Zone, options)
-		if conversions[i], err = p.decode(c.Type, schema.Field(i).Type); err != nil {
+		convert, err := p.decode(c.Type, schema.Field(i).Type)
+		if err != nil {
 			return nil, wire.InColumn(c.Name, err)
 		}
-		conversions[i] = inColumn(c.Name, conversions[i])
+		conversions[i] = inColumn(c.Name, convert)
 		d.layouts = append(d.layouts, p.layout)
 	}
 	d.convert = children(conversions...)
@@ -71,34 +75,32 @@ func (d *Decoder) Decode(o *column.Owner, rows *column.Column, firstRow int64) (
 
 // decodePlan builds the conversion of one column. The Arrow type says which form is wanted.
 type decodePlan struct {
-	textRules
+	zone      string
 	column    string
 	layout    layout.Options
 	converted map[*typemap.Type]bool
 }
 
 func newDecodePlan(name, zone string, options layout.Options) *decodePlan {
-	p := &decodePlan{textRules: textRules{zone: zone}, column: name, layout: options, converted: map[*typemap.Type]bool{}}
+	p := &decodePlan{zone: zone, column: name, layout: options, converted: map[*typemap.Type]bool{}}
 	p.layout.Temporary = func(t *typemap.Type) bool { return p.converted[t] }
 	return p
 }
 
-func (p *decodePlan) wayOut(form string) string {
-	return fmt.Sprintf("; read it with the override %.120q (--as in ch2parquet)", p.column+"="+form)
+// wayOut advises another form for the column.
+func (p *decodePlan) wayOut(form string) error {
+	return fmt.Errorf("read it with %w", typemap.Hint{Option: "WithOverrides", Argument: p.column + "=" + form})
 }
 
 func (p *decodePlan) decode(t *typemap.Type, dt arrow.DataType) (conversion, error) {
-	switch t = t.Underlying(); t.Kind {
+	t = t.Underlying()
+	switch t.Kind {
 	case typemap.Nullable:
 		return p.decode(t.Elems[0], dt)
 	case typemap.LowCardinality:
 		return p.dictionary(t.Elems[0], dt)
 	case typemap.Array, typemap.QBit, typemap.Map:
-		elem := t.Elems[0]
-		if t.Kind == typemap.Map {
-			elem = &typemap.Type{Kind: typemap.Tuple, Elems: t.Elems}
-		}
-		convert, err := p.decode(elem, column.Storage(dt).(arrow.ListLikeType).Elem())
+		convert, err := p.decode(elemOf(t), column.Storage(dt).(arrow.ListLikeType).Elem())
 		return children(convert), err
 	case typemap.Tuple:
 		conversions, err := p.fields(t.Elems, column.Storage(dt).(*arrow.StructType).Fields())
@@ -124,11 +126,6 @@ func (p *decodePlan) decode(t *typemap.Type, dt arrow.DataType) (conversion, err
 	return p.scalar(t, dt)
 }
 
-func isUTF8(dt arrow.DataType) bool {
-	text, ok := column.Storage(dt).(arrow.BinaryDataType)
-	return ok && text.IsUtf8()
-}
-
 func (p *decodePlan) fields(types []*typemap.Type, fields []arrow.Field) ([]conversion, error) {
 	conversions := make([]conversion, len(types))
 	for i, t := range types {
@@ -152,16 +149,15 @@ func (p *decodePlan) dictionary(t *typemap.Type, dt arrow.DataType) (conversion,
 }
 
 func (p *decodePlan) scalar(t *typemap.Type, dt arrow.DataType) (conversion, error) {
-	from, to := wireNumber(t), declaredArrowNumber(dt)
+	from, to := number.Wire(t), number.DeclaredArrow(dt)
+	orAs := func(form string) refusal { return refusedWith(dt.String(), p.wayOut(form)) }
 	switch k := t.Kind; {
-	case (k == typemap.Enum8 || k == typemap.Enum16) && to.dimension == 0:
-		labels := newEnum(t).toLabels(p.wayOut("integer"))
-		if dt.ID() != arrow.DICTIONARY {
-			labels = labels.then(flatten)
-		}
-		return labels, nil
+	case k.IsEnum() && dt.ID() == arrow.DICTIONARY:
+		return toLabels(t, p.wayOut("integer")), nil
+	case k.IsEnum() && isString(dt):
+		return toLabels(t, p.wayOut("integer")).then(flatten), nil
 	case isUTF8(dt):
-		format, _, err := p.scalarText(t)
+		format, _, err := textform.Rules{Zone: p.zone, Offsets: true}.Of(t)
 		if k == typemap.FixedString {
 			return toText(format).then(checkText(p.wayOut("bytes"))), err
 		}
@@ -171,16 +167,16 @@ func (p *decodePlan) scalar(t *typemap.Type, dt arrow.DataType) (conversion, err
 	case k == typemap.UUID:
 		return always(swapUUID), nil
 	case dt.ID() == arrow.INTERVAL_MONTH_DAY_NANO:
-		to = newNumber(months, scaleUnit(0), 4, true)
-		return rescale(from, to, false, dt.String()+p.wayOut("integer")).then(always(padMonths)), nil
-	case from.dimension == 0 || from.dimension != to.dimension:
+		to = number.New(number.Months, number.ScaleUnit(0), 4, true)
+		return rescale(from, to, exactly, orAs("integer")).then(always(padMonths)), nil
+	case from.Dimension == number.None || from.Dimension != to.Dimension:
 		return unchanged, nil
-	case from.dimension == plain:
-		return rescale(from, to, false, dt.String()+p.wayOut("text")), nil
-	case to.unit.Cmp(scaleUnit(9)) == 0:
-		return rescale(from, to, true, dt.String()+p.wayOut("us")), nil
+	case from.Dimension == number.Plain:
+		return rescale(from, to, exactly, orAs("text")), nil
+	case to.Unit.Cmp(number.ScaleUnit(9)) == 0:
+		return rescale(from, to, downward, orAs("us")), nil
 	}
-	return rescale(from, to, true, dt.String()+p.wayOut("integer")), nil
+	return rescale(from, to, downward, orAs("integer")), nil
 }
 
 func widenBFloat16(a *column.Arena, c *column.Column) *column.Column {
@@ -203,10 +199,12 @@ func padMonths(a *column.Arena, c *column.Column) *column.Column {
 	return a.Resize(c, arrow.MonthDayNanoIntervalSizeBytes, false)
 }
 
-func checkText(wayOut string) conversion {
+var errNotText = errors.New("is not UTF-8, so it does not fit")
+
+func checkText(advice error) conversion {
 	oneByOne := eachBytes(func(dst []byte, c *column.Column, i int) ([]byte, error) {
 		if value := c.Value(i); !utf8.Valid(value) {
-			return nil, fmt.Errorf("%q is not UTF-8%s", aroundInvalid(value), wayOut)
+			return nil, refusedWith("utf8", advice)(fmt.Sprintf("%q", aroundInvalid(value)), errNotText)
 		}
 		return c.Value(i), nil
 	})

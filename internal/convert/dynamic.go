@@ -1,13 +1,17 @@
 package convert
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/jsonform"
 	"github.com/ch-arrow/charrow/internal/layout"
+	"github.com/ch-arrow/charrow/internal/number"
+	"github.com/ch-arrow/charrow/internal/textform"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -23,13 +27,13 @@ func (p *decodePlan) dynamic(dt arrow.DataType) (conversion, error) {
 	if !isDynamicStruct(dt) {
 		return p.declaredVariant(dt)
 	}
-	printer := newPrinter(p.zone)
+	printer := jsonform.NewPrinter(textform.Rules{Zone: p.zone})
 	return func(a *column.Arena, c *column.Column, _ scope) (*column.Column, error) {
 		names := make([]string, len(c.Types))
-		prints := make([]printFunc, len(c.Types))
+		prints := make([]jsonform.PrintFunc, len(c.Types))
 		for i, t := range c.Types {
 			if c.Children[i].Len > 0 {
-				names[i], prints[i] = t.Text(), printer.of(t)
+				names[i], prints[i] = t.Text(), printer.Of(t)
 			}
 		}
 		if used := slices.IndexFunc(names, func(name string) bool { return name != "" }); used >= 0 {
@@ -43,13 +47,14 @@ func (p *decodePlan) dynamic(dt arrow.DataType) (conversion, error) {
 
 		lossless := a.Scratch(c.Len)
 		values, err := a.Build(c.Len, func(dst []byte, i int) ([]byte, error) {
-			if printer.lossy, lossless[i] = false, 1; c.Codes[i] >= 0 {
+			printer.Lossy, lossless[i] = false, 1
+			if c.Codes[i] >= 0 {
 				dst = prints[c.Codes[i]](dst, c.Children[c.Codes[i]], int(c.Index[i]))
 			}
-			if printer.lossy {
+			if printer.Lossy {
 				lossless[i] = 0
 			}
-			return dst, printer.err
+			return dst, printer.Err
 		})
 		if err != nil {
 			return nil, err
@@ -69,7 +74,8 @@ func (p *decodePlan) exactValues(a *column.Arena, c *column.Column, lossless []b
 		}
 		code, index := c.Codes[i], int(c.Index[i])
 		if layouts[code] == nil {
-			if layouts[code], err = layout.New(c.Types[code], layout.Options{Limits: p.layout.Limits}); err != nil {
+			layouts[code], err = layout.New(c.Types[code], layout.Options{Limits: p.layout.Limits})
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -97,13 +103,17 @@ func (p *decodePlan) declaredVariant(dt arrow.DataType) (conversion, error) {
 		targets := make([]int, len(c.Types))
 		for i, t := range c.Types {
 			code, declared := codeOf[t.Text()]
-			if targets[i] = code; declared {
+			if declared {
+				targets[i] = code
 				continue
 			}
 			targets[i] = -1
 			member := at.inside(c, i)
 			for j := range c.Children[i].Len {
-				cause := func() error { return fmt.Errorf("a value has the type %s; add that to the declared Variant", t) }
+				cause := func() error {
+					advice := errors.New("add that to the declared Variant")
+					return refusedWith(wrap(typemap.Variant, types...).String(), advice)("a value of type "+t.String(), number.ErrRange)
+				}
 				if err := member.refuse(c.Children[i], j, cause); err != nil {
 					return nil, err
 				}
@@ -120,27 +130,30 @@ func emptyColumns(types []*typemap.Type, options layout.Options) (func(a *column
 	layouts := make([]layout.Layout, len(types))
 	for i, t := range types {
 		var err error
-		if layouts[i], err = layout.New(t, options); err != nil {
+		layouts[i], err = layout.New(t, options)
+		if err != nil {
 			return nil, err
 		}
 	}
 	return func(a *column.Arena, i int) *column.Column { return layouts[i].Flush(a) }, nil
 }
 
-func (p *encodePlan) dynamic(dt arrow.DataType, t *typemap.Type) (conversion, error) {
-	if isDynamicStruct(dt) {
+func (p *encodePlan) dynamic(from source, t *typemap.Type) (conversion, error) {
+	if isDynamicStruct(from.dt) {
 		return p.restoreDynamic(t), nil
 	}
-	members, flat := asFlatUnion(dt)
+	members, flat := membersOf(from)
 	types, conversions := make([]*typemap.Type, len(members)), make([]conversion, len(members))
 	for i, member := range members {
-		var err error
-		if types[i], err = ownType(member); err != nil {
+		own, err := p.memberTypeOf(member)
+		if err != nil {
 			return nil, err
 		}
-		if conversions[i], err = p.encode(member.Type, types[i]); err != nil {
+		convert, err := p.encode(member.source, own)
+		if err != nil {
 			return nil, err
 		}
+		types[i], conversions[i] = own, convert
 	}
 	return flat.then(children(conversions...)).then(always(func(_ *column.Arena, c *column.Column) *column.Column {
 		c.Types = types
@@ -148,24 +161,26 @@ func (p *encodePlan) dynamic(dt arrow.DataType, t *typemap.Type) (conversion, er
 	})), nil
 }
 
+// restoreDynamic undoes the default form of Dynamic, whose text is in the zone that it was printed in.
 func (p *encodePlan) restoreDynamic(t *typemap.Type) conversion {
-	reader := newJSONReader(textRules{zone: p.zone, lenient: true}, p.layout.Limits.Depth)
-	return scanEach(t, p.layout, func(dst []byte, c *column.Column, i int) ([]byte, error) {
+	rules := textform.Rules{Zone: p.origin.Zone, Lenient: true}
+	if p.origin.Type == nil {
+		rules.Zone = p.Zone
+	}
+	reader := jsonform.NewReader(rules, p.Layout.Limits.Depth, false)
+	return scanEach(t, p.Layout, func(dst []byte, c *column.Column, i int) ([]byte, error) {
 		if c == nil || c.Children[0].IsNull(i) {
 			return append(dst, 0), nil
 		}
-		member, err := reader.member(c.Children[0].Value(i))
-		if err != nil {
-			return nil, err
+		name, text, exact := c.Children[0].Value(i), c.Children[1], c.Children[2]
+		switch {
+		case !exact.IsNull(i):
+			dst, err := reader.AppendType(dst, name)
+			return append(dst, exact.Value(i)...), err
+		case text.IsNull(i):
+			return nil, fmt.Errorf("a value of type %s has neither text nor exact bytes", name)
 		}
-		dst = append(dst, member.encoding...)
-		if exact := c.Children[2]; !exact.IsNull(i) {
-			return append(dst, exact.Value(i)...), nil
-		}
-		if c.Children[1].IsNull(i) {
-			return nil, fmt.Errorf("a value of type %s has neither text nor exact bytes", c.Children[0].Value(i))
-		}
-		return reader.transcode(dst, c.Children[1].Value(i), member.read)
+		return reader.AppendDynamic(dst, name, text.Value(i))
 	})
 }
 
@@ -186,7 +201,11 @@ func scanEach(t *typemap.Type, options layout.Options, write func(dst []byte, c 
 				return err
 			}
 			buffer = value
-			return s.ScanWhole(l, value)
+			err = s.ScanWhole(l, value)
+			if _, isLimit := errors.AsType[*typemap.LimitError](err); err == nil || isLimit {
+				return err
+			}
+			return number.Refusal(fmt.Sprintf("%.40q", value), fmt.Errorf("(%w) does not fit", err), t)
 		}
 		for i := range c.Len {
 			if !c.IsNull(i) {

@@ -4,286 +4,155 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
+	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/ch-arrow/charrow/internal/column"
-	"github.com/ch-arrow/charrow/internal/kernel"
+	"github.com/ch-arrow/charrow/internal/jsonform"
 	"github.com/ch-arrow/charrow/internal/layout"
+	"github.com/ch-arrow/charrow/internal/textform"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
-// EncodeOptions are the choices of an Encoder.
-type EncodeOptions struct {
-	// Target holds the types to cast to, by name. Without it, types come from [typemap.Infer].
-	Target []typemap.Column
-	// NullAsEmpty writes a NULL list, map or struct as an empty one.
-	NullAsEmpty bool
-	// Zone is the zone of text for DateTime types that name none.
-	Zone   string
-	Layout layout.Options
+// encodePlan builds the conversion of one column.
+type encodePlan struct {
+	EncodeOptions
+	column string
+	// origin is that of the field. Its Type is nil if there is none.
+	origin typemap.Origin
+	// strict leaves out the casts between unlike types, such as from a number to String.
+	strict bool
+	// anyNulls leaves NULLs where they are, even if the type cannot hold them.
+	anyNulls bool
 }
 
-// Encoder turns batches of one Arrow schema into columns in the wire's shape.
-type Encoder struct {
-	schema  *arrow.Schema
-	columns []typemap.Column
-	convert conversion
+func newEncodePlan(field arrow.Field, name string, options EncodeOptions) (*encodePlan, source) {
+	origin, _ := typemap.OriginOf(field)
+	return &encodePlan{EncodeOptions: options, column: name, origin: origin}, newSource(field.Type, origin.Type)
 }
 
-// NewEncoder returns an Encoder for batches of the given schema.
-func NewEncoder(schema *arrow.Schema, options EncodeOptions) (*Encoder, error) {
-	e := &Encoder{schema: schema}
-	sources, err := e.match(options.Target)
+// rules are those for casting from to t. What was read under an override goes back
+// to its own type as it was, even if that type forbids it.
+func (p *encodePlan) rules(from source, t *typemap.Type) textform.Rules {
+	return textform.Rules{Zone: p.Zone, Round: p.Round, Lenient: len(p.origin.Overrides) > 0 && from.is(t)}
+}
+
+// originOf returns the origin of a part of the column.
+func (p *encodePlan) originOf(from source) typemap.Origin {
+	return typemap.Origin{Type: from.own, Overrides: p.origin.Overrides, Zone: p.origin.Zone}
+}
+
+// typeOf returns the type that from has when nothing else is asked for.
+func (p *encodePlan) typeOf(from source) (*typemap.Type, error) {
+	if from.own != nil && p.originOf(from).Fits(from.dt) {
+		return from.own, nil
+	}
+	t, err := typemap.Infer(arrow.Field{Type: from.dt})
 	if err != nil {
 		return nil, err
 	}
-	conversions := make([]conversion, len(sources))
-	for i, c := range e.columns {
-		field := schema.Field(sources[i])
-		convert, err := newEncodePlan(field, c.Type, options).encode(field.Type, c.Type)
-		if err != nil {
-			return nil, wire.InColumn(c.Name, err)
-		}
-		conversions[i] = inColumn(c.Name, convert)
-	}
-	e.convert = pick(sources).then(children(conversions...))
-	return e, nil
+	return t.NotNull(), nil
 }
 
-// match sets the columns, and returns the field that each comes from.
-func (e *Encoder) match(target []typemap.Column) (sources []int, err error) {
-	if target == nil {
-		for i, field := range e.schema.Fields() {
-			t, err := typemap.Infer(field)
-			if err != nil {
-				return nil, wire.InColumn(field.Name, err)
-			}
-			e.columns, sources = append(e.columns, typemap.Column{Name: field.Name, Type: t}), append(sources, i)
-		}
-		return sources, nil
+func noCast(from source, t *typemap.Type) error {
+	if from.own != nil {
+		return fmt.Errorf("%.200s, as the Arrow type %s, cannot be written as %.200s", from.own, from.dt, t)
 	}
-	seen, used := map[string]int{}, make([]bool, e.schema.NumFields())
-	for _, c := range target {
-		if fields := e.schema.FieldIndices(c.Name); seen[c.Name] < len(fields) {
-			e.columns, sources = append(e.columns, c), append(sources, fields[seen[c.Name]])
-			used[fields[seen[c.Name]]] = true
-			seen[c.Name]++
-		}
-	}
-	if i := slices.Index(used, false); i >= 0 {
-		name, hint := e.schema.Field(i).Name, "; rename or drop it"
-		if j := slices.IndexFunc(target, func(c typemap.Column) bool { return c.Name != name && strings.EqualFold(c.Name, name) }); j >= 0 {
-			hint = fmt.Sprintf("; names are case-sensitive, and it has %q", target[j].Name)
-		}
-		return nil, wire.InColumn(name, errors.New("the target has no such column"+hint))
-	}
-	return sources, nil
-}
-
-// pick keeps the given children of a column, in that order.
-func pick(sources []int) conversion {
-	return always(func(_ *column.Arena, c *column.Column) *column.Column { return c.Pick(sources) })
-}
-
-// Columns returns the columns that Encode makes. With a target, they are those that the schema has, in the target's order.
-func (e *Encoder) Columns() []typemap.Column { return e.columns }
-
-// Encode converts a batch into a Struct of all columns, or several if one passes 2 GiB.
-// Errors count rows from firstRow.
-func (e *Encoder) Encode(o *column.Owner, batch arrow.RecordBatch, firstRow int64) ([]*column.Column, error) {
-	return convertBatch(o, e.schema, batch, firstRow, e.convert)
-}
-
-func convertBatch(o *column.Owner, schema *arrow.Schema, batch arrow.RecordBatch, firstRow int64, convert conversion) ([]*column.Column, error) {
-	if err := checkSchema(schema, batch.Schema()); err != nil {
-		return nil, err
-	}
-	return column.Pieces(o, 0, int(batch.NumRows()), func(a *column.Arena, lo, hi int) (*column.Column, error) {
-		return convert(a, a.ImportBatch(batch, lo, hi), rowsFrom(firstRow+int64(lo)))
-	})
-}
-
-func checkSchema(want, got *arrow.Schema) error {
-	if want == got {
-		return nil
-	}
-	if want.NumFields() != got.NumFields() {
-		return fmt.Errorf("the batch has %d columns, and the schema %d", got.NumFields(), want.NumFields())
-	}
-	for i := range want.NumFields() {
-		if w, g := want.Field(i), got.Field(i); w.Name != g.Name || !arrow.TypeEqual(w.Type, g.Type) {
-			return fmt.Errorf("column %d of the batch is %q %s, and of the schema %q %s", i+1, g.Name, g.Type, w.Name, w.Type)
-		}
-	}
-	return nil
-}
-
-// encodePlan builds the conversion of one column.
-type encodePlan struct {
-	textRules
-	layout      layout.Options
-	nullAsEmpty bool
-	// rawIntegers means that integers are the wire's own, read with the form "integer".
-	rawIntegers bool
-}
-
-func newEncodePlan(field arrow.Field, t *typemap.Type, options EncodeOptions) *encodePlan {
-	p := &encodePlan{textRules: textRules{zone: options.Zone}, layout: options.Layout, nullAsEmpty: options.NullAsEmpty}
-	// What was read under an override goes back to its own type as it was, even if that type forbids it.
-	if origin, ok := typemap.OriginOf(field); ok {
-		p.zone = origin.Zone
-		if origin.Type.NotNull().String() == t.NotNull().String() {
-			p.lenient, p.printed = len(origin.Overrides) > 0, true
-			p.rawIntegers = slices.ContainsFunc(origin.Overrides, func(o typemap.Override) bool { return strings.EqualFold(o.Form, "integer") })
-		}
-	}
-	return p
-}
-
-func noCast(dt arrow.DataType, t *typemap.Type) error {
-	return fmt.Errorf("the Arrow type %s cannot be written as %.200s", dt, t)
-}
-
-// encode is values, and refuses a NULL that t cannot hold.
-func (p *encodePlan) encode(dt arrow.DataType, t *typemap.Type) (conversion, error) {
-	convert, err := p.values(dt, t.NotNull())
-	if err != nil || t.HoldsNull() {
-		return convert, err
-	}
-	convert = convert.then(always(func(_ *column.Arena, c *column.Column) *column.Column { return c.WithValid(nil) }))
-	container := t.Underlying().Kind > typemap.LowCardinality && t.Kind != typemap.AggregateFunction
-	if container && p.nullAsEmpty {
-		return always((*column.Arena).Blank).then(convert), nil
-	}
-	wayOut := "make it Nullable, or fill in the NULLs"
-	if container {
-		wayOut = "ask for NULLs to be written as empty (--null-as-empty in ch2parquet)"
-	}
-	return refuseNulls(fmt.Errorf("NULL does not fit %.200s; %s", t, wayOut)).then(always(blankEntries)).then(convert), nil
-}
-
-// blankEntries gives the NULLs of a Dictionary, which lie under other NULLs by now, an empty value and not its first entry.
-func blankEntries(a *column.Arena, c *column.Column) *column.Column {
-	if c.Valid == nil {
-		return c
-	}
-	return a.Flatten(c)
-}
-
-func refuseNulls(cause error) conversion {
-	return func(_ *column.Arena, c *column.Column, at scope) (*column.Column, error) {
-		for i := 0; i < c.Len && (c.Valid != nil || c.Shape == column.Null); i++ {
-			if !c.IsNull(i) {
-				continue
-			}
-			if row, live := at(i); live {
-				return nil, &typemap.Error{Row: row + 1, Err: cause}
-			}
-		}
-		return c, nil
-	}
-}
-
-// decoded returns the type of the values of a dictionary or run-end array, or nil.
-func decoded(dt arrow.DataType) arrow.DataType {
-	switch dt := column.Storage(dt).(type) {
-	case *arrow.DictionaryType:
-		return dt.ValueType
-	case *arrow.RunEndEncodedType:
-		return dt.Encoded()
-	}
-	return nil
-}
-
-func isString(dt arrow.DataType) bool {
-	if values := decoded(dt); values != nil {
-		return isString(values)
-	}
-	_, ok := column.Storage(dt).(arrow.BinaryDataType)
-	return ok
+	return fmt.Errorf("the Arrow type %s cannot be written as %.200s", from.dt, t)
 }
 
 // values converts what is not NULL to t, which is not Nullable.
-func (p *encodePlan) values(dt arrow.DataType, t *typemap.Type) (conversion, error) {
+func (p *encodePlan) values(from source, t *typemap.Type) (conversion, error) {
 	u := t.Underlying()
-	if inner := decoded(dt); inner != nil {
-		convert, err := p.values(inner, t)
+	if inner := decoded(from.dt); inner != nil {
+		convert, err := p.values(from.as(inner), t)
 		switch {
 		case u.Kind == typemap.LowCardinality:
 			return entries(convert), err
-		case u.Kind < typemap.Nullable:
+		case u.Kind.IsScalar():
 			return entries(convert).then(flatten), err
 		}
 		return flatten.then(convert), err
 	}
 	switch {
-	case dt.ID() == arrow.NULL:
+	case from.dt.ID() == arrow.NULL:
 		return p.nulls(t)
-	case t.Kind.IsGeo() && isString(dt) && !isUTF8(dt):
-		return fromWKB(t, p.layout), nil
+	case t.Kind.IsGeo() && isString(from.dt) && !isUTF8(from.dt):
+		return fromWKB(t, p.Layout), nil
 	case u.Kind == typemap.Variant:
-		return p.variant(dt, u)
+		return p.variant(from, u)
 	case u.Kind == typemap.Dynamic:
-		return p.dynamic(dt, u)
+		return p.dynamic(from, u)
 	}
-	if parts, split := intervalParts(dt); parts != nil {
-		convert, err := p.values(parts, t)
+	if parts, split := intervalParts(from.dt); parts != nil {
+		convert, err := p.values(source{dt: parts}, t)
 		return split.then(convert), err
 	}
-	switch u.Kind {
-	case typemap.LowCardinality:
-		return p.values(dt, u.Elems[0])
-	case typemap.Array, typemap.Map, typemap.QBit:
-		return p.list(dt, u)
-	case typemap.Tuple:
-		return p.tuple(dt, u)
-	case typemap.JSON:
-		return p.object(dt, u)
-	case typemap.AggregateFunction:
-		return p.states(dt, u)
+	switch {
+	case u.Kind.IsScalar():
+		return p.scalar(from, u)
+	case u.Kind == typemap.LowCardinality:
+		return p.values(from, u.Elems[0])
+	case u.Kind == typemap.JSON:
+		return p.object(from, u)
+	case u.Kind == typemap.AggregateFunction:
+		return p.states(from, u)
+	case isString(from.dt) && !p.strict:
+		return p.fromJSON(from, u)
+	case u.Kind == typemap.Tuple:
+		return p.tuple(from, u)
 	}
-	return p.scalar(dt, u)
+	return p.list(from, u)
 }
 
-func (p *encodePlan) nulls(t *typemap.Type) (conversion, error) {
-	empty, err := emptyColumns([]*typemap.Type{t}, p.layout)
+// fromJSON parses text as an Array, a Map or a Tuple.
+func (p *encodePlan) fromJSON(from source, t *typemap.Type) (conversion, error) {
+	parse, err := parseJSON(t, p.jsonReader(from, t), p.Layout)
+	if err != nil || !p.Layout.JSONAsString || !contains(t, isJSON) {
+		return parse, err
+	}
+	asText, err := p.throughArrow(t, t)
+	return parse.then(asText), err
+}
+
+func isJSON(t *typemap.Type) bool { return t.Kind == typemap.JSON }
+
+func contains(t *typemap.Type, matches func(*typemap.Type) bool) bool {
+	return matches(t) || slices.ContainsFunc(t.Elems, func(e *typemap.Type) bool { return contains(e, matches) })
+}
+
+// jsonReader reads the text of our own JSON in the zone that it was printed in.
+func (p *encodePlan) jsonReader(from source, t *typemap.Type) *jsonform.Reader {
+	rules, printed := p.rules(from, t), from.ownKind() == typemap.JSON
+	if printed {
+		rules.Zone = p.origin.Zone
+	}
+	return jsonform.NewReader(rules, p.Layout.Limits.Depth, printed)
+}
+
+// throughArrow casts a column in the wire's form of own to t, by way of the default Arrow type of own.
+func (p *encodePlan) throughArrow(own, t *typemap.Type) (conversion, error) {
+	plain := *p
+	plain.origin = typemap.Origin{Type: own, Zone: p.origin.Zone}
+	dt, err := plain.origin.ArrowType()
 	if err != nil {
 		return nil, err
 	}
-	// An Arrow array of NULLs of the right type gives what must lie under them.
-	schema, err := typemap.Mapping{}.Schema([]typemap.Column{{Type: t}})
-	if err != nil || t.Kind == typemap.Nothing {
-		return unchanged, err
-	}
-	toArrow, err := newDecodePlan("", "", p.layout).decode(t, schema.Field(0).Type)
+	toArrow, err := newDecodePlan(p.column, p.origin.Zone, p.Layout).decode(own, dt)
 	if err != nil {
 		return nil, err
 	}
-	back, err := p.values(schema.Field(0).Type, t)
-	return func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
-		none, err := toArrow(a, empty(a, 0), at)
-		if err != nil {
-			return nil, err
-		}
-		indexes := column.MakeScratch[int32](a, c.Len)
-		kernel.Fill(indexes, -1)
-		return back(a, a.Take(none, indexes), at)
-	}, err
+	convert, err := plain.values(newSource(dt, own), t)
+	return toArrow.then(convert), err
 }
 
-func (p *encodePlan) list(dt arrow.DataType, t *typemap.Type) (conversion, error) {
-	list, ok := column.Storage(dt).(arrow.ListLikeType)
-	if !ok {
-		return nil, noCast(dt, t)
+func (p *encodePlan) list(from source, t *typemap.Type) (conversion, error) {
+	if _, ok := column.Storage(from.dt).(arrow.ListLikeType); !ok {
+		return nil, noCast(from, t)
 	}
-	elem := t.Elems[0]
-	if t.Kind == typemap.Map {
-		elem = &typemap.Type{Kind: typemap.Tuple, Elems: t.Elems}
-	}
-	convert, err := p.encode(list.Elem(), elem)
+	convert, err := p.encode(from.elem(), elemOf(t))
 	if t.Kind == typemap.QBit {
 		return children(convert).then(checkDimension(t)), err
 	}
@@ -294,11 +163,16 @@ func checkDimension(t *typemap.Type) conversion {
 	return func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
 		even := true
 		for i := range c.Len {
-			if lo, hi := c.Span(i); hi-lo != t.Size {
-				even = false
-				if err := at.refuse(c, i, func() error { return fmt.Errorf("%d elements do not fit %s", hi-lo, t) }); err != nil {
-					return nil, err
-				}
+			lo, hi := c.Span(i)
+			if hi-lo == t.Size {
+				continue
+			}
+			even = false
+			cause := func() error {
+				return &typemap.ValueError{Value: fmt.Sprintf("%d elements", hi-lo), Reason: "do not fit", Type: t.String()}
+			}
+			if err := at.refuse(c, i, cause); err != nil {
+				return nil, err
 			}
 		}
 		if even {
@@ -308,71 +182,99 @@ func checkDimension(t *typemap.Type) conversion {
 	}
 }
 
-func (p *encodePlan) tuple(dt arrow.DataType, t *typemap.Type) (conversion, error) {
-	group, ok := column.Storage(dt).(*arrow.StructType)
+func (p *encodePlan) tuple(from source, t *typemap.Type) (conversion, error) {
+	group, ok := column.Storage(from.dt).(*arrow.StructType)
 	if !ok {
-		return nil, noCast(dt, t)
+		return nil, noCast(from, t)
 	}
 	names := fieldNames(group.Fields())
-	if len(t.Elems) == 0 && slices.Equal(names, []string{placeholderName}) {
-		names = nil
-	}
-	if len(names) != len(t.Elems) {
-		return nil, fmt.Errorf("the fields %q do not match those of %.200s", names, t)
-	}
 	sources, err := matchFields(names, t)
 	if err != nil {
 		return nil, err
 	}
 	conversions := make([]conversion, len(sources))
-	for i, source := range sources {
-		convert, err := p.encode(group.Field(source).Type, t.Elems[i])
-		if err != nil {
-			return nil, fmt.Errorf("field %.80q: %w", names[source], err)
+	for i, at := range sources {
+		var convert conversion
+		name := t.FieldName(i)
+		if at >= 0 {
+			name = names[at]
+			convert, err = p.encode(from.field(at), t.Elems[i])
+		} else {
+			sources[i] = len(names)
+			convert, err = p.absentField(t, i)
 		}
-		conversions[i] = inField(names[source], convert)
+		if err != nil {
+			return nil, fmt.Errorf("field %.80q: %w", name, err)
+		}
+		conversions[i] = inField(name, convert)
 	}
-	return pick(sources).then(children(conversions...)), nil
+	return always(addNulls).then(pick(sources)).then(children(conversions...)), nil
 }
 
-// matchFields goes by name, or by position where one side has only numbers for names.
-func matchFields(names []string, t *typemap.Type) ([]int, error) {
-	byName := map[string]int{}
-	numbered := true
-	for i, name := range names {
-		byName[name], numbered = i, numbered && name == (&typemap.Type{}).FieldName(i)
+// addNulls adds a child that has only NULLs to a Struct.
+func addNulls(_ *column.Arena, c *column.Column) *column.Column {
+	return c.WithChildren(append(slices.Clip(c.Children), &column.Column{Len: c.Len})...)
+}
+
+// absentField makes field i of a Tuple from a column of NULLs.
+func (p *encodePlan) absentField(t *typemap.Type, i int) (conversion, error) {
+	if p.strict {
+		return nil, errors.New("the source lacks it")
 	}
-	aliases := [][]string{{"y", "x"}, {"value", "key"}} // a Point and a Map's entry have no names of their own
-	if t.Names == nil && slices.ContainsFunc(aliases, func(swapped []string) bool { return slices.Equal(names, swapped) }) {
+	if p.Notify != nil {
+		value := "the default of its type"
+		if t.Elems[i].HoldsNull() {
+			value = "NULL"
+		}
+		p.Notify(fmt.Sprintf("the input lacks the field %.80q of column %.100q, so it gets %s", t.Names[i], p.column, value))
+	}
+	filling := *p
+	filling.NullAsDefault = true
+	return filling.encode(source{dt: arrow.Null}, t.Elems[i])
+}
+
+// swappedPairs are the fields of a Point and of a Map's entry, which have no names in ClickHouse, in the wrong order.
+var swappedPairs = [][]string{{"y", "x"}, {"value", "key"}}
+
+// matchFields returns the position among names of each field of a Tuple, or -1.
+// It goes by name, or by position where one side has only numbers for names.
+func matchFields(names []string, t *typemap.Type) ([]int, error) {
+	if slices.Equal(names, []string{placeholderName}) && !slices.Contains(t.Names, placeholderName) {
+		names = nil
+	}
+	own, positions, numbered := make([]string, len(t.Elems)), make([]int, len(names)), len(names) > 0
+	for i := range own {
+		own[i] = t.FieldName(i)
+	}
+	for i, name := range names {
+		positions[i], numbered = i, numbered && name == strconv.Itoa(i+1)
+	}
+	sources, err := newNameIndex(own).match(names, "the Tuple")
+	switch {
+	case err == nil && (t.Names != nil || !slices.Contains(sources, -1)):
+		return sources, nil
+	case t.Names != nil && !numbered:
+		unmatched := wire.Locate(err)
+		return nil, fmt.Errorf("field %.80q does not match %.200s: %s", unmatched.Column, t, unmatched.Err.Error())
+	case len(names) != len(own):
+		return nil, fmt.Errorf("the fields %q do not match those of %.200s", names, t)
+	case slices.ContainsFunc(swappedPairs, func(pair []string) bool { return slices.Equal(names, pair) }):
 		return []int{1, 0}, nil
 	}
-	sources := make([]int, len(names))
-	for i := range sources {
-		source, found := byName[t.FieldName(i)]
-		if !found && t.Names != nil && !numbered {
-			return nil, fmt.Errorf("the fields %q lack %q of %.200s", names, t.Names[i], t)
-		}
-		if sources[i] = source; !found {
-			for j := range sources {
-				sources[j] = j
-			}
-			break
-		}
-	}
-	return sources, nil
+	return positions, nil
 }
 
 // states refuses bytes that are not exactly one state, since the format has no lengths to contain the damage.
-func (p *encodePlan) states(dt arrow.DataType, t *typemap.Type) (conversion, error) {
-	if !isString(dt) {
-		return nil, noCast(dt, t)
+func (p *encodePlan) states(from source, t *typemap.Type) (conversion, error) {
+	if !isString(from.dt) {
+		return nil, noCast(from, t)
 	}
-	if _, err := layout.New(t, p.layout); err != nil {
-		return unchanged, nil //nolint:nilerr // only a format needs to know the function, and its writer says so
+	if layout.Carrier(t) != t { // only a format needs to know the function, and its writer says so
+		return unchanged, nil
 	}
-	return scanEach(t, p.layout, func(dst []byte, c *column.Column, i int) ([]byte, error) {
+	return scanEach(t, p.Layout, func(dst []byte, c *column.Column, i int) ([]byte, error) {
 		if c == nil {
-			return emptyState(dst, t, p.layout)
+			return emptyState(dst, t, p.Layout)
 		}
 		return append(dst, c.Value(i)...), nil
 	}), nil

@@ -1,91 +1,68 @@
 package convert
 
 import (
-	"fmt"
-	"slices"
+	"errors"
 	"strconv"
 
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/kernel"
+	"github.com/ch-arrow/charrow/internal/number"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
-// enum converts between the values of an Enum and its labels.
-type enum struct {
-	t       *typemap.Type
-	byLabel map[string]int
-	labels  *column.Column
-}
+var errNoLabel = errors.New("is not a value of")
 
-func newEnum(t *typemap.Type) *enum {
-	e := &enum{t: t, byLabel: map[string]int{}}
-	e.labels = &column.Column{Shape: column.Bytes, Len: len(t.Labels), Offsets: []int32{0}}
+// toLabels turns the values of an Enum into a Dictionary of its labels. What is not a value gets the first.
+func toLabels(t *typemap.Type, advice error) conversion {
+	labels := &column.Column{Shape: column.Bytes, Len: len(t.Labels), Offsets: []int32{0}}
 	for _, label := range t.Labels {
-		e.byLabel[label.Name] = label.Value
-		e.labels.Data = append(e.labels.Data, label.Name...)
-		e.labels.Offsets = append(e.labels.Offsets, int32(len(e.labels.Data)))
+		labels.Data = append(labels.Data, label.Name...)
+		labels.Offsets = append(labels.Offsets, int32(len(labels.Data)))
 	}
-	return e
-}
-
-func (e *enum) position(value []byte) (int, bool) {
-	return slices.BinarySearchFunc(e.t.Labels, int(smallInteger(value, true)), func(l typemap.Label, n int) int { return l.Value - n })
-}
-
-// format gives the number for a value without a label.
-func (e *enum) format(dst, value []byte) []byte {
-	if i, ok := e.position(value); ok {
-		return append(dst, e.t.Labels[i].Name...)
-	}
-	return strconv.AppendInt(dst, smallInteger(value, true), 10)
-}
-
-func (e *enum) parse(dst, text []byte) error {
-	value, ok := e.byLabel[string(text)]
-	if !ok {
-		return errSyntax
-	}
-	putSmallInteger(dst, int64(value))
-	return nil
-}
-
-// toLabels turns values into a Dictionary of the labels.
-func (e *enum) toLabels(wayOut string) conversion {
-	positions := make([]int32, 1<<(8*e.t.Width()))
-	kernel.Fill(positions, -1)
-	for i, label := range e.t.Labels {
-		positions[label.Value&(len(positions)-1)] = int32(i)
-	}
-	first, last := e.t.Labels[0].Value, e.t.Labels[len(e.t.Labels)-1].Value
-	declared, consecutive := kernel.Range{Low: [4]uint64{uint64(first)}, Span: [4]uint64{uint64(last - first)}}, last-first == len(e.t.Labels)-1
+	find := labelFinder(t)
 	return func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
 		index := column.Make[int32](a, c.Len)
-		var undeclared bool
-		switch {
-		case c.Width == 1 && consecutive && declared.Outside(c.Data, 1) < 0:
-			shifted := a.Scratch(c.Len)
-			kernel.Subtract(shifted, c.Data, byte(first))
-			kernel.Resize(kernel.View[byte](index), 4, shifted, 1, false)
-		case c.Width == 1:
-			undeclared = lookUp(index, c.Data, positions)
-		default:
-			undeclared = lookUp(index, kernel.View[uint16](c.Data), positions)
-		}
+		undeclared := find(a, index, c)
 		for i := 0; undeclared && i < c.Len; i++ {
 			if index[i] >= 0 {
 				continue
 			}
-			if index[i] = 0; c.IsNull(i) {
+			index[i] = 0
+			if c.IsNull(i) {
 				continue
 			}
 			cause := func() error {
-				return fmt.Errorf("%s is not a value of %.200s%s", e.format(nil, c.Value(i)), e.t, wayOut)
+				return refusedWith(t.String(), advice)(strconv.FormatInt(number.Small(c.Value(i), true), 10), errNoLabel)
 			}
 			if err := at.refuse(c, i, cause); err != nil {
 				return nil, err
 			}
 		}
-		return column.NewDictionary(index, e.labels).WithValid(c.Valid), nil
+		return column.NewDictionary(index, labels).WithValid(c.Valid), nil
+	}
+}
+
+// labelFinder returns a function that fills index with the position of each value's label, or -1 if it has none.
+func labelFinder(t *typemap.Type) func(a *column.Arena, index []int32, c *column.Column) (undeclared bool) {
+	positions := make([]int32, 1<<(8*t.Width()))
+	kernel.Fill(positions, -1)
+	for i, label := range t.Labels {
+		positions[label.Value&(len(positions)-1)] = int32(i)
+	}
+	first, last := t.Labels[0].Value, t.Labels[len(t.Labels)-1].Value
+	declared := kernel.Range{Low: [4]uint64{uint64(first)}, Span: [4]uint64{uint64(last - first)}}
+	consecutive := last-first == len(t.Labels)-1
+	return func(a *column.Arena, index []int32, c *column.Column) bool {
+		switch {
+		case c.Width == 1 && consecutive && declared.Outside(c.Data, 1) < 0:
+			shifted := a.Scratch(c.Len)
+			kernel.Subtract(shifted, c.Data, byte(first))
+			kernel.Resize(kernel.View[byte](index), 4, shifted, 1, false)
+			return false
+		case c.Width == 1:
+			return lookUp(index, c.Data, positions)
+		}
+		return lookUp(index, kernel.View[uint16](c.Data), positions)
 	}
 }
 
@@ -99,13 +76,29 @@ func lookUp[T uint8 | uint16](dst []int32, values []T, table []int32) (negative 
 	return all < 0
 }
 
-// checked refuses values without a label, and gives the first label to what is not a value.
-func (e *enum) checked() conversion {
-	values := column.NewFixed(make([]byte, len(e.t.Labels)*e.t.Width()), e.t.Width())
-	for i, label := range e.t.Labels {
-		putSmallInteger(values.Value(i), int64(label.Value))
+// checkLabels refuses values without a label, and gives the first label to those of them that are not live.
+func checkLabels(t *typemap.Type) conversion {
+	values := column.NewFixed(make([]byte, len(t.Labels)*t.Width()), t.Width())
+	for i, label := range t.Labels {
+		number.PutSmall(values.Value(i), int64(label.Value))
 	}
-	return e.toLabels("").then(always(func(a *column.Arena, c *column.Column) *column.Column {
+	return toLabels(t, nil).then(always(func(a *column.Arena, c *column.Column) *column.Column {
 		return a.Take(values, c.Index).WithValid(c.Valid)
 	}))
+}
+
+// firstLabelForNulls puts the default of an Enum under its NULLs.
+func firstLabelForNulls(t *typemap.Type) conversion {
+	return always(func(a *column.Arena, c *column.Column) *column.Column {
+		if c.Valid == nil {
+			return c
+		}
+		out := column.NewFixed(append(a.Bytes(len(c.Data))[:0], c.Data...), c.Width).WithValid(c.Valid)
+		for i := range c.Len {
+			if c.IsNull(i) {
+				number.PutSmall(out.Value(i), int64(t.Labels[0].Value))
+			}
+		}
+		return out
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/number"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -14,13 +15,14 @@ import (
 func intervalParts(dt arrow.DataType) (*arrow.StructType, conversion) {
 	part := func(name string, dt arrow.DataType) arrow.Field { return arrow.Field{Name: name, Type: dt} }
 	var parts *arrow.StructType
-	switch int32s := arrow.PrimitiveTypes.Int32; column.Storage(dt).ID() {
+	int32s, int64s := arrow.PrimitiveTypes.Int32, arrow.PrimitiveTypes.Int64
+	switch column.Storage(dt).ID() {
 	case arrow.INTERVAL_MONTHS:
 		parts = arrow.StructOf(part("months", int32s))
 	case arrow.INTERVAL_DAY_TIME:
 		parts = arrow.StructOf(part("days", int32s), part("milliseconds", int32s))
 	case arrow.INTERVAL_MONTH_DAY_NANO:
-		parts = arrow.StructOf(part("months", int32s), part("days", int32s), part("nanoseconds", arrow.PrimitiveTypes.Int64))
+		parts = arrow.StructOf(part("months", int32s), part("days", int32s), part("nanoseconds", int64s))
 	default:
 		return nil, nil
 	}
@@ -40,24 +42,30 @@ func intervalParts(dt arrow.DataType) (*arrow.StructType, conversion) {
 
 // onlyMonths turns the parts of an interval into its months, and refuses one with days or less.
 func onlyMonths(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
+	cause := func() error {
+		return refusedWith("a whole number of months", nil)("an interval with days or less", errors.New("is not"))
+	}
 	for _, part := range c.Children[1:] {
 		for i := range c.Len {
-			if smallInteger(part.Value(i), true) != 0 {
-				if err := at.refuse(c, i, func() error { return errors.New("the interval is not a whole number of months") }); err != nil {
-					return nil, err
-				}
+			if number.Small(part.Value(i), true) == 0 {
+				continue
+			}
+			if err := at.refuse(c, i, cause); err != nil {
+				return nil, err
 			}
 		}
 	}
 	return c.Children[0].WithValid(a.BothValid(c.Valid, c.Children[0].Valid, c.Len)), nil
 }
 
-func fromIntervalParts(parts *arrow.StructType, t *typemap.Type) (conversion, error) {
+func (p *encodePlan) fromIntervalParts(from source, t *typemap.Type) (conversion, error) {
+	parts, to := column.Storage(from.dt).(*arrow.StructType).Fields(), number.Wire(t)
 	notInteger := func(f arrow.Field) bool { return !arrow.IsInteger(f.Type.ID()) }
-	if parts.NumFields() == 0 || parts.Field(0).Name != "months" || t.Kind < typemap.IntervalMonth || slices.ContainsFunc(parts.Fields(), notInteger) {
-		return nil, noCast(parts, t)
+	hasMonths := len(parts) > 0 && parts[0].Name == "months" && !slices.ContainsFunc(parts, notInteger)
+	if !hasMonths || to.Dimension != number.Months {
+		return nil, noCast(from, t)
 	}
-	from := arrowNumber(parts.Field(0).Type)
-	from.dimension = months
-	return conversion(onlyMonths).then(rescale(from, wireNumber(t), false, t.String())), nil
+	months := number.Arrow(parts[0].Type)
+	months.Dimension = number.Months
+	return conversion(onlyMonths).then(rescale(months, to, p.rounding(number.Months), refusedBy(t))), nil
 }

@@ -9,8 +9,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/jsonform"
 	"github.com/ch-arrow/charrow/internal/kernel"
 	"github.com/ch-arrow/charrow/internal/layout"
+	"github.com/ch-arrow/charrow/internal/textform"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -39,76 +41,98 @@ func whenShape(shape column.Shape, convert conversion) conversion {
 	}
 }
 
+var adviseToString = errors.New("no form holds such a path, so select toString of the column, and read that as bytes")
+
 func (p *decodePlan) object(t *typemap.Type, dt arrow.DataType) (conversion, error) {
 	if dt.ID() != arrow.STRUCT {
 		p.layout.CheckText = true
 		wayOut := p.wayOut("struct")
-		return whenShape(column.Bytes, checkText(wayOut)).then(whenShape(column.Struct, refuseRepeatedPaths(t).then(printEach(t, p.zone, wayOut)))), nil
+		printRows := refuseRepeatedPaths(t).then(printEach(t, p.zone, wayOut))
+		return whenShape(column.Bytes, checkText(wayOut)).then(whenShape(column.Struct, printRows)), nil
 	}
-	parse, err := parseObjects(t, p.textRules, p.layout)
+	reader := jsonform.NewReader(textform.Rules{Zone: p.zone}, p.layout.Limits.Depth, false)
+	parse, err := parseJSON(t, reader, p.layout)
 	if err != nil {
 		return nil, err
 	}
-	conversions := make([]conversion, len(t.Elems)+1)
-	for i := range conversions {
-		conversions[i] = unchanged
-	}
-	conversions[len(t.Elems)] = children(children(flatten.then(checkText("; no form holds such a path, so select toString of the column, and read that as bytes")), unchanged))
+	checkPaths := slices.Repeat([]conversion{unchanged}, len(t.Elems))
+	checkPaths = append(checkPaths, children(children(flatten.then(checkText(adviseToString)), unchanged)))
 	fields, err := p.decode(objectAsTuple(t, ""), dt)
-	return whenShape(column.Bytes, parse).then(refuseRepeatedPaths(t)).then(children(conversions...)).then(fields), err
+	return whenShape(column.Bytes, parse).then(refuseRepeatedPaths(t)).then(children(checkPaths...)).then(fields), err
 }
 
+var errDamaged = errors.New("has a string that is not UTF-8, or an Enum value without a label, so it does not fit")
+
 // printEach turns a column of type t into JSON text.
-func printEach(t *typemap.Type, zone, wayOut string) conversion {
-	printer := newPrinter(zone)
-	printValue := printer.of(t)
+func printEach(t *typemap.Type, zone string, advice error) conversion {
+	printer := jsonform.NewPrinter(textform.Rules{Zone: zone, Offsets: true})
+	printValue := printer.Of(t)
 	return eachBytes(func(dst []byte, c *column.Column, i int) ([]byte, error) {
-		printer.damaged = false
-		if dst = printValue(dst, c, i); printer.damaged {
-			return nil, errors.New("JSON text cannot hold a string that is not UTF-8, or an Enum value without a label" + wayOut)
+		printer.Damaged = false
+		text := printValue(dst, c, i)
+		if printer.Damaged {
+			return nil, refusedWith("JSON text", advice)(fmt.Sprintf("%.60q", text[len(dst):]), errDamaged)
 		}
-		return dst, printer.err
+		return text, printer.Err
 	})
 }
 
-// parseObjects turns JSON text into a column of the JSON type t.
-func parseObjects(t *typemap.Type, rules textRules, options layout.Options) (conversion, error) {
-	reader := newJSONReader(rules, options.Limits.Depth)
-	read, err := reader.of(t)
+// parseJSON turns JSON text into a column of type t.
+func parseJSON(t *typemap.Type, reader *jsonform.Reader, options layout.Options) (conversion, error) {
+	transcoder, err := reader.Of(t)
 	return scanEach(t, options, func(dst []byte, c *column.Column, i int) ([]byte, error) {
 		if c == nil {
-			return read(dst, nil)
+			return transcoder.AppendDefault(dst)
 		}
-		return reader.transcode(dst, c.Value(i), read)
+		return transcoder.Append(dst, c.Value(i))
 	}), err
 }
 
-func (p *encodePlan) object(dt arrow.DataType, t *typemap.Type) (conversion, error) {
-	toText := conversion(unchanged)
-	if group, ok := dt.(*arrow.StructType); ok && isObjectStruct(group) {
-		fields, err := p.values(dt, objectAsTuple(t, group.Field(group.NumFields()-1).Name))
-		if fields = fields.then(always(sortRest)).then(refuseRepeatedPaths(t)); !p.layout.JSONAsString || err != nil {
-			return fields, err
-		}
-		toText = fields.then(printEach(t, p.zone, ""))
-	} else if id := column.Storage(dt).ID(); id == arrow.STRUCT || id == arrow.MAP {
-		own, err := typemap.Infer(arrow.Field{Type: dt})
-		if err != nil {
-			return nil, err
-		}
-		fields, err := p.values(dt, own)
-		if err != nil {
-			return nil, err
-		}
-		toText = fields.then(printEach(own, p.zone, ""))
-	} else if !isString(dt) {
-		return nil, noCast(dt, t)
+func (p *encodePlan) object(from source, t *typemap.Type) (conversion, error) {
+	if group, ok := from.dt.(*arrow.StructType); ok && isObjectStruct(group) {
+		fields, err := p.values(from, objectAsTuple(t, group.Field(group.NumFields()-1).Name))
+		return p.asSent(fields.then(always(sortRest)).then(refuseRepeatedPaths(t)), t), err
 	}
-	if p.layout.JSONAsString {
+	toText, err := p.objectText(from, t)
+	if err != nil {
+		return nil, err
+	}
+	otherZone := from.ownKind() == typemap.JSON && p.Zone != "" && !sameZone(p.Zone, p.origin.Zone)
+	if p.Layout.JSONAsString && !otherZone {
 		return toText.then(orEmptyObject), nil
 	}
-	parse, err := parseObjects(t, p.textRules, p.layout)
-	return toText.then(parse), err
+	parse, err := parseJSON(t, p.jsonReader(from, t), p.Layout)
+	return p.asSent(toText.then(parse), t), err
+}
+
+func sameZone(a, b string) bool {
+	x, _ := textform.LoadZone(a)
+	y, _ := textform.LoadZone(b)
+	return a == b || x == y && x != nil
+}
+
+// asSent adds the printing of a JSON column, if that is to travel as text.
+func (p *encodePlan) asSent(convert conversion, t *typemap.Type) conversion {
+	if !p.Layout.JSONAsString {
+		return convert
+	}
+	return convert.then(printEach(t, p.Zone, nil)).then(orEmptyObject)
+}
+
+// objectText converts strings, structs and maps to JSON text.
+func (p *encodePlan) objectText(from source, t *typemap.Type) (conversion, error) {
+	if isString(from.dt) {
+		return unchanged, nil
+	}
+	if id := column.Storage(from.dt).ID(); id != arrow.STRUCT && id != arrow.MAP {
+		return nil, noCast(from, t)
+	}
+	own, err := p.typeOf(from)
+	if err != nil {
+		return nil, err
+	}
+	fields, err := p.values(from, own)
+	return fields.then(printEach(own, p.Zone, nil)), err
 }
 
 // orEmptyObject gives ClickHouse's parser something to read under NULLs.
@@ -134,7 +158,8 @@ func isObjectStruct(dt *arrow.StructType) bool {
 func sortRest(a *column.Arena, c *column.Column) *column.Column {
 	last := len(c.Children) - 1
 	pairs := c.Children[last].Children[0]
-	return c.WithChildren(append(c.Children[:last:last], layout.SortPaths(a, c.Children[last].Spans, pairs.Children[0], pairs.Children[1]))...)
+	sorted := layout.SortPaths(a, c.Children[last].Spans, pairs.Children[0], pairs.Children[1])
+	return c.WithChildren(append(c.Children[:last:last], sorted)...)
 }
 
 // refuseRepeatedPaths takes a column whose untyped paths are in order.
@@ -150,7 +175,8 @@ func refuseRepeatedPaths(t *typemap.Type) conversion {
 			lo, hi := rest.Span(row)
 			for i := lo; i < hi; i++ {
 				if i > lo && paths.Index[i] == paths.Index[i-1] || typed[paths.Index[i]] {
-					if err := at.refuse(c, row, func() error { return repeatedPath(string(paths.Value(i))) }); err != nil {
+					cause := func() error { return jsonform.RepeatedPath(string(paths.Value(i))) }
+					if err := at.refuse(c, row, cause); err != nil {
 						return nil, err
 					}
 				}
@@ -159,5 +185,3 @@ func refuseRepeatedPaths(t *typemap.Type) conversion {
 		return c, nil
 	}
 }
-
-func repeatedPath(path string) error { return fmt.Errorf("the JSON path %.80q appears twice", path) }

@@ -10,7 +10,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/ch-arrow/charrow/internal/column"
-	"github.com/ch-arrow/charrow/internal/layout"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -19,36 +18,134 @@ import (
 // been written with the given columns' types and read with mapping. There is one
 // column for each field of src, in its order; one with a nil Type stays as it is.
 //
-// A field whose metadata records that same type keeps its recorded overrides,
-// beneath those of mapping. The caller releases the result, and then src.
-func Recast(src array.RecordReader, columns []typemap.Column, mapping typemap.Mapping, mem memory.Allocator) (array.RecordReader, error) {
+// A field whose metadata records that same type keeps its recorded overrides, above the mapping's
+// Defaults and beneath its Overrides. If it has the form that this gives, its arrays are passed on untouched.
+//
+// A nil mem is Go's heap; column.Recycler reuses memory. Of the options, Target and KeepNulls play no part,
+// and the mapping's Zone beats theirs. The caller releases the result, and then src.
+func Recast(
+	src array.RecordReader, columns []typemap.Column, mapping typemap.Mapping, mem memory.Allocator, options EncodeOptions,
+) (array.RecordReader, error) {
 	from := src.Schema()
 	if len(columns) != from.NumFields() {
 		return nil, fmt.Errorf("%d columns were given for %d fields", len(columns), from.NumFields())
 	}
-	r := &recaster{src: src, arena: column.Owner{Memory: mem}}
-	var typed []typemap.Column
-	for i, c := range columns {
-		if c.Type != nil {
-			typed, r.positions = append(typed, c), append(r.positions, i)
-		}
-	}
-	asked, err := mapping.Schema(typed)
+	limits, err := options.Layout.Limits.WithDefaults()
 	if err != nil {
 		return nil, err
 	}
-	fields, before, after, conversions := from.Fields(), asked.Fields(), asked.Fields(), make([]conversion, len(typed))
-	for i, at := range r.positions {
-		before[i] = fields[at]
-		if after[i], conversions[i], err = recastColumn(before[i], after[i], mapping.ZeroCopy); err != nil {
-			return nil, wire.InColumn(typed[i].Name, err)
+	options.Layout.Limits = limits
+	mapping.Zone = cmp.Or(mapping.Zone, options.Zone)
+	options.Zone = mapping.Zone
+	fields, err := recastFields(from, columns, mapping)
+	if err != nil {
+		return nil, err
+	}
+
+	r := &recaster{src: src, owner: column.Owner{Memory: mem}}
+	if mem == nil {
+		r.owner.Memory = memory.DefaultAllocator
+	}
+	var before, after []arrow.Field
+	var conversions []conversion
+	for i, c := range columns {
+		if c.Type == nil {
+			continue
 		}
-		fields[at], conversions[i] = after[i], inColumn(typed[i].Name, conversions[i])
+		convert, err := recastColumn(from.Field(i), fields[i], c, options)
+		if err != nil {
+			return nil, wire.InColumn(c.Name, err)
+		}
+		if convert != nil {
+			before, after = append(before, from.Field(i)), append(after, fields[i])
+			r.positions, conversions = append(r.positions, i), append(conversions, inColumn(c.Name, convert))
+		}
 	}
 	metadata := from.Metadata()
-	r.before, r.after, r.schema = arrow.NewSchema(before, nil), arrow.NewSchema(after, nil), arrow.NewSchema(fields, &metadata)
+	r.schema = arrow.NewSchema(fields, &metadata)
+	r.before, r.after = arrow.NewSchema(before, nil), arrow.NewSchema(after, nil)
 	r.convert = children(conversions...)
 	return column.NewReader(r.schema, r.next, nil), nil
+}
+
+// recastFields returns the fields that Recast gives.
+func recastFields(from *arrow.Schema, columns []typemap.Column, mapping typemap.Mapping) ([]arrow.Field, error) {
+	isTyped := make(map[string]bool, len(columns))
+	for _, c := range columns {
+		isTyped[c.Name] = isTyped[c.Name] || c.Type != nil
+	}
+	// reaching drops the overrides of all columns but one. One for a column without a type stays, to be refused.
+	reaching := func(overrides []typemap.Override, name string) []typemap.Override {
+		return slices.DeleteFunc(slices.Clone(overrides), func(o typemap.Override) bool {
+			return o.Name != name && isTyped[o.Name]
+		})
+	}
+	defaults := slices.DeleteFunc(slices.Clone(mapping.Defaults), func(o typemap.Override) bool {
+		typed, isColumn := isTyped[o.Name]
+		return isColumn && !typed
+	})
+	others := slices.DeleteFunc(slices.Clone(mapping.Overrides), func(o typemap.Override) bool { return isTyped[o.Name] })
+	if _, err := (typemap.Mapping{Overrides: others}).Schema(nil); err != nil {
+		return nil, err
+	}
+
+	fields := from.Fields()
+	for i, c := range columns {
+		if c.Type == nil {
+			continue
+		}
+		own := mapping
+		own.Defaults, own.Overrides = reaching(defaults, c.Name), reaching(mapping.Overrides, c.Name)
+		if recorded, ok := recordedAs(fields[i], c.Type); ok {
+			own.Defaults = append(own.Defaults, recorded.Mapping(c.Name).Defaults...)
+			own.Zone = recorded.Zone
+		}
+		schema, err := own.Schema([]typemap.Column{c})
+		if err != nil {
+			return nil, err
+		}
+		fields[i] = schema.Field(0)
+	}
+	return fields, nil
+}
+
+// recordedAs returns the origin of field, if that has the type t.
+func recordedAs(field arrow.Field, t *typemap.Type) (typemap.Origin, bool) {
+	origin, ok := typemap.OriginOf(field)
+	return origin, ok && origin.Type.String() == t.String()
+}
+
+// recastColumn returns nil if there is nothing to do.
+func recastColumn(from, to arrow.Field, c typemap.Column, options EncodeOptions) (conversion, error) {
+	if err := checkDepth(c.Type, options.Layout.Limits); err != nil {
+		return nil, err
+	}
+	if recorded, ok := recordedAs(from, c.Type); ok {
+		same := from.Nullable == to.Nullable && arrow.TypeEqual(from.Type, to.Type) && recorded.Fits(from.Type)
+		if same && !hasLabels(c.Type, to.Type) {
+			return nil, nil
+		}
+		options.Zone = recorded.Zone
+	}
+	encode, err := encodeColumn(from, Pairing{Column: c, Part: -1}, options)
+	if err != nil {
+		return nil, err
+	}
+	decode, err := newDecodePlan(c.Name, options.Zone, options.Layout).decode(c.Type, to.Type)
+	return encode.then(decode), err
+}
+
+// hasLabels reports whether a column may have an Enum as a dictionary. That must list all the labels, in their
+// order, for every batch to have the same, whereas one from Parquet lists those of a row group.
+func hasLabels(t *typemap.Type, dt arrow.DataType) bool {
+	return hasDictionary(dt) && contains(t, func(t *typemap.Type) bool { return t.Kind.IsEnum() })
+}
+
+func hasDictionary(dt arrow.DataType) bool {
+	if nested, ok := column.Storage(dt).(arrow.NestedType); ok {
+		return slices.ContainsFunc(nested.Fields(), func(f arrow.Field) bool { return hasDictionary(f.Type) })
+	}
+	return dt.ID() == arrow.DICTIONARY
 }
 
 type recaster struct {
@@ -57,7 +154,7 @@ type recaster struct {
 	positions     []int // of the columns that change
 	before, after *arrow.Schema
 	convert       conversion
-	arena         column.Owner
+	owner         column.Owner
 	rows          int64
 }
 
@@ -65,75 +162,37 @@ func (r *recaster) next() ([]arrow.RecordBatch, error) {
 	if !r.src.Next() {
 		return nil, r.src.Err()
 	}
-	defer r.arena.Release()
+	defer r.owner.Release()
 	whole := r.src.RecordBatch()
+	if r.positions == nil {
+		return []arrow.RecordBatch{array.NewRecordBatch(r.schema, whole.Columns(), whole.NumRows())}, nil
+	}
 	changing := make([]arrow.Array, len(r.positions))
 	for i, at := range r.positions {
 		changing[i] = whole.Column(at)
 	}
 	input := array.NewRecordBatch(r.before, changing, whole.NumRows())
 	defer input.Release()
-	pieces, err := convertBatch(&r.arena, r.before, input, r.rows, r.convert)
+	pieces, err := convertBatch(&r.owner, r.before, input, r.rows, r.convert)
 	r.rows += whole.NumRows()
-	batches, err := r.arena.ExportBatches(r.after, pieces, err)
+	batches, err := r.owner.ExportBatches(r.after, pieces, err)
 
 	var lo int64
 	for i, changed := range batches {
-		same := whole.NewSlice(lo, lo+changed.NumRows())
-		arrays := slices.Clone(same.Columns())
-		for j, at := range r.positions {
-			arrays[at] = changed.Column(j)
-		}
-		batches[i], lo = array.NewRecordBatch(r.schema, arrays, changed.NumRows()), lo+changed.NumRows()
-		same.Release()
+		batches[i] = r.merge(whole, lo, changed)
+		lo += changed.NumRows()
 		changed.Release()
 	}
 	return batches, err
 }
 
-func recastColumn(from, to arrow.Field, zeroCopy bool) (arrow.Field, conversion, error) {
-	origin, _ := typemap.OriginOf(to)
-	if recorded, ok := typemap.OriginOf(from); ok && recorded.Type.String() == origin.Type.String() {
-		origin.Overrides, origin.Zone = slices.Concat(recorded.Overrides, origin.Overrides), recorded.Zone
-		mapping := origin.Mapping(to.Name)
-		mapping.ZeroCopy = zeroCopy
-		schema, err := mapping.Schema([]typemap.Column{{Name: to.Name, Type: origin.Type}})
-		if err != nil {
-			return to, nil, err
-		}
-		to = schema.Field(0)
+// merge returns the rows of whole from lo on, with the changed columns in the place of their own.
+func (r *recaster) merge(whole arrow.RecordBatch, lo int64, changed arrow.RecordBatch) arrow.RecordBatch {
+	same := whole.NewSlice(lo, lo+changed.NumRows())
+	defer same.Release()
+	arrays := slices.Clone(same.Columns())
+	for i, at := range r.positions {
+		arrays[at] = changed.Column(i)
 	}
-	limits := wire.DefaultLimits
-	options := layout.Options{Limits: limits}
-	encode, err := newEncodePlan(from, origin.Type, EncodeOptions{Layout: options, Zone: origin.Zone}).encode(from.Type, origin.Type)
-	if err != nil {
-		return to, nil, err
-	}
-	decode, err := newDecodePlan(to.Name, origin.Zone, options).decode(origin.Type, to.Type)
-	return to, encode.then(decode), err
-}
-
-// Text returns each value of batch as JSON text, by column, for people to read.
-func Text(batch arrow.RecordBatch) ([][]string, error) {
-	limits := wire.DefaultLimits
-	encoder, err := NewEncoder(batch.Schema(), EncodeOptions{NullAsEmpty: true, Layout: layout.Options{Limits: limits}})
-	if err != nil {
-		return nil, err
-	}
-	var arena column.Owner
-	defer arena.Release()
-	pieces, err := encoder.Encode(&arena, batch, 0)
-	texts := make([][]string, batch.NumCols())
-	for i, c := range encoder.Columns() {
-		origin, _ := typemap.OriginOf(batch.Schema().Field(i))
-		printer := newPrinter(origin.Zone)
-		printValue := printer.of(&typemap.Type{Kind: typemap.Nullable, Elems: []*typemap.Type{c.Type}})
-		for _, piece := range pieces {
-			for row := range piece.Len {
-				texts[i] = append(texts[i], string(printValue(nil, piece.Children[i], row)))
-			}
-		}
-		err = cmp.Or(err, printer.err)
-	}
-	return texts, err
+	return array.NewRecordBatch(r.schema, arrays, changed.NumRows())
 }

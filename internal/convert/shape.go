@@ -120,7 +120,7 @@ func (o ShapeOptions) column(from arrow.Field, t *typemap.Type) (arrow.Field, Sh
 	case trusted && (t == nil || t.String() == recorded.Type.String()):
 		t = recorded.Type
 		mapping.Zone = cmp.Or(recorded.Zone, mapping.Zone)
-		mapping.Overrides = slices.Concat(recorded.Mapping(from.Name).Overrides, mapping.Overrides)
+		mapping.Defaults = slices.Concat(mapping.Defaults, recorded.Mapping(from.Name).Defaults)
 	case foreign && len(mapping.Overrides) == 0:
 		return o.untouched(from)
 	case foreign:
@@ -208,7 +208,7 @@ func (o ShapeOptions) cast(from, to arrow.Field) (ShapedColumn, error) {
 	}
 	options := o.Cast
 	options.Zone = origin.Zone
-	encode, err := newEncodePlan(from, origin.Type, options).encode(from.Type, origin.Type)
+	encode, err := encodeColumn(from, Pairing{Column: typemap.Column{Name: to.Name, Type: origin.Type}, Part: -1}, options)
 	if err != nil {
 		return ShapedColumn{}, err
 	}
@@ -261,10 +261,17 @@ func (o ShapeOptions) relabel(from, to arrow.Field) conversion {
 	case *arrow.ListType, *arrow.LargeListType, *arrow.MapType, *arrow.StructType:
 		return o.relabelInside(source, target.(arrow.NestedType))
 	}
-	if arrow.TypeEqual(from.Type, to.Type) {
+	if arrow.TypeEqual(from.Type, to.Type) || sameWideInteger(from.Type, to.Type) {
 		return unchanged
 	}
 	return nil
+}
+
+// sameWideInteger reports whether two types differ only in storage, as those of version 0.1's Arrow files do.
+func sameWideInteger(from, to arrow.DataType) bool {
+	have, _ := typemap.ExtensionKind(from)
+	want, _ := typemap.ExtensionKind(to)
+	return have.IsInteger() && have == want
 }
 
 func (o ShapeOptions) relabelStrings(from, to arrow.Field) conversion {

@@ -30,9 +30,6 @@ func (s *Shape) Reader(src array.RecordReader, mem memory.Allocator) *column.Rea
 	}, src.Release)
 }
 
-// CheckSchema refuses a batch whose names or types are not those that a writer was made for.
-func CheckSchema(want, got *arrow.Schema) error { return checkSchema(want, got) }
-
 // convertRows returns a Struct that has nil for the columns that stay the same.
 func (s *Shape) convertRows(a *column.Arena, batch arrow.RecordBatch, lo, hi int, firstRow int64) (*column.Column, error) {
 	rows := column.NewStruct(hi-lo, make([]*column.Column, len(s.Columns))...)

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/layout"
+	"github.com/ch-arrow/charrow/internal/number"
+	"github.com/ch-arrow/charrow/internal/textform"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -36,7 +39,8 @@ func NewStorer(schema *arrow.Schema) (*Storer, error) {
 	conversions := make([]conversion, len(fields))
 	for i, field := range fields {
 		var err error
-		if fields[i], conversions[i], err = storeColumn(field); err != nil {
+		fields[i], conversions[i], err = storeColumn(field)
+		if err != nil {
 			return nil, wire.InColumn(field.Name, err)
 		}
 		conversions[i] = inColumn(field.Name, conversions[i])
@@ -85,7 +89,7 @@ func distinctNames(fields []arrow.Field, reserved ...string) []arrow.Field {
 
 func storeColumn(field arrow.Field) (arrow.Field, conversion, error) {
 	origin, trusted := typemap.OriginOf(field)
-	if trusted = trusted && origin.Fits(field.Type); !trusted {
+	if !trusted || !origin.Fits(field.Type) {
 		return storePlan{}.field(typemap.Origin{}.Record(field))
 	}
 	if field.Nullable {
@@ -93,8 +97,8 @@ func storeColumn(field arrow.Field) (arrow.Field, conversion, error) {
 	}
 	field = origin.Record(field)
 	if geo := origin.Type.NotNull(); geo.Kind.IsGeo() {
-		limits := wire.DefaultLimits
-		convert, err := (&encodePlan{layout: layout.Options{Limits: limits}}).encode(field.Type, origin.Type)
+		p, from := newEncodePlan(field, field.Name, EncodeOptions{Layout: layout.Unlimited})
+		convert, err := p.encode(from, origin.Type)
 		field.Type, field.Nullable = arrow.BinaryTypes.Binary, origin.Type.HoldsNull()
 		return field, convert.then(toWKB(geo)), err
 	}
@@ -113,7 +117,8 @@ func (p storePlan) field(field arrow.Field) (arrow.Field, conversion, error) {
 		field.Nullable = field.Nullable || id == arrow.NULL || arrow.IsUnion(id) || isRuns && runs.ValueNullable
 	}
 	dt, convert, err := p.values(field.Type)
-	if field.Type = dt; !field.Nullable {
+	field.Type = dt
+	if !field.Nullable {
 		convert = refuseNulls(fmt.Errorf("the field %.80q has a NULL, but is not declared nullable", field.Name)).then(convert)
 	}
 	return field, convert, err
@@ -123,7 +128,8 @@ func (p storePlan) fields(fields []arrow.Field) (conversion, error) {
 	conversions := make([]conversion, len(fields))
 	for i := range fields {
 		var err error
-		if fields[i], conversions[i], err = p.field(fields[i]); err != nil {
+		fields[i], conversions[i], err = p.field(fields[i])
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -214,9 +220,9 @@ func storeExtension(dt arrow.DataType, kind typemap.Kind) (arrow.DataType, conve
 		return dt, unchanged, nil
 	case typemap.JSON:
 		stored, err := dt.(arrow.ExtensionType).Deserialize(arrow.BinaryTypes.String, "")
-		return stored, checkText(""), err
+		return stored, checkText(nil), err
 	}
-	format, _, err := textRules{}.scalarText(&typemap.Type{Kind: kind})
+	format, _, err := textform.Rules{}.Of(&typemap.Type{Kind: kind})
 	return arrow.BinaryTypes.String, toText(format), err
 }
 
@@ -225,12 +231,12 @@ func storeScalar(dt arrow.DataType) (arrow.DataType, conversion, error) {
 	switch dt := dt.(type) {
 	case arrow.BinaryDataType:
 		if dt.IsUtf8() {
-			return arrow.BinaryTypes.String, checkText("; make the column binary"), nil
+			return arrow.BinaryTypes.String, checkText(errors.New("make the column binary")), nil
 		}
 		return arrow.BinaryTypes.Binary, unchanged, nil
 	case *arrow.FixedSizeBinaryType:
 		if dt.ByteWidth == 0 {
-			return arrow.BinaryTypes.Binary, toText(formatFixedString), nil
+			return arrow.BinaryTypes.Binary, toText(textform.FormatFixedString), nil
 		}
 	case *arrow.Float16Type:
 		return arrow.PrimitiveTypes.Float32, always(widenFloat16), nil
@@ -250,7 +256,7 @@ func storeScalar(dt arrow.DataType) (arrow.DataType, conversion, error) {
 	if stored == dt {
 		return dt, unchanged, nil
 	}
-	return stored, rescale(arrowNumber(dt), arrowNumber(stored), false, "Parquet's "+stored.String()), nil
+	return stored, rescale(number.Arrow(dt), number.Arrow(stored), exactly, refusedWith("Parquet's "+stored.String(), nil)), nil
 }
 
 func storeDecimal(dt arrow.DecimalType) (arrow.DataType, conversion, error) {
@@ -259,9 +265,9 @@ func storeDecimal(dt arrow.DecimalType) (arrow.DataType, conversion, error) {
 		return nil, nil, err
 	}
 	stored := arrow.DataType(arrow.BinaryTypes.String)
-	convert := rescale(arrowNumber(dt), declaredNumber(t), false, dt.String())
+	convert := rescale(number.Arrow(dt), number.Declared(t), exactly, refusedWith(dt.String(), nil))
 	if t.Precision > 38 { // DuckDB would round it to a double, and polars refuse it
-		return stored, convert.then(toText(formatDecimal(true, t.Scale))), nil
+		return stored, convert.then(toText(textform.FormatDecimal(true, t.Scale))), nil
 	}
 	stored, err = arrow.NarrowestDecimalType(int32(t.Precision), int32(t.Scale))
 	return stored, convert, err

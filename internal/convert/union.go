@@ -8,6 +8,7 @@ import (
 
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/kernel"
+	"github.com/ch-arrow/charrow/internal/number"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -62,7 +63,8 @@ func nestUnion(size int) conversion {
 		outer := column.Make[int32](a, c.Len)
 		inner := make([]column.Buffer[int32], (len(c.Children)+size-1)/size)
 		for i, code := range c.Codes {
-			if outer[i] = -1; code >= 0 {
+			outer[i] = -1
+			if code >= 0 {
 				outer[i] = code / int32(size)
 				inner[outer[i]].Add(a, code%int32(size))
 			}
@@ -98,7 +100,8 @@ func toMemberStruct(names []string) conversion {
 		rows := column.MakeScratch[int32](a, c.Len)
 		for code, member := range c.Children {
 			for i, of := range c.Codes {
-				if rows[i] = -1; int(of) == code {
+				rows[i] = -1
+				if int(of) == code {
 					rows[i] = c.Index[i]
 				}
 			}
@@ -115,7 +118,7 @@ func fromMemberStruct(names []string) conversion {
 		if code < 0 {
 			return fmt.Errorf("the type %.80q has no field", name)
 		}
-		putSmallInteger(dst, int64(code))
+		number.PutSmall(dst, int64(code))
 		return nil
 	})
 	codesOf := always((*column.Arena).Index).then(children(codeOf))
@@ -175,28 +178,59 @@ func (p *decodePlan) variant(types []*typemap.Type, dt arrow.DataType) (conversi
 	return convert, err
 }
 
+// member is a member of a union, or a column that stands for a union with one.
+type member struct {
+	source
+	// named is the type that it is named for, or nil.
+	named *typemap.Type
+}
+
+// membersOf is asFlatUnion for a source.
+func membersOf(from source) ([]member, conversion) {
+	fields, flat := asFlatUnion(from.dt)
+	if len(fields) == 1 && fields[0].Type == from.dt {
+		return []member{{source: from}}, flat
+	}
+	members := make([]member, len(fields))
+	for i, field := range fields {
+		named := memberType(field)
+		members[i] = member{newSource(field.Type, named), named}
+	}
+	return members, flat
+}
+
+// memberTypeOf returns the type that a member has when nothing else is asked for.
+func (p *encodePlan) memberTypeOf(m member) (*typemap.Type, error) {
+	if m.named != nil {
+		return m.named, nil
+	}
+	return p.typeOf(m.source)
+}
+
 // variant converts the members of any column into those of a Variant.
-func (p *encodePlan) variant(dt arrow.DataType, t *typemap.Type) (conversion, error) {
-	members, flat := asFlatUnion(dt)
+func (p *encodePlan) variant(from source, t *typemap.Type) (conversion, error) {
+	members, flat := membersOf(from)
 	targets, conversions := make([]int, len(members)), make([]conversion, len(members))
 	for i, member := range members {
-		var err error
-		if targets[i], err = p.chooseMember(member, t); err != nil {
+		target, err := p.chooseMember(member, t)
+		if err != nil {
 			return nil, err
 		}
-		if conversions[i], err = p.encode(member.Type, t.Elems[targets[i]]); err != nil {
+		convert, err := p.encode(member.source, t.Elems[target])
+		if err != nil {
 			return nil, err
 		}
+		targets[i], conversions[i] = target, convert
 	}
-	empty, err := emptyColumns(t.Elems, p.layout)
+	empty, err := emptyColumns(t.Elems, p.Layout)
 	return flat.then(children(conversions...)).then(always(func(a *column.Arena, c *column.Column) *column.Column {
 		return a.Regroup(c, targets, len(t.Elems), func(target int) *column.Column { return empty(a, target) })
 	})), err
 }
 
-// chooseMember returns the member of t that field is named for, or is inferred as, or else the only one that it can be cast to.
-func (p *encodePlan) chooseMember(field arrow.Field, t *typemap.Type) (int, error) {
-	own, err := ownType(field)
+// chooseMember returns the member of t that has the type of m, or else the only one of a like type.
+func (p *encodePlan) chooseMember(m member, t *typemap.Type) (int, error) {
+	own, err := p.memberTypeOf(m)
 	if err != nil {
 		return 0, err
 	}
@@ -204,26 +238,17 @@ func (p *encodePlan) chooseMember(field arrow.Field, t *typemap.Type) (int, erro
 	if i := slices.IndexFunc(t.Elems, func(member *typemap.Type) bool { return member.String() == name }); i >= 0 {
 		return i, nil
 	}
+	trial := *p
+	trial.strict = true
 	var castable []int
 	for i, member := range t.Elems {
-		if _, err := p.encode(field.Type, member); err == nil {
+		if _, err := trial.encode(m.source, member); err == nil {
 			castable = append(castable, i)
 		}
 	}
 	if len(castable) != 1 {
-		return 0, fmt.Errorf("the Arrow type %s fits %d members of %s, not one; cast it to one of them first", field.Type, len(castable), t)
+		return 0, fmt.Errorf("the Arrow type %s fits %d members of %s, not one; cast it to one of them first",
+			m.dt, len(castable), t)
 	}
 	return castable[0], nil
-}
-
-// ownType returns the type that a member of a union has when nothing else is asked for.
-func ownType(field arrow.Field) (*typemap.Type, error) {
-	if t := memberType(field); t != nil {
-		return t, nil
-	}
-	t, err := typemap.Infer(arrow.Field{Type: field.Type})
-	if err != nil {
-		return nil, err
-	}
-	return t.NotNull(), nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/layout"
+	"github.com/ch-arrow/charrow/internal/number"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -58,7 +59,8 @@ func appendGeometry(dst []byte, order byte, t *typemap.Type, c *column.Column, i
 func appendShape(dst []byte, order byte, t *typemap.Type, c *column.Column, i int) []byte {
 	if t.Kind == typemap.Point {
 		for _, axis := range c.Children {
-			if dst = append(dst, axis.Value(i)...); order == 0 {
+			dst = append(dst, axis.Value(i)...)
+			if order == 0 {
 				slices.Reverse(dst[len(dst)-8:])
 			}
 		}
@@ -81,8 +83,12 @@ func fromWKB(t *typemap.Type, options layout.Options) conversion {
 		switch {
 		case c != nil:
 			r := wkbReader{rest: c.Value(i), out: dst}
-			if r.geometry(t); r.err == nil && len(r.rest) > 0 {
+			r.geometry(t)
+			if r.err == nil && len(r.rest) > 0 {
 				r.err = errWKB
+			}
+			if errors.Is(r.err, errWKB) {
+				return nil, number.Refusal(fmt.Sprintf("%.20x", c.Value(i)), errWKB, t)
 			}
 			return r.out, r.err
 		case t.Kind == typemap.Geometry:
@@ -94,7 +100,7 @@ func fromWKB(t *typemap.Type, options layout.Options) conversion {
 	})
 }
 
-var errWKB = errors.New("the bytes are not well-known binary with two dimensions")
+var errWKB = errors.New("is not well-known binary with two dimensions, so it does not fit")
 
 // wkbReader turns well-known binary into RowBinary.
 type wkbReader struct {
@@ -120,7 +126,8 @@ func (r *wkbReader) geometry(t *typemap.Type) {
 		i := slices.IndexFunc(members, func(m *typemap.Type) bool {
 			return wkbCodes[m.Kind] == code && (code != wkbCodes[typemap.Ring] || (m.Kind == typemap.Ring) == (first == 0))
 		})
-		if r.out = append(r.out, byte(i)); i >= 0 {
+		r.out = append(r.out, byte(i))
+		if i >= 0 {
 			t = members[i]
 		}
 	}
@@ -129,7 +136,7 @@ func (r *wkbReader) geometry(t *typemap.Type) {
 	case first > 1:
 		r.err = errWKB
 	case wkbCodes[t.Kind] != code || code == 0:
-		r.err = fmt.Errorf("a geometry of WKB type %d does not fit %s", code, t)
+		r.err = number.Refusal(fmt.Sprintf("a geometry of WKB type %d", code), number.ErrRange, t)
 	default:
 		r.shape(order, t)
 	}

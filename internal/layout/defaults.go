@@ -1,9 +1,10 @@
 package layout
 
 import (
-	"errors"
+	"fmt"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/typemap"
 )
 
 // defaultable is a cell of RowBinaryWithDefaults: a byte that is not zero to
@@ -17,8 +18,8 @@ type defaultable struct {
 // Reading one gives NULL if asNull is set, and otherwise an error. If l is nil, every cell written asks for it.
 func WithDefaultFlag(l Layout, asNull bool) Layout { return &defaultable{nullable{values: l}, asNull} }
 
-var errDefault = errors.New("the cell asks for its column's DEFAULT, which only the server knows; " +
-	"choose to read it as NULL (--default-as-null in ch2parquet)")
+var errDefault = fmt.Errorf("the cell asks for its column's DEFAULT, which only the server knows; "+
+	"to read it as NULL, use %w", typemap.Hint{Option: "WithDefaultAsNull"})
 
 func (l *defaultable) Scan(s *Scanner, p, n int) int {
 	for ; n > 0 && p >= 0; n-- {

@@ -8,6 +8,7 @@ package layout
 import (
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/wire"
@@ -50,6 +51,12 @@ type Options struct {
 	// Temporary reports whether values of a type are converted rather than exported.
 	Temporary func(*typemap.Type) bool
 }
+
+// Unlimited are the options for types and values that are in memory already, and so claim nothing.
+var Unlimited = Options{Limits: typemap.Limits{
+	Columns: math.MaxInt32, Rows: math.MaxInt32, StringSize: math.MaxInt32, TypeSize: math.MaxInt32,
+	Depth: 1000, FrameSize: math.MaxInt32, Filler: math.MaxInt32 - 1,
+}}
 
 // New returns the layout of t.
 func New(t *typemap.Type, options Options) (Layout, error) { return builder{Options: options}.build(t) }

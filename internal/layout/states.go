@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/ch-arrow/charrow/internal/column"
-	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -37,7 +36,7 @@ func (b builder) states(t *typemap.Type) (Layout, error) {
 // A server casts between the two.
 func Carrier(t *typemap.Type) *typemap.Type {
 	if t.Kind == typemap.AggregateFunction {
-		if _, err := New(t, Options{Limits: wire.DefaultLimits}); err != nil {
+		if _, err := New(t, Unlimited); err != nil {
 			return &typemap.Type{Kind: typemap.String}
 		}
 		return t
@@ -86,7 +85,7 @@ func (b builder) stateOf(function string, args []*typemap.Type) skipper {
 	case function == "count" || function == "uniq" || function == "uniqExact":
 		flag = anyNullable
 	default:
-		flag = slices.ContainsFunc(args[:values], isNullable) && plain[0].Kind < typemap.Nullable
+		flag = slices.ContainsFunc(args[:values], isNullable) && plain[0].Kind.IsScalar()
 	}
 	if flag {
 		return flagged(skip)
@@ -241,7 +240,7 @@ func (l *states) Scan(s *Scanner, p, n int) int {
 			return -1
 		}
 		if end-p > s.Limits.StringSize {
-			return s.fail(p, fmt.Errorf("a state of %d bytes is over the StringSize limit", end-p))
+			return s.fail(p, &typemap.LimitError{Name: "StringSize", Claim: uint64(end - p), Limit: s.Limits.StringSize})
 		}
 		l.Add(s.Arena, s.Src[p:end])
 		p = end

@@ -94,7 +94,7 @@ func newLayout(schema *arrow.Schema, partitionBy []string) (*layout, error) {
 			return nil, fmt.Errorf("--partition-by needs exactly one column named %q", name)
 		}
 		field := column.Exportable(schema.Field(at[0]), false)
-		if t, err := typemap.Infer(field); err != nil || t.NotNull().Underlying().Kind > typemap.LowCardinality || field.Type.ID() == arrow.NULL {
+		if t, err := typemap.Infer(field); err != nil || !t.NotNull().Underlying().Kind.IsScalar() && t.NotNull().Underlying().Kind != typemap.LowCardinality || field.Type.ID() == arrow.NULL {
 			return nil, fmt.Errorf("column %q: a %s cannot name a partition", name, field.Type)
 		}
 		if timestamp, ok := field.Type.(*arrow.TimestampType); ok { // a local time may come twice

@@ -1,4 +1,4 @@
-package convert
+package jsonform
 
 import (
 	"encoding/binary"
@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 
 	"github.com/go-faster/jx"
 
+	"github.com/ch-arrow/charrow/internal/number"
+	"github.com/ch-arrow/charrow/internal/textform"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -25,24 +26,68 @@ type node struct {
 // readFunc appends a JSON value as the RowBinary of one type. For nil it appends that type's default.
 type readFunc func(dst []byte, n *node) ([]byte, error)
 
-// jsonReader undoes a printer.
-type jsonReader struct {
-	rules    textRules
+// Reader undoes a Printer.
+type Reader struct {
+	rules    textform.Rules
 	maxDepth int
-	members  map[string]*dynamicMember
+	// printed means that the text is a Printer's, which writes each date in one way.
+	printed bool
+	members map[string]*dynamicMember
 }
 
 // dynamicMember is a type that values of a Dynamic have.
 type dynamicMember struct {
+	t        *typemap.Type
 	encoding []byte
 	read     readFunc
+	format   textform.Formatter // of a date, once it is needed
 }
 
-func newJSONReader(rules textRules, maxDepth int) *jsonReader {
-	return &jsonReader{rules, maxDepth, map[string]*dynamicMember{}}
+// NewReader returns a Reader of text that nests up to maxDepth deep. Set printed if a Printer wrote the text.
+func NewReader(rules textform.Rules, maxDepth int, printed bool) *Reader {
+	return &Reader{rules: rules, maxDepth: maxDepth, printed: printed, members: map[string]*dynamicMember{}}
 }
 
-func (r *jsonReader) member(name []byte) (*dynamicMember, error) {
+// Transcoder turns JSON text into the RowBinary of one type.
+type Transcoder struct {
+	reader *Reader
+	t      *typemap.Type
+	read   readFunc
+}
+
+// Of returns the Transcoder to type t.
+func (r *Reader) Of(t *typemap.Type) (Transcoder, error) {
+	read, err := r.of(t)
+	return Transcoder{r, t, read}, err
+}
+
+// Append appends the value that text spells.
+func (t Transcoder) Append(dst, text []byte) ([]byte, error) {
+	return t.reader.transcode(dst, text, t.t, t.read)
+}
+
+// AppendDefault appends the default of the type.
+func (t Transcoder) AppendDefault(dst []byte) ([]byte, error) { return t.read(dst, nil) }
+
+// AppendType appends the binary encoding of the named type, with which a value of a Dynamic starts.
+func (r *Reader) AppendType(dst, name []byte) ([]byte, error) {
+	m, err := r.member(name)
+	if err != nil {
+		return nil, err
+	}
+	return append(dst, m.encoding...), nil
+}
+
+// AppendDynamic appends a value of a Dynamic, given the name of its type and its text.
+func (r *Reader) AppendDynamic(dst, name, text []byte) ([]byte, error) {
+	m, err := r.member(name)
+	if err != nil {
+		return nil, err
+	}
+	return r.transcode(append(dst, m.encoding...), text, m.t, m.read)
+}
+
+func (r *Reader) member(name []byte) (*dynamicMember, error) {
 	if m := r.members[string(name)]; m != nil {
 		return m, nil
 	}
@@ -50,11 +95,15 @@ func (r *jsonReader) member(name []byte) (*dynamicMember, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &dynamicMember{}
-	if m.encoding, err = t.AppendBinary(nil); err != nil {
+	m := &dynamicMember{t: t}
+	m.encoding, err = t.AppendBinary(nil)
+	if err != nil {
 		return nil, err
 	}
-	if m.read, err = r.of(t); err != nil {
+	exact := *r
+	exact.rules.Round = false // a value's own type must hold all of it
+	m.read, err = exact.of(t)
+	if err != nil {
 		return nil, err
 	}
 	if len(r.members) > 4096 { // keep memory flat where types keep changing
@@ -64,7 +113,7 @@ func (r *jsonReader) member(name []byte) (*dynamicMember, error) {
 	return m, nil
 }
 
-func (r *jsonReader) transcode(dst, text []byte, read readFunc) ([]byte, error) {
+func (r *Reader) transcode(dst, text []byte, t *typemap.Type, read readFunc) ([]byte, error) {
 	d := jx.GetDecoder()
 	defer jx.PutDecoder(d)
 	d.ResetBytes(text)
@@ -73,21 +122,28 @@ func (r *jsonReader) transcode(dst, text []byte, read readFunc) ([]byte, error) 
 	if err == nil && d.Skip() != io.EOF { //nolint:errorlint // jx wraps the EOF of a value that is cut off
 		err = errors.New("more follows the value")
 	}
+	if errors.Is(err, errTooDeep) {
+		return nil, &typemap.LimitError{Name: "Depth", Claim: uint64(r.maxDepth) + 1, Limit: r.maxDepth}
+	}
 	if err != nil {
-		return nil, fmt.Errorf("%.60q is not JSON: %.200s", text, err.Error())
+		reason := fmt.Errorf("is not JSON (%.200s), so it does not fit", err.Error())
+		return nil, number.Refusal(fmt.Sprintf("%.60q", text), reason, t)
 	}
 	return read(dst, &root)
 }
 
+var errTooDeep = errors.New("too deep")
+
 func (n *node) parse(d *jx.Decoder, depth int) (err error) {
 	if depth == 0 {
-		return errors.New("it nests deeper than the Depth limit")
+		return errTooDeep
 	}
 	item := func(d *jx.Decoder, key []byte) error {
 		n.items = append(n.items, node{key: key})
 		return n.items[len(n.items)-1].parse(d, depth-1)
 	}
-	switch n.kind = d.Next(); n.kind {
+	n.kind = d.Next()
+	switch n.kind {
 	case jx.Object:
 		return d.ObjBytes(item)
 	case jx.Array:
@@ -103,10 +159,10 @@ func (n *node) parse(d *jx.Decoder, depth int) (err error) {
 func (n *node) isNull() bool { return n == nil || n.kind == jx.Null }
 
 func mismatch(n *node, t *typemap.Type) error {
-	return fmt.Errorf("a JSON %s cannot be read as %.200s", n.kind, t)
+	return number.Refusal("a JSON "+n.kind.String(), errors.New("cannot be read as"), t)
 }
 
-func (r *jsonReader) of(t *typemap.Type) (readFunc, error) {
+func (r *Reader) of(t *typemap.Type) (readFunc, error) {
 	t = t.Underlying()
 	if t.Width() > 0 {
 		return r.scalar(t), nil
@@ -114,7 +170,8 @@ func (r *jsonReader) of(t *typemap.Type) (readFunc, error) {
 	elems := make([]readFunc, len(t.Elems))
 	for i := 0; i < len(elems) && t.Kind != typemap.AggregateFunction; i++ {
 		var err error
-		if elems[i], err = r.of(t.Elems[i]); err != nil {
+		elems[i], err = r.of(t.Elems[i])
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -158,15 +215,15 @@ func (r *jsonReader) of(t *typemap.Type) (readFunc, error) {
 	}, nil
 }
 
-func (r *jsonReader) scalar(t *typemap.Type) readFunc {
-	_, parse, unknownZone := r.rules.scalarText(t) // as for the printer, it matters only if there is a value
+func (r *Reader) scalar(t *typemap.Type) readFunc {
+	_, parse, unknownZone := r.rules.Of(t) // as for the printer, it matters only if there is a value
 	width := t.Width()
 	return func(dst []byte, n *node) ([]byte, error) {
 		dst = slices.Grow(dst, width)[:len(dst)+width]
 		value := dst[len(dst)-width:]
 		switch {
 		case n == nil && t.Labels != nil:
-			putSmallInteger(value, int64(t.Labels[0].Value))
+			number.PutSmall(value, int64(t.Labels[0].Value))
 		case n == nil:
 			clear(value)
 		case n.isNull() || n.kind == jx.Array || n.kind == jx.Object:
@@ -174,7 +231,7 @@ func (r *jsonReader) scalar(t *typemap.Type) readFunc {
 		case unknownZone != nil:
 			return nil, unknownZone
 		default:
-			return dst, parse.explained(t, value, n.text)
+			return dst, parse.Explained(t, value, n.text)
 		}
 		return dst, nil
 	}
@@ -200,12 +257,18 @@ func readList(t *typemap.Type, kind jx.Type, item readFunc) readFunc {
 	}
 }
 
-func (r *jsonReader) entry(t *typemap.Type, elems []readFunc) readFunc {
+// IsCompound reports whether a value of t has other values in it, as an Array has.
+func IsCompound(t *typemap.Type) bool {
+	k := t.NotNull().Underlying().Kind
+	return !k.IsScalar() && k != typemap.LowCardinality && k != typemap.AggregateFunction
+}
+
+func (r *Reader) entry(t *typemap.Type, elems []readFunc) readFunc {
 	key := t.Elems[0].Underlying()
-	keyIsJSON := key.Kind > typemap.LowCardinality && !key.HoldsNull() && key.Kind != typemap.AggregateFunction
+	keyIsJSON := IsCompound(key) && !key.HoldsNull()
 	return func(dst []byte, n *node) (_ []byte, err error) {
 		if keyIsJSON {
-			dst, err = r.transcode(dst, n.key, elems[0])
+			dst, err = r.transcode(dst, n.key, key, elems[0])
 		} else {
 			dst, err = elems[0](dst, &node{kind: jx.String, text: n.key})
 		}
@@ -226,8 +289,9 @@ func readTuple(t *typemap.Type, fields []readFunc) readFunc {
 			if n != nil {
 				at := i
 				if name := t.FieldName(i); n.kind == jx.Object && string(n.items[i].key) != name {
-					if at = slices.IndexFunc(n.items, func(item node) bool { return string(item.key) == name }); at < 0 {
-						return nil, fmt.Errorf("a JSON object lacks the key %s of %.200s", strconv.Quote(name), t)
+					at = slices.IndexFunc(n.items, func(item node) bool { return string(item.key) == name })
+					if at < 0 {
+						return nil, number.Refusal("a JSON object", fmt.Errorf("lacks the key %.80q of", name), t)
 					}
 				}
 				item = &n.items[at]
@@ -239,7 +303,7 @@ func readTuple(t *typemap.Type, fields []readFunc) readFunc {
 }
 
 // variant prefers the member that a value is inferred as, and then one that prints values of its JSON kind.
-func (r *jsonReader) variant(t *typemap.Type, members []readFunc) readFunc {
+func (r *Reader) variant(t *typemap.Type, members []readFunc) readFunc {
 	codeOf := map[string]int{}
 	for code, member := range t.Elems {
 		codeOf[member.String()] = code

@@ -1,4 +1,4 @@
-package convert
+package textform
 
 import (
 	"encoding/binary"
@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/ch-arrow/charrow/internal/number"
 )
 
 func TestIPv4TextIsNetips(t *testing.T) {
@@ -34,14 +36,14 @@ func TestIPv4TextIsNetips(t *testing.T) {
 }
 
 func TestDecimalTextIsBigInts(t *testing.T) {
-	r, n := rand.New(rand.NewPCG(5, 5)), integer(32, true)
+	r, n := rand.New(rand.NewPCG(5, 5)), number.Integer(32, true)
 	for range 5000 {
 		want := big.NewInt(1)
 		for range r.IntN(5) {
 			want.Mul(want, big.NewInt(r.Int64()>>r.IntN(60)*int64(1-2*r.IntN(2))))
 		}
 		scale, got := r.IntN(30), make([]byte, 32)
-		require.NoError(t, parseDecimal(n, scale)(got, []byte(new(big.Rat).SetFrac(want, pow10(scale)).FloatString(scale))))
-		require.Zero(t, want.Cmp(n.read(got)))
+		require.NoError(t, parseDecimal(n, scale, false)(got, []byte(new(big.Rat).SetFrac(want, number.Pow10(scale)).FloatString(scale))))
+		require.Zero(t, want.Cmp(number.Big(got, true)))
 	}
 }

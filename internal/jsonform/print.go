@@ -1,4 +1,5 @@
-package convert
+// Package jsonform prints values in the wire's form as JSON, and turns JSON into RowBinary.
+package jsonform
 
 import (
 	"bytes"
@@ -9,32 +10,38 @@ import (
 
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/kernel"
+	"github.com/ch-arrow/charrow/internal/number"
+	"github.com/ch-arrow/charrow/internal/textform"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
-// printFunc appends value i of a column in the wire's shape as JSON.
-type printFunc func(dst []byte, c *column.Column, i int) []byte
+// PrintFunc appends value i of a column in the wire's shape as JSON.
+type PrintFunc func(dst []byte, c *column.Column, i int) []byte
 
-// printer writes values as ClickHouse's JSON does, but with exact numbers and floats that stay floats.
-type printer struct {
-	rules textRules
+// Printer writes values as ClickHouse's JSON does, but with exact numbers and floats that stay floats.
+type Printer struct {
+	rules textform.Rules
 
 	// What the values printed so far were like.
-	lossy   bool // reading the text as the same type would not restore one
-	damaged bool // the text does not even show one
-	err     error
+	Lossy   bool // reading the text as the same type would not restore one
+	Damaged bool // the text does not even show one
+	Err     error
 }
 
-func newPrinter(zone string) *printer {
-	return &printer{rules: textRules{zone: zone, lenient: true}}
+// NewPrinter returns a Printer. Its rules are always lenient.
+func NewPrinter(rules textform.Rules) *Printer {
+	rules.Lenient = true
+	return &Printer{rules: rules}
 }
 
-func (p *printer) of(t *typemap.Type) printFunc {
-	switch t = t.Underlying(); t.Kind {
+// Of returns the function that prints values of type t.
+func (p *Printer) Of(t *typemap.Type) PrintFunc {
+	t = t.Underlying()
+	switch t.Kind {
 	case typemap.Nothing:
 		return func(dst []byte, _ *column.Column, _ int) []byte { return append(dst, "null"...) }
 	case typemap.Nullable:
-		inner := p.of(t.Elems[0])
+		inner := p.Of(t.Elems[0])
 		return func(dst []byte, c *column.Column, i int) []byte {
 			if c.IsNull(i) {
 				return append(dst, "null"...)
@@ -42,11 +49,11 @@ func (p *printer) of(t *typemap.Type) printFunc {
 			return inner(dst, c, i)
 		}
 	case typemap.LowCardinality:
-		return p.of(t.Elems[0])
+		return p.Of(t.Elems[0])
 	case typemap.String, typemap.FixedString, typemap.AggregateFunction:
 		return func(dst []byte, c *column.Column, i int) []byte { return p.quote(dst, c.Value(i)) }
 	case typemap.Array, typemap.QBit:
-		return printList('[', p.of(t.Elems[0]), ']')
+		return printList('[', p.Of(t.Elems[0]), ']')
 	case typemap.Map:
 		return printList('{', p.entry(t), '}')
 	case typemap.Tuple:
@@ -59,11 +66,11 @@ func (p *printer) of(t *typemap.Type) printFunc {
 	return p.scalar(t)
 }
 
-func (p *printer) scalar(t *typemap.Type) printFunc {
-	format, parse, err := p.rules.scalarText(t)
+func (p *Printer) scalar(t *typemap.Type) PrintFunc {
+	format, parse, err := p.rules.Of(t)
 	if err != nil {
 		return func(dst []byte, _ *column.Column, _ int) []byte {
-			p.err = err
+			p.Err = err
 			return dst
 		}
 	}
@@ -73,21 +80,23 @@ func (p *printer) scalar(t *typemap.Type) printFunc {
 	switch k := t.Kind; {
 	case k.IsFloat():
 		return func(dst []byte, c *column.Column, i int) []byte {
-			if f := readFloat(c.Value(i)); !math.IsNaN(f) && !math.IsInf(f, 0) {
+			if f := number.Float(c.Value(i)); !math.IsNaN(f) && !math.IsInf(f, 0) {
 				return format(dst, c.Value(i))
 			}
 			text = format(text[:0], c.Value(i))
-			p.lossy = p.lossy || !restores(text, c.Value(i))
+			p.Lossy = p.Lossy || !restores(text, c.Value(i))
 			return p.quote(dst, text)
 		}
 	case isBareInJSON(t):
 		return func(dst []byte, c *column.Column, i int) []byte { return format(dst, c.Value(i)) }
 	}
 	isEnum := t.Labels != nil
-	checked := isEnum || wireNumber(t).dimension != 0 // a local time may come twice, and a year have five digits
+	// A local time may come twice, and a year have five digits.
+	checked := isEnum || number.Wire(t).Dimension != number.None
 	return func(dst []byte, c *column.Column, i int) []byte {
-		if text = format(text[:0], c.Value(i)); checked && !restores(text, c.Value(i)) {
-			p.lossy, p.damaged = true, p.damaged || isEnum
+		text = format(text[:0], c.Value(i))
+		if checked && !restores(text, c.Value(i)) {
+			p.Lossy, p.Damaged = true, p.Damaged || isEnum
 		}
 		return p.quote(dst, text)
 	}
@@ -106,7 +115,7 @@ var needsNoEscape = func() (table [256]bool) {
 	return table
 }()
 
-func (p *printer) quote(dst, s []byte) []byte {
+func (p *Printer) quote(dst, s []byte) []byte {
 	dst = append(dst, '"')
 	start := 0
 	for i := 0; i < len(s); {
@@ -125,7 +134,7 @@ func (p *printer) quote(dst, s []byte) []byte {
 		} else if c < ' ' {
 			dst = append(dst, '\\', 'u', '0', '0', '0'+c>>4, "0123456789ABCDEF"[c&15])
 		} else {
-			dst, p.lossy, p.damaged = utf8.AppendRune(dst, utf8.RuneError), true, true
+			dst, p.Lossy, p.Damaged = utf8.AppendRune(dst, utf8.RuneError), true, true
 		}
 		i++
 		start = i
@@ -141,7 +150,7 @@ func closeWith(dst []byte, bracket byte) []byte {
 	return append(dst, bracket)
 }
 
-func printList(opening byte, item printFunc, closing byte) printFunc {
+func printList(opening byte, item PrintFunc, closing byte) PrintFunc {
 	return func(dst []byte, c *column.Column, i int) []byte {
 		dst = append(dst, opening)
 		for j, end := c.Span(i); j < end; j++ {
@@ -151,23 +160,25 @@ func printList(opening byte, item printFunc, closing byte) printFunc {
 	}
 }
 
-func (p *printer) entry(t *typemap.Type) printFunc {
-	key, value := p.of(t.Elems[0]), p.of(t.Elems[1])
+func (p *Printer) entry(t *typemap.Type) PrintFunc {
+	key, value := p.Of(t.Elems[0]), p.Of(t.Elems[1])
 	return func(dst []byte, c *column.Column, i int) []byte {
 		start := len(dst)
-		if dst = key(dst, c.Children[0], i); len(dst) == start || dst[start] != '"' {
-			p.lossy = p.lossy || string(dst[start:]) == "null" // quoted, it is no longer NULL
+		dst = key(dst, c.Children[0], i)
+		if len(dst) == start || dst[start] != '"' {
+			p.Lossy = p.Lossy || string(dst[start:]) == "null" // quoted, it is no longer NULL
 			dst = p.quote(dst[:start], bytes.Clone(dst[start:]))
 		}
 		return value(append(dst, ':'), c.Children[1], i)
 	}
 }
 
-func (p *printer) tuple(t *typemap.Type) printFunc {
+func (p *Printer) tuple(t *typemap.Type) PrintFunc {
 	brackets := "[]"
-	keys, fields := make([][]byte, len(t.Elems)), make([]printFunc, len(t.Elems))
+	keys, fields := make([][]byte, len(t.Elems)), make([]PrintFunc, len(t.Elems))
 	for i, elem := range t.Elems {
-		if fields[i] = p.of(elem); t.Names != nil {
+		fields[i] = p.Of(elem)
+		if t.Names != nil {
 			brackets, keys[i] = "{}", append(p.quote(nil, []byte(t.FieldName(i))), ':')
 		}
 	}
@@ -180,25 +191,25 @@ func (p *printer) tuple(t *typemap.Type) printFunc {
 	}
 }
 
-func (p *printer) union(t *typemap.Type) printFunc {
+func (p *Printer) union(t *typemap.Type) PrintFunc {
 	var last *column.Column
-	var members []printFunc
+	var members []PrintFunc
 	return func(dst []byte, c *column.Column, i int) []byte {
 		code := c.Codes[i]
 		if code < 0 {
 			return append(dst, "null"...)
 		}
 		if c != last {
-			last, members = c, make([]printFunc, len(c.Children))
+			last, members = c, make([]PrintFunc, len(c.Children))
 		}
 		if members[code] == nil {
 			types := c.Types
 			if t.Kind == typemap.Variant {
 				types = t.Elems
 			}
-			members[code] = p.of(types[code])
+			members[code] = p.Of(types[code])
 		}
-		p.lossy = true
+		p.Lossy = true
 		return members[code](dst, c.Children[code], int(c.Index[i]))
 	}
 }
@@ -210,7 +221,7 @@ type pathKeys struct {
 	depth int      // how many objects it lies in, besides the outermost
 }
 
-func (p *printer) keysOf(path []byte) pathKeys {
+func (p *Printer) keysOf(path []byte) pathKeys {
 	keys := pathKeys{path: string(path)}
 	for part := range bytes.SplitSeq(path, []byte(".")) {
 		keys.parts = append(keys.parts, kernel.String(append(p.quote(nil, part), ':')))
@@ -242,12 +253,13 @@ func (k *pathKeys) closeTo(dst []byte, depth int) []byte {
 }
 
 // object merges the typed and the untyped paths of a row, both sorted, into nested objects.
-func (p *printer) object(t *typemap.Type) printFunc {
-	typedKeys, typed := make([]pathKeys, len(t.Names)), make([]printFunc, len(t.Names))
+// The paths a.b, a.c and d become {"a":{"b":1,"c":2},"d":3}: each shares with the one before it the objects it can.
+func (p *Printer) object(t *typemap.Type) PrintFunc {
+	typedKeys, typed := make([]pathKeys, len(t.Names)), make([]PrintFunc, len(t.Names))
 	for i, name := range t.Names {
-		typedKeys[i], typed[i] = p.keysOf([]byte(name)), p.of(t.Elems[i])
+		typedKeys[i], typed[i] = p.keysOf([]byte(name)), p.Of(t.Elems[i])
 	}
-	untyped := p.of(restType(t).Elems[1])
+	untyped := p.Of(&typemap.Type{Kind: typemap.Dynamic})
 
 	type untypedKeys struct {
 		pathKeys
@@ -256,7 +268,8 @@ func (p *printer) object(t *typemap.Type) printFunc {
 	var last *column.Column
 	var known []untypedKeys
 	return func(dst []byte, c *column.Column, row int) []byte {
-		if p.lossy = true; c.Shape == column.Bytes {
+		p.Lossy = true
+		if c.Shape == column.Bytes {
 			return append(dst, c.Value(row)...)
 		}
 		rest := c.Children[len(typed)]
@@ -285,7 +298,8 @@ func (p *printer) object(t *typemap.Type) printFunc {
 				previous = &keys.pathKeys
 			}
 		}
-		if typedUpTo(len(typed)); previous != nil {
+		typedUpTo(len(typed))
+		if previous != nil {
 			dst = previous.closeTo(dst, 0)
 		}
 		return append(dst, '}')

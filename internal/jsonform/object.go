@@ -1,0 +1,108 @@
+package jsonform
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/go-faster/jx"
+
+	"github.com/ch-arrow/charrow/internal/kernel"
+	"github.com/ch-arrow/charrow/internal/wire"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+// objectReader reads the rows of one JSON type.
+type objectReader struct {
+	t       *typemap.Type
+	typed   []readFunc
+	untyped readFunc
+	skips   []*regexp.Regexp
+}
+
+// objectRow is one row in the making.
+type objectRow struct {
+	body  []byte
+	paths map[string]bool
+}
+
+func (r *Reader) object(t *typemap.Type, typed []readFunc) (readFunc, error) {
+	o := &objectReader{t: t, typed: typed, untyped: r.inferred(nestedJSON(t))}
+	for _, pattern := range t.SkipRegexps {
+		skip, err := regexp.Compile(pattern)
+		if err != nil {
+			return nil, fmt.Errorf("SKIP REGEXP: %w", err)
+		}
+		o.skips = append(o.skips, skip)
+	}
+	return o.read, nil
+}
+
+func (o *objectReader) read(dst []byte, n *node) (_ []byte, err error) {
+	row := objectRow{body: dst, paths: map[string]bool{}}
+	if n != nil {
+		if n.kind != jx.Object {
+			return nil, mismatch(n, o.t)
+		}
+		if err := o.addMembers(&row, nil, n); err != nil {
+			return nil, err
+		}
+	}
+	for i, path := range o.t.Names {
+		if !row.paths[path] {
+			if err := row.add([]byte(path), o.typed[i], nil); err != nil {
+				return nil, err
+			}
+		}
+	}
+	var count [binary.MaxVarintLen64]byte
+	return slices.Insert(row.body, len(dst), binary.AppendUvarint(count[:0], uint64(len(row.paths)))...), nil
+}
+
+func (o *objectReader) addMembers(row *objectRow, prefix []byte, object *node) (err error) {
+	for i := 0; i < len(object.items) && err == nil; i++ {
+		n := &object.items[i]
+		path := append(prefix, n.key...) //nolint:gocritic // each key overwrites the last
+		typed, isTyped := slices.BinarySearch(o.t.Names, kernel.String(path))
+		switch {
+		case n.isNull(): // absent, or a typed path's default
+		case isTyped && (n.kind != jx.Object || takesObject(o.t.Elems[typed])):
+			err = row.add(path, o.typed[typed], n)
+		case o.skipped(path):
+		case n.kind == jx.Object:
+			err = o.addMembers(row, append(path, '.'), n)
+		default:
+			err = row.add(path, o.untyped, n)
+		}
+	}
+	return err
+}
+
+func takesObject(t *typemap.Type) bool {
+	kinds := []typemap.Kind{typemap.Map, typemap.Tuple, typemap.JSON, typemap.Variant, typemap.Dynamic}
+	return slices.Contains(kinds, t.NotNull().Underlying().Kind)
+}
+
+func (o *objectReader) skipped(path []byte) bool {
+	return slices.ContainsFunc(o.t.SkipPaths, func(skip string) bool {
+		rest, ok := bytes.CutPrefix(path, []byte(skip))
+		return ok && (len(rest) == 0 || rest[0] == '.')
+	}) || slices.ContainsFunc(o.skips, func(skip *regexp.Regexp) bool { return skip.Match(path) })
+}
+
+func (row *objectRow) add(path []byte, read readFunc, n *node) (err error) {
+	if row.paths[string(path)] {
+		return RepeatedPath(string(path))
+	}
+	row.paths[string(path)] = true
+	row.body, err = read(wire.AppendString(row.body, path), n)
+	if err != nil {
+		return fmt.Errorf("path %.80q: %w", path, err)
+	}
+	return nil
+}
+
+// RepeatedPath returns the error for a path that one row has twice.
+func RepeatedPath(path string) error { return fmt.Errorf("the JSON path %.80q appears twice", path) }

@@ -1,0 +1,83 @@
+package textform
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/ch-arrow/charrow/internal/kernel"
+	"github.com/ch-arrow/charrow/internal/number"
+)
+
+func formatIP(dst, value []byte) []byte {
+	if len(value) == 4 {
+		return appendIPv4(dst, binary.LittleEndian.Uint32(value))
+	}
+	if [12]byte(value) == [12]byte{} && value[12]|value[13] != 0 { // ClickHouse writes these as ::1.2.3.4
+		return appendIPv4(append(dst, "::"...), binary.BigEndian.Uint32(value[12:]))
+	}
+	return netip.AddrFrom16([16]byte(value)).AppendTo(dst)
+}
+
+// octets has the digits of each byte and a dot, and from bit 32 their length.
+var octets = func() (table [256]uint64) {
+	for n := range table {
+		text := append(strconv.AppendInt(make([]byte, 0, 8), int64(n), 10), '.')
+		table[n] = binary.LittleEndian.Uint64(text[:8]) | uint64(len(text))<<32
+	}
+	return table
+}()
+
+// appendIPv4 is several times as fast as netip, whose branches random addresses defeat.
+func appendIPv4(dst []byte, address uint32) []byte {
+	dst = slices.Grow(dst, 16)
+	room, n := dst[len(dst):][:16], 0
+	for shift := 24; shift >= 0; shift -= 8 {
+		octet := octets[byte(address>>shift)]
+		binary.LittleEndian.PutUint32(room[n:], uint32(octet))
+		n += int(octet >> 32)
+	}
+	return dst[:len(dst)+n-1]
+}
+
+// readIPv4 takes what appendIPv4 writes, from 8 bytes on. It guesses each octet, and compares it with its text.
+func readIPv4(text []byte) (address uint32, ok bool) {
+	n := uint(len(text))
+	if n < 8 || n > 15 {
+		return 0, false
+	}
+	// The text and one more dot, in two words.
+	low := binary.LittleEndian.Uint64(text)
+	high := binary.LittleEndian.Uint64(text[n-8:])>>8>>(8*(15-n)&63) | '.'<<(8*(n-8)&63)
+	var used, wrong uint32
+	for range 4 {
+		word := uint32(low)
+		// The bits up to the end of the first dot: digits have bit 4, and a dot has not.
+		size := uint32(bits.TrailingZeros32(^word&0x00101010|0x10000000)) + 4
+		digits := word << ((32 - size) & 31) & 0x0f0f0f
+		octet := byte(digits&0xff*100 + digits>>8&0xff*10 + digits>>16)
+		wrong |= (word^uint32(octets[octet]))<<((32-size)&31) | (size/8 ^ uint32(octets[octet]>>32))
+		address, used = address<<8|uint32(octet), used+size
+		low, high = low>>(size&63)|high<<((64-size)&63), high>>(size&63)
+	}
+	return address, wrong == 0 && uint(used) == 8*(n+1)
+}
+
+func parseIP(dst, text []byte) error {
+	if address, ok := readIPv4(text); ok && len(dst) == 4 {
+		binary.LittleEndian.PutUint32(dst, address)
+		return nil
+	}
+	address, err := netip.ParseAddr(kernel.String(text))
+	if err != nil || address.Zone() != "" || len(dst) == 4 && !address.Unmap().Is4() {
+		return number.ErrSyntax
+	}
+	all := address.As16()
+	copy(dst, all[:])
+	if len(dst) == 4 {
+		binary.LittleEndian.PutUint32(dst, binary.BigEndian.Uint32(all[12:]))
+	}
+	return nil
+}

@@ -1,0 +1,195 @@
+package textform
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"math"
+	"math/big"
+	"math/bits"
+	"slices"
+	"strconv"
+
+	"github.com/ch-arrow/charrow/internal/kernel"
+	"github.com/ch-arrow/charrow/internal/number"
+)
+
+// magnitude is an unsigned 256-bit integer, lowest word first.
+type magnitude [4]uint64
+
+func (m *magnitude) negate() {
+	var borrow uint64
+	for i := range m {
+		m[i], borrow = bits.Sub64(0, m[i], borrow)
+	}
+}
+
+// push appends a digit of a base up to 2^30, and reports whether the result fits.
+func (m *magnitude) push(base, digit uint64) bool {
+	if m[0]>>33|m[1]|m[2]|m[3] == 0 {
+		m[0] = base*m[0] + digit
+		return true
+	}
+	for i := range m {
+		high, low := bits.Mul64(m[i], base)
+		m[i], digit = bits.Add64(low, digit, 0)
+		digit += high
+	}
+	return digit == 0
+}
+
+func (m *magnitude) exceeds(limit *magnitude) bool {
+	var borrow uint64
+	for i := range m {
+		_, borrow = bits.Sub64(limit[i], m[i], borrow)
+	}
+	return borrow != 0
+}
+
+func (m *magnitude) appendDigits(dst []byte) []byte {
+	if m[1]|m[2]|m[3] == 0 {
+		return strconv.AppendUint(dst, m[0], 10)
+	}
+	const chunk, chunkDigits = 1e18, 18
+	var rest uint64
+	for i := len(m) - 1; i >= 0; i-- {
+		m[i], rest = bits.Div64(rest, m[i], chunk)
+	}
+	return appendPadded(m.appendDigits(dst), rest, chunkDigits)
+}
+
+func appendPadded(dst []byte, n uint64, digits int) []byte {
+	start := len(dst)
+	dst = slices.Grow(dst, digits)[:start+digits]
+	for i := len(dst) - 1; i >= start; i-- {
+		dst[i], n = byte('0'+n%10), n/10
+	}
+	return dst
+}
+
+// FormatDecimal prints integers of any width that have scale digits after the point, less trailing zeros.
+func FormatDecimal(signed bool, scale int) Formatter {
+	return func(dst, value []byte) []byte {
+		if scale == 0 && (len(value) < 8 || len(value) == 8 && signed) {
+			return strconv.AppendInt(dst, number.Small(value, signed), 10)
+		}
+		var m magnitude
+		negative := signed && value[len(value)-1] >= 0x80
+		if negative {
+			m = magnitude{math.MaxUint64, math.MaxUint64, math.MaxUint64, math.MaxUint64}
+		}
+		copy(kernel.View[byte](m[:]), value)
+		if negative {
+			m.negate()
+			dst = append(dst, '-')
+		}
+		start := len(dst)
+		dst = m.appendDigits(dst)
+		if scale == 0 {
+			return dst
+		}
+		for len(dst)-start <= scale {
+			dst = slices.Insert(dst, start, '0')
+		}
+		dst = slices.Insert(dst, len(dst)-scale, '.')
+		return bytes.TrimSuffix(bytes.TrimRight(dst, "0"), []byte("."))
+	}
+}
+
+// parseDecimal undoes FormatDecimal. It also takes a plus sign and an exponent. It rounds a half away from zero.
+func parseDecimal(n number.Number, scale int, round bool) Parser {
+	highest, lowest := magnitude(number.Words(n.High)), magnitude(number.Words(new(big.Int).Neg(n.Low)))
+	return func(dst, text []byte) error {
+		negative, text := cutSign(text)
+		m, half, err := parseDigits(text, scale)
+		if err != nil {
+			if i := bytes.IndexAny(text, "eE"); i >= 0 {
+				m, half, err = parseScientific(text[:i], text[i+1:], scale)
+			}
+		}
+		if round && errors.Is(err, number.ErrPrecision) {
+			err = nil
+			if half && !m.push(1, 1) {
+				return number.ErrRange
+			}
+		}
+		switch {
+		case err != nil:
+			return err
+		case negative && m.exceeds(&lowest), !negative && m.exceeds(&highest):
+			return number.ErrRange
+		case negative:
+			m.negate()
+		}
+		copy(dst, kernel.View[byte](m[:]))
+		return nil
+	}
+}
+
+func cutSign(text []byte) (negative bool, rest []byte) {
+	if len(text) > 0 && (text[0] == '-' || text[0] == '+') {
+		return text[0] == '-', text[1:]
+	}
+	return false, text
+}
+
+func parseScientific(digits, exponent []byte, scale int) (m magnitude, half bool, err error) {
+	shift, err := strconv.ParseInt(string(exponent), 10, 16)
+	if err != nil {
+		return m, false, number.ErrSyntax
+	}
+	return parseDigits(digits, scale+int(shift))
+}
+
+// eightDigits returns the number that the first eight bytes of text spell, if they are all digits.
+// It joins neighbours three times: 1 2 3 4 5 6 7 8, then 12 34 56 78, then 1234 5678, then 12345678.
+func eightDigits(text []byte) (uint64, bool) {
+	const ones = 0x0101010101010101
+	word := binary.LittleEndian.Uint64(text) ^ '0'*ones
+	ok := (word|(word+6*ones))&(0xf0*ones) == 0
+	word = (word*10 + word>>8) & 0x00ff00ff00ff00ff
+	word = (word*100 + word>>16) & 0x0000ffff0000ffff
+	return (word*10000 + word>>32) & 0xffffffff, ok
+}
+
+// parseDigits returns digits with an optional point, times ten to the power of shift: "1.256" and 2 give 125.
+// If that drops digits, as here, the error is ErrPrecision, and half says whether they were half a unit or more.
+func parseDigits(text []byte, shift int) (m magnitude, half bool, err error) {
+	point := bytes.IndexByte(text, '.')
+	if len(text) == 0 || len(text) == 1 && point == 0 {
+		return m, false, number.ErrSyntax
+	}
+	wanted := shift + len(text) // the digits before the shifted point
+	if point >= 0 {
+		wanted = shift + point
+	}
+	for ; wanted >= 8 && len(text) >= 8; text, point, wanted = text[8:], point-8, wanted-8 {
+		eight, ok := eightDigits(text)
+		if !ok {
+			break
+		}
+		if !m.push(1e8, eight) {
+			return m, false, number.ErrRange
+		}
+	}
+	for i, c := range text {
+		switch {
+		case i == point:
+			continue
+		case c < '0' || c > '9':
+			return m, false, number.ErrSyntax
+		case wanted <= 0 && c != '0':
+			err = number.ErrPrecision
+			half = half || wanted == 0 && c >= '5'
+		case wanted > 0 && !m.push(10, uint64(c-'0')):
+			return m, false, number.ErrRange
+		}
+		wanted--
+	}
+	for ; wanted > 0 && m != (magnitude{}); wanted-- {
+		if !m.push(10, 0) {
+			return m, false, number.ErrRange
+		}
+	}
+	return m, half, err
+}
