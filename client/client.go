@@ -24,6 +24,7 @@ import (
 type Client struct {
 	transport transport
 	defaults  []Option
+	profiles  profiles
 }
 
 // transport is one protocol.
@@ -93,11 +94,19 @@ func (c *Client) Query(ctx context.Context, sql string, options ...Option) (Resu
 	if err := r.check(); err != nil {
 		return nil, err
 	}
+	profile, err := c.applyProfile(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	bounds, err := profile.boundsOf(r.sql)
+	if err != nil {
+		return nil, err
+	}
 	result, err := c.transport.query(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	return result, nil
+	return bounds.watch(result), nil
 }
 
 // Exec runs a statement to its end, and drops any rows.

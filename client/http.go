@@ -200,6 +200,7 @@ func summaryOf(response *http.Response) Progress {
 // emptyResult asks for the columns of a result without rows, which is no bytes in Native.
 func (t *httpTransport) emptyResult(ctx context.Context, r *request, config *stream.Config) (*column.Reader, error) {
 	again := &request{sql: "DESCRIBE (" + r.sql + "\n)", id: r.id + "-types", settings: r.settings, parameters: r.parameters}
+	again.binaryTypes = r.binaryTypes
 	described, _, err := describe(ctx, t, again)
 	var columns []typemap.Column
 	for _, c := range described {

@@ -84,6 +84,9 @@ func (c *Client) insert(ctx context.Context, table string, in *insertion, option
 		return err
 	}
 	r.sql = in.statement(name)
+	if _, err := c.applyProfile(ctx, r); err != nil {
+		return err
+	}
 	// A schema that cannot be cast is refused before the server hears of the insert.
 	if _, err := r.newSink(io.Discard, in.schema, in.target, 0, false); err != nil {
 		return err

@@ -23,6 +23,7 @@ type request struct {
 	progress             func(Progress)
 	format               []native.Option
 	notify               func(string)
+	binaryTypes          bool // the server sends types in their binary encoding
 	describing           bool // the request is our own
 }
 
@@ -60,7 +61,7 @@ func (r *request) config(zone string, revision int) (*stream.Config, error) {
 	for _, option := range r.format {
 		option(c)
 	}
-	c.Revision, c.Frames, c.Layout.BinaryTypes = revision, 0, false
+	c.Revision, c.Frames, c.Layout.BinaryTypes = revision, 0, r.binaryTypes
 	return c, c.Finish()
 }
 

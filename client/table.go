@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"errors"
+	"strings"
 
 	"github.com/ch-arrow/charrow/internal/sqltext"
 	"github.com/ch-arrow/charrow/internal/wire"
@@ -21,45 +23,112 @@ func (c *Client) Describe(ctx context.Context, table string, options ...Option) 
 	if err != nil {
 		return nil, err
 	}
-	columns, _, err := c.describeTable(ctx, name, options)
+	columns, _, err := c.describeWhole(ctx, name, options)
 	return columns, err
 }
 
-// describeTable also returns the server's time zone.
-func (c *Client) describeTable(ctx context.Context, table sqltext.Table, options []Option) ([]TableColumn, string, error) {
+const codeAccessDenied = 497
+
+// describeTable returns the columns that the user has grants on, and the server's time zone.
+func (c *Client) describeTable(
+	ctx context.Context, table sqltext.Table, options []Option,
+) ([]TableColumn, string, error) {
+	columns, zone, err := c.describeWhole(ctx, table, options)
+	if exception, ok := errors.AsType[*Exception](err); ok && exception.Code == codeAccessDenied {
+		if granted, zone, err := c.listColumns(ctx, table, options); err == nil {
+			return granted, zone, nil
+		}
+	}
+	return columns, zone, err
+}
+
+func (c *Client) describeWhole(
+	ctx context.Context, table sqltext.Table, options []Option,
+) ([]TableColumn, string, error) {
 	r := c.newRequest("DESCRIBE TABLE "+table.String(), options)
 	if err := r.check(); err != nil {
 		return nil, "", err
 	}
-	return describe(ctx, c.transport, r)
+	profile, err := c.applyProfile(ctx, r)
+	if err != nil {
+		return nil, "", err
+	}
+	columns, zone, err := describe(ctx, c.transport, r)
+	const compact = "describe_compact_output" // it leaves out the kinds of default
+	if err == nil && profile.isSet(compact) && r.settings[compact] != "0" {
+		return c.listColumns(ctx, table, options)
+	}
+	return columns, zone, err
 }
 
-func describe(ctx context.Context, t transport, r *request) (columns []TableColumn, zone string, err error) {
+// listColumns asks system.columns, which needs no grant on the whole table.
+func (c *Client) listColumns(
+	ctx context.Context, table sqltext.Table, options []Option,
+) ([]TableColumn, string, error) {
+	database := "currentDatabase()"
+	if table.Database != "" {
+		database = sqltext.String(table.Database)
+	}
+	r := c.newRequest("SELECT name, type, default_kind AS default_type FROM system.columns "+
+		"WHERE database = "+database+" AND table = "+sqltext.String(table.Name), options)
+	profile, err := c.applyProfile(ctx, r)
+	if err != nil {
+		return nil, "", err
+	}
+	bounds, err := profile.boundsOf(r.sql)
+	if err != nil {
+		return nil, "", err
+	}
+	columns, zone, err := describe(ctx, c.transport, r)
+	if err != nil {
+		return nil, "", err
+	}
+	if len(columns) == 0 {
+		return nil, "", errors.New("the table " + table.String() + " does not exist, or the user sees none of its columns")
+	}
+	return columns, zone, bounds.check(int64(len(columns)))
+}
+
+// describe reads the answer to a DESCRIBE.
+func describe(ctx context.Context, t transport, r *request) ([]TableColumn, string, error) {
+	rows, zone, err := ownRows(ctx, t, r)
+	if err != nil {
+		return nil, "", err
+	}
+	var columns []TableColumn
+	for _, row := range rows {
+		if row["is_subcolumn"] == "1" || row["is_virtual"] == "1" { // a profile can ask for these
+			continue
+		}
+		c := TableColumn{Column: typemap.Column{Name: row["name"]}, Default: row["default_type"]}
+		c.Type, err = typemap.Parse(row["type"])
+		if err != nil {
+			return nil, "", wire.InColumn(c.Name, err)
+		}
+		columns = append(columns, c)
+	}
+	return columns, zone, nil
+}
+
+// ownRows returns the small result of a query of our own as text, by the names of its columns, and the server's zone.
+func ownRows(ctx context.Context, t transport, r *request) (rows []map[string]string, zone string, err error) {
 	r.describing, r.format, r.progress = true, nil, func(Progress) {}
 	result, err := t.query(ctx, r)
 	if err != nil {
 		return nil, "", err
 	}
 	defer result.Release()
-	for batch, err := range result.All() {
-		if err != nil {
-			return nil, "", err
-		}
-		text := func(name string, row int) string {
-			if at := batch.Schema().FieldIndices(name); len(at) > 0 {
-				return batch.Column(at[0]).ValueStr(row)
-			}
-			return ""
-		}
+	for result.Next() {
+		batch := result.RecordBatch()
 		origin, _ := typemap.OriginOf(batch.Schema().Field(0))
 		zone = origin.Zone
-		for row := range int(batch.NumRows()) {
-			c := TableColumn{typemap.Column{Name: text("name", row)}, text("default_type", row)}
-			if c.Type, err = typemap.Parse(text("type", row)); err != nil {
-				return nil, "", wire.InColumn(c.Name, err)
+		for i := range int(batch.NumRows()) {
+			row := map[string]string{}
+			for at, values := range batch.Columns() {
+				row[batch.ColumnName(at)] = strings.Clone(values.ValueStr(i))
 			}
-			columns = append(columns, c)
+			rows = append(rows, row)
 		}
 	}
-	return columns, zone, nil
+	return rows, zone, result.Err()
 }

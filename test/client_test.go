@@ -176,7 +176,7 @@ func TestCutConnectionIsNeverTheEnd(t *testing.T) {
 		var size atomic.Int64
 		cutting := listen(t, func(client net.Conn) {
 			_, _ = client.Read(make([]byte, 1))
-			_, _ = client.Write(answer[:size.Load()])
+			_, _ = client.Write(answer[:size.Swap(0)]) // a second connection gets nothing
 			_ = client.(*net.TCPConn).CloseWrite()
 			_, _ = io.Copy(io.Discard, client)
 		})

@@ -170,6 +170,9 @@ func (a *app) openServer(ctx context.Context) (*export.Source, error) {
 		return nil, err
 	}
 	config := &a.read.Config
+	if a.meter != nil {
+		s.selection.Notify = a.meter.Notice
+	}
 	return export.NewSource(ctx, c, s.selection, []native.Option{
 		native.WithReuse(), native.WithLimits(config.Layout.Limits),
 		native.WithOverrides(config.Mapping.Defaults...), native.WithOverrides(config.Mapping.Overrides...),

@@ -63,7 +63,10 @@ type Server struct {
 }
 
 // configText makes the server the one shard of a cluster, for Distributed tables.
-const configText = "<clickhouse><remote_servers><loopback><shard><replica><host>127.0.0.1</host><port>%s</port></replica></shard></loopback></remote_servers>%s</clickhouse>"
+const configText = "<clickhouse><remote_servers><loopback><shard><replica><host>127.0.0.1</host><port>%s</port>" +
+	"</replica></shard></loopback></remote_servers>%s</clickhouse>"
+
+const configName = "config.xml"
 
 // Start starts a server, with more XML elements in its configuration. It ends with Stop, or with this process.
 func Start(elements ...string) (*Server, error) {
@@ -74,15 +77,17 @@ func Start(elements ...string) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{HTTP: "127.0.0.1:" + httpPort, TCP: "127.0.0.1:" + tcpPort, dir: dir}
-	config := filepath.Join(dir, "config.xml")
-	if err := os.WriteFile(config, fmt.Appendf(nil, configText, tcpPort, strings.Join(elements, "")), 0o666); err != nil {
+	config := filepath.Join(dir, configName)
+	text := fmt.Appendf(nil, configText, tcpPort, strings.Join(elements, ""))
+	if err := os.WriteFile(config, text, 0o666); err != nil {
 		return nil, err
 	}
 	s.command = command("serve", httpPort, tcpPort, "--path="+filepath.Join(dir, "data"), "--config-file="+config)
 	var log strings.Builder
 	s.command.Stderr, s.command.Dir = &log, dir
 	var err error
-	if s.input, err = s.command.StdinPipe(); err == nil {
+	s.input, err = s.command.StdinPipe()
+	if err == nil {
 		err = s.command.Start()
 	}
 	if err != nil {
@@ -90,7 +95,8 @@ func Start(elements ...string) (*Server, error) {
 	}
 	s.Process = s.command.Process
 	for range 600 {
-		if _, err = s.Query("SELECT 1", nil); err == nil {
+		_, err = s.Query("SELECT 1", nil)
+		if err == nil {
 			return s, nil
 		}
 		time.Sleep(50 * time.Millisecond)
@@ -108,7 +114,8 @@ func (s *Server) Stop() {
 
 // Query returns the response to sql, sent with the given URL parameters.
 func (s *Server) Query(sql string, parameters url.Values) ([]byte, error) {
-	request, err := http.NewRequestWithContext(context.Background(), http.MethodPost, "http://"+s.HTTP+"/?"+parameters.Encode(), strings.NewReader(sql))
+	target := "http://" + s.HTTP + "/?" + parameters.Encode()
+	request, err := http.NewRequestWithContext(context.Background(), http.MethodPost, target, strings.NewReader(sql))
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +127,8 @@ func (s *Server) Query(sql string, parameters url.Values) ([]byte, error) {
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err != nil || response.StatusCode != http.StatusOK {
-		return body, fmt.Errorf("%w: %.2000s", errors.Join(err, errors.New(response.Status)), body[max(0, len(body)-2000):])
+		end := body[max(0, len(body)-2000):]
+		return body, fmt.Errorf("%w: %s", errors.Join(err, errors.New(response.Status)), end)
 	}
 	return body, nil
 }
@@ -128,7 +136,8 @@ func (s *Server) Query(sql string, parameters url.Values) ([]byte, error) {
 // PeakMemory runs a command and returns the most bytes that it held. A small parent
 // measures it, since Linux starts a child's figure at its parent's.
 func PeakMemory(command ...string) (int, error) {
-	const script = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+	const script = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); " +
+		"print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 	out, err := exec.Command(Tool("python"), append([]string{"-c", script}, command...)...).Output()
 	if err != nil {
 		return 0, err

@@ -26,8 +26,8 @@ import (
 // Source is rows to export.
 type Source struct {
 	Schema *arrow.Schema
-	// Identity is any JSON value that differs between sources. It is nil for one that cannot be read again.
-	Identity any
+	// Identity is plain, named values that differ between sources. It is nil for one that can be read only once.
+	Identity map[string]string
 	// Plan returns the units of the slice that this process writes.
 	Plan func(ctx context.Context) ([]Unit, error)
 	Open func(ctx context.Context, unit Unit) (array.RecordReader, error)

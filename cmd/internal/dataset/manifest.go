@@ -57,6 +57,11 @@ type Unit struct {
 	Partition string `json:"partition,omitempty"`
 	From      string `json:"from,omitempty"`
 	To        string `json:"to,omitempty"`
+	// Unpartitioned is the rows whose partition id is empty, in a table that also has others.
+	Unpartitioned bool `json:"unpartitioned,omitempty"`
+	// Bucket is one of Buckets shares of the keys, by their hash, for keys that cannot be cut into ranges.
+	Bucket  int `json:"bucket,omitempty"`
+	Buckets int `json:"buckets,omitempty"`
 }
 
 type unitRecord struct {

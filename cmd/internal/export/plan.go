@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
-	"net"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/ch-arrow/charrow/client"
 	"github.com/ch-arrow/charrow/cmd/internal/dataset"
 	"github.com/ch-arrow/charrow/internal/sqltext"
 	"github.com/ch-arrow/charrow/typemap"
@@ -25,72 +23,111 @@ const (
 	maxRanges = 4096
 )
 
-// planner splits a source into units. What a unit holds depends only on the
-// values of rows, never on parts or offsets, so merges do not change it.
+// planner makes the units of one slice. What a unit holds depends only on the values of
+// rows, never on parts or offsets, so merges do not change it. For slice 1 of 3:
+//
+//	by partition   _partition_id = '202401'             each id whose CRC-32 % 3 = 1
+//	by range       hash % 3 = 1 AND k >= 10 AND k < 20  the first and the last are open
+//	by bucket      hash % 3 = 1 AND intDiv(hash, 3) % 4 = 2
+//	not at all     nothing; slice 0 reads all rows
 type planner struct {
 	*Source
-	key, keyType            string
+	split
 	slice, slices, parallel int
+	groups                  groups
 }
 
-// Dataset returns s as the source of slice i of n of a dataset.
+// Dataset returns s as the source of slice i of n of a dataset, which reads parallel units at once.
 func (s *Source) Dataset(ctx context.Context, slice, n, parallel int) (dataset.Source, error) {
-	p := &planner{Source: s, key: s.Key, slice: slice, slices: n, parallel: parallel}
-	// FINAL collapses rows across partitions, so it cannot be read by partition.
-	if p.key == "" && (s.facts.partitionKey == "" || s.Final) && strings.HasSuffix(s.facts.engine, "MergeTree") {
-		p.key = sqltext.First(s.facts.primaryKey)
-	}
-	if p.key != "" {
-		p.key = sqltext.Expression(p.key)
-		rows, err := s.texts(ctx, fmt.Sprintf("SELECT toTypeName(any(k)) FROM (SELECT %s AS k%s LIMIT 0)", p.key, s.from()))
-		if err != nil {
-			return dataset.Source{}, fmt.Errorf("the key: %w", err)
-		}
-		t, err := typemap.Parse(rows[0][0])
-		if err != nil {
-			return dataset.Source{}, err
-		}
-		p.keyType = sqltext.String(t.NotNull().String())
-	}
 	empty, err := s.Head(ctx, 0)
 	if err != nil {
 		return dataset.Source{}, err
 	}
 	defer empty.Release()
+	p := &planner{Source: s, slice: slice, slices: n, parallel: parallel}
 	src := dataset.Source{Schema: empty.Schema(), Plan: p.plan, Open: p.openUnit, Transient: transient}
-	if s.Table != "" || s.Key != "" {
-		identity := s.Selection
-		identity.Table, identity.Key, identity.Settings = s.table.String(), p.key, nil // settings may need changing after a failure
-		src.Identity = []any{identity, s.facts.uuid}
+	if s.facts.isStream() {
+		src.Transient = func(error) bool { return false }
 	}
-	return src, nil
+	if s.Table == "" && s.Key == "" || s.facts.isStream() {
+		return src, nil
+	}
+
+	var checked *audit
+	p.split, checked, err = s.chooseSplit(ctx)
+	if err != nil {
+		return dataset.Source{}, err
+	}
+	if p.split == (split{}) && s.Notify != nil && (n > 1 || parallel > 1 || s.Key != "") {
+		s.Notify(whyWhole(checked.doubt, n))
+	}
+	src.Identity, err = s.identity(ctx, p.split, checked)
+	return src, err
+}
+
+func whyWhole(doubt string, slices int) string {
+	how := "the rows are read by one query"
+	if slices > 1 {
+		how += ", in slice 0"
+	}
+	if doubt == "" {
+		return how + ", as the table has no partitions or primary key that can split them; name a --key"
+	}
+	return how + ", as the source may give other rows when it is read again: " + doubt +
+		"; to split them, use constants or --param for what varies, or store the rows in a table first"
 }
 
 func (p *planner) plan(ctx context.Context) ([]dataset.Unit, error) {
-	if p.key != "" {
-		return p.ranges(ctx)
-	}
-	units := []dataset.Unit{{}}
-	if !p.Final && (p.facts.partitionKey != "" || p.facts.engine == "Distributed") {
-		rows, err := p.texts(ctx, "SELECT DISTINCT toString(_partition_id) AS id FROM "+p.table.String()+" ORDER BY id")
-		const unknownIdentifier = 47 // a Distributed table over other engines has no partitions
-		if exception, ok := errors.AsType[*client.Exception](err); !ok || exception.Code != unknownIdentifier {
-			if units = nil; err != nil {
-				return nil, err
-			}
+	switch {
+	case p.partitions:
+		return p.planPartitions(ctx)
+	case p.ordered:
+		return p.planRanges(ctx)
+	case p.key != "" && p.parallel > 1: // each bucket is a scan of the whole source, so there are no more than needed
+		units := make([]dataset.Unit, p.parallel)
+		for i := range units {
+			units[i] = dataset.Unit{Bucket: i, Buckets: p.parallel}
 		}
-		for _, row := range rows {
-			units = append(units, dataset.Unit{Partition: row[0]})
-		}
+		return units, nil
+	case p.key != "" || p.slice == 0:
+		return []dataset.Unit{{}}, nil
 	}
-	return slices.DeleteFunc(units, func(u dataset.Unit) bool {
-		return int(crc32.ChecksumIEEE([]byte(u.Partition))%uint32(p.slices)) != p.slice
-	}), nil
+	return nil, nil
 }
 
-// ranges cuts the keys of this slice at the quantiles of a sample. The cuts need not agree
+func (p *planner) planPartitions(ctx context.Context) ([]dataset.Unit, error) {
+	// As a hint, the condition only skips what the indexes rule out, and none of its columns is read.
+	from := " FROM " + p.table.String()
+	if p.Where != "" {
+		from += " WHERE indexHint" + sqltext.Expression(p.Where)
+	}
+	sql := "SELECT toString(_partition_id), count()" + from + " GROUP BY _partition_id"
+	if slices.Contains(p.profile.Cuts(), groupingMode) {
+		sql = "SELECT arrayJoin(groupUniqArray(toString(_partition_id))), 0" + from
+	}
+	rows, err := p.askRows(ctx, sql+p.settingsClause())
+	if refused(err, codeUnknownIdentifier) && p.facts.isDistributed() { // the shards' tables have no partitions
+		return (&planner{slice: p.slice}).plan(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var units []dataset.Unit
+	sizes := map[string]int64{}
+	for _, row := range rows {
+		if id := row.values[0]; int(crc32.ChecksumIEEE([]byte(id))%uint32(p.slices)) == p.slice {
+			units = append(units, dataset.Unit{Partition: id, Unpartitioned: id == ""})
+			sizes[id], _ = strconv.ParseInt(row.values[1], 10, 64) // 0 is unknown
+		}
+	}
+	slices.SortFunc(units, func(a, b dataset.Unit) int { return strings.Compare(a.Partition, b.Partition) })
+	p.groupSmall(units, sizes)
+	return units, nil
+}
+
+// planRanges cuts the keys of this slice at the quantiles of a sample. The cuts need not agree
 // between slices, which share the rows out by a hash of the key.
-func (p *planner) ranges(ctx context.Context) ([]dataset.Unit, error) {
+func (p *planner) planRanges(ctx context.Context) ([]dataset.Unit, error) {
 	count := min(max(p.parallel, int(p.facts.rows/unitRows)/p.slices), maxRanges)
 	if p.Key != "" && p.facts.rows == 0 {
 		count = max(count, 16) // the size is not known, and the user asked for ranges
@@ -100,10 +137,13 @@ func (p *planner) ranges(ctx context.Context) ([]dataset.Unit, error) {
 		return units, nil
 	}
 	// Each cut is sorted as it will be when it is read back from its text.
-	rows, err := p.texts(ctx, fmt.Sprintf("SELECT hex(toString(cut)) FROM (SELECT CAST(toString(arrayJoin(groupArraySample(%d)(assumeNotNull(k)))), %s) AS cut "+
-		"FROM (SELECT %s AS k%s) WHERE k = k) ORDER BY cut", min(64*count, 32768), p.keyType, p.key, p.from()))
+	sample := fmt.Sprintf("groupArraySample(%d)%s", min(64*count, 32768), p.key)
+	cuts := fmt.Sprintf("CAST(toString(CAST(arrayJoin(%s), %s)), %[2]s)", sample, p.cutType())
+	sorted := fmt.Sprintf("SELECT hex(toString(arrayJoin(arraySort(groupArray(COLUMNS('')))))) FROM (SELECT %s%s)", cuts, p.from())
+	rows, err := p.askRows(ctx, sorted+p.settingsClause())
 	for i := 1; i < count && len(rows) > 0; i++ {
-		if cut, last := rows[i*len(rows)/count][0], &units[len(units)-1]; cut != last.From && cut != "" {
+		cut, last := rows[i*len(rows)/count].values[0], &units[len(units)-1]
+		if cut != last.From && cut != "" {
 			last.To = cut
 			units = append(units, dataset.Unit{From: cut})
 		}
@@ -111,40 +151,56 @@ func (p *planner) ranges(ctx context.Context) ([]dataset.Unit, error) {
 	return units, err
 }
 
-func (p *planner) openUnit(ctx context.Context, unit dataset.Unit) (array.RecordReader, error) {
-	var conditions []string
-	if unit.Partition != "" {
-		conditions = append(conditions, "_partition_id = "+sqltext.String(unit.Partition))
+// cutType returns the literal of the type that a cut's text is read as. Times are in UTC, where none comes twice.
+func (p *planner) cutType() string {
+	t := *totallyOrdered(p.keyType)
+	if t.Kind == typemap.DateTime || t.Kind == typemap.DateTime64 {
+		t.Zone = "UTC"
 	}
-	if p.key != "" && p.slices > 1 {
-		conditions = append(conditions, fmt.Sprintf("ifNull(cityHash64(%s), 0) %% %d = %d", p.key, p.slices, p.slice))
-	}
-	if _, err := hex.DecodeString(unit.From + unit.To); err != nil {
-		return nil, fmt.Errorf("the manifest is corrupt: %w", err)
-	}
-	below := func(cut string) string { return fmt.Sprintf("%s < CAST(unhex('%s'), %s)", p.key, cut, p.keyType) }
-	switch { // the last range also takes NULL and NaN, which are below nothing
-	case unit.From != "" && unit.To != "":
-		conditions = append(conditions, "NOT ("+below(unit.From)+")", below(unit.To))
-	case unit.To != "":
-		conditions = append(conditions, below(unit.To))
-	case unit.From != "":
-		conditions = append(conditions, fmt.Sprintf("(NOT (%s) OR isNull(%s))", below(unit.From), below(unit.From)))
-	}
-	return p.open(ctx, p.sql(conditions, ""))
+	return sqltext.String(t.String())
 }
 
-// transientCodes are ClickHouse's for too many queries, socket timeouts, network
-// errors, memory, unreachable replicas and Keeper, which may all pass.
-var transientCodes = []int{202, 203, 209, 210, 241, 279, 999}
+// hash returns a number that is never NULL, and that the server cannot use to skip data.
+func (p *planner) hash() string {
+	if totallyOrdered(p.keyType) != nil {
+		return "identity(cityHash64" + p.key + ")"
+	}
+	return "identity(cityHash64(ifNull(formatRow('RowBinary', " + p.key + "), '')))"
+}
 
-func transient(err error) bool {
-	if exception, ok := errors.AsType[*client.Exception](err); ok {
-		return slices.Contains(transientCodes, exception.Code)
+// conditions returns what picks the rows of a unit.
+func (p *planner) conditions(unit dataset.Unit) (conditions []string, _ error) {
+	_, fromErr := hex.DecodeString(unit.From)
+	_, toErr := hex.DecodeString(unit.To)
+	if fromErr != nil || toErr != nil || unit.From+unit.To != "" && !p.ordered || unit.Buckets > 0 && p.key == "" {
+		return nil, errors.New("the manifest has a unit that does not fit the source; use --overwrite to start again")
 	}
-	if status, ok := errors.AsType[*client.StatusError](err); ok {
-		return status.Status >= 500 || status.Status == 429
+	if unit.Partition != "" || unit.Unpartitioned {
+		conditions = append(conditions, partitionID+" = "+sqltext.String(unit.Partition))
 	}
-	_, network := errors.AsType[*net.OpError](err)
-	return network || errors.Is(err, io.ErrUnexpectedEOF)
+	if p.key != "" && p.slices > 1 {
+		conditions = append(conditions, fmt.Sprintf("%s %% %d = %d", p.hash(), p.slices, p.slice))
+	}
+	if unit.Buckets > 0 {
+		share := fmt.Sprintf("intDiv(%s, %d) %% %d = %d", p.hash(), p.slices, unit.Buckets, unit.Bucket)
+		conditions = append(conditions, share)
+	}
+	if unit.From != "" {
+		conditions = append(conditions, fmt.Sprintf("%s >= CAST(unhex('%s'), %s)", p.key, unit.From, p.cutType()))
+	}
+	if unit.To != "" {
+		conditions = append(conditions, fmt.Sprintf("%s < CAST(unhex('%s'), %s)", p.key, unit.To, p.cutType()))
+	}
+	return conditions, nil
+}
+
+func (p *planner) openUnit(ctx context.Context, unit dataset.Unit) (array.RecordReader, error) {
+	if rows := p.takeFromGroup(ctx, unit.Partition); rows != nil {
+		return rows, nil
+	}
+	conditions, err := p.conditions(unit)
+	if err != nil {
+		return nil, err
+	}
+	return p.open(ctx, p.sql(conditions, ""))
 }

@@ -1,11 +1,9 @@
-// Package export reads a table or a query from a server, whole or in units, and loads a table.
+// Package export reads a table or a query from a server, whole or in units that hold each row exactly once.
 package export
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,35 +19,19 @@ import (
 	"github.com/ch-arrow/charrow/typemap"
 )
 
-// Selection is the rows to read: a Query, or a Table with the fields after it.
+// Selection is the rows to read: a Query, or a Table with the four fields after it.
 type Selection struct {
-	Query   string
-	Table   string
-	Columns []string
-	Where   string
-	Final   bool
-	// Key is an expression whose ranges split the rows.
+	Query            string
+	Table            string
+	Columns, Exclude []string
+	Where            string
+	Final            bool
+	// Key is an expression whose values split the rows.
 	Key        string
 	Parameters map[string]string
 	Settings   map[string]string
-}
-
-// Source is a Selection on a server.
-type Source struct {
-	Selection
-	client  *client.Client
-	options []client.Option
-	format  []native.Option
-
-	table   sqltext.Table
-	columns []typemap.Column
-	facts   tableFacts
-}
-
-// tableFacts are what system.tables knows. All are zero for a query.
-type tableFacts struct {
-	uuid, engine, partitionKey, primaryKey string
-	rows, bytes                            int64 // bytes are uncompressed
+	// Notify, if it is set, is told when the rows cannot be split as was asked.
+	Notify func(notice string)
 }
 
 // Options returns the parameters and settings of s.
@@ -63,71 +45,55 @@ func (s Selection) Options() (options []client.Option) {
 	return options
 }
 
+// Source is a Selection on a server.
+type Source struct {
+	Selection
+	client  *client.Client
+	profile *client.Profile
+	options []client.Option // of the queries that fetch the rows
+	format  []native.Option
+
+	blockBytes int
+
+	// These are zero for a query.
+	table    sqltext.Table
+	facts    table
+	columns  []typemap.Column
+	asterisk bool // the columns are those of SELECT *
+
+	hidesPartitionID bool // a column has the name of the virtual one
+}
+
 // NewSource looks a table up. format has the options for the batches.
-func NewSource(ctx context.Context, c *client.Client, selection Selection, format []native.Option) (_ *Source, err error) {
-	s := &Source{Selection: selection, client: c, options: selection.Options(), format: format}
-	if s.Query = sqltext.Statement(s.Query); s.Table == "" {
+func NewSource(ctx context.Context, c *client.Client, selection Selection, format []native.Option) (*Source, error) {
+	profile, err := c.Profile(ctx, selection.Options()...)
+	if err != nil {
+		return nil, err
+	}
+	s := &Source{Selection: selection, client: c, profile: profile, format: format}
+	s.Query = sqltext.Statement(s.Query)
+	s.options = append(selection.Options(), s.turnOff([]string{queryCache}, skippingFiles)...)
+	if s.Table == "" {
 		return s, nil
 	}
-	if s.table, err = sqltext.ParseTable(s.Table); err != nil {
-		return nil, err
-	}
-	described, err := c.Describe(ctx, s.Table, s.options...)
+	s.table, err = sqltext.ParseTable(s.Table)
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range s.Columns {
-		name = strings.Trim(strings.TrimSpace(name), "`")
-		at := slices.IndexFunc(described, func(c client.TableColumn) bool { return c.Name == name })
-		if at < 0 {
-			return nil, fmt.Errorf("the table has no column %q; for expressions, use --query", name)
-		}
-		s.columns = append(s.columns, described[at].Column)
-	}
-	for _, c := range described {
-		if s.Columns == nil && c.Default != "ALIAS" && c.Default != "EPHEMERAL" {
-			s.columns = append(s.columns, c.Column)
-		}
-	}
-	return s, s.lookUp(ctx)
-}
-
-func (s *Source) lookUp(ctx context.Context) error {
-	database := "currentDatabase()"
-	if s.table.Database != "" {
-		database = sqltext.String(s.table.Database)
-	}
-	rows, err := s.texts(ctx, fmt.Sprintf("SELECT toString(uuid), engine, partition_key, primary_key, total_rows, total_bytes_uncompressed "+
-		"FROM system.tables WHERE database = %s AND name = %s", database, sqltext.String(s.table.Name)))
-	if _, refused := errors.AsType[*client.Exception](err); refused || len(rows) == 0 && err == nil {
-		return nil // the facts only make plans and estimates better
-	} else if err != nil {
-		return err
-	}
-	row := rows[0]
-	s.facts = tableFacts{uuid: row[0], engine: row[1], partitionKey: row[2], primaryKey: row[3]}
-	s.facts.rows, _ = strconv.ParseInt(row[4], 10, 64) // NULL is unknown
-	s.facts.bytes, _ = strconv.ParseInt(row[5], 10, 64)
-	return nil
-}
-
-// texts returns the rows of a small result.
-func (s *Source) texts(ctx context.Context, sql string) (rows [][]string, _ error) {
-	result, err := s.client.Query(ctx, sql, s.options...)
-	if err != nil {
+	if err := s.checkSettings(); err != nil {
 		return nil, err
 	}
-	defer result.Release()
-	for result.Next() {
-		for i := range int(result.RecordBatch().NumRows()) {
-			var row []string
-			for _, values := range result.RecordBatch().Columns() {
-				row = append(row, values.ValueStr(i))
-			}
-			rows = append(rows, row)
-		}
+	if err := s.chooseColumns(ctx); err != nil {
+		return nil, err
 	}
-	return rows, result.Err()
+	found, err := s.lookUp(ctx, isTable(s.table))
+	if err != nil && !refused(err) { // without the facts, the table is read in one piece
+		return nil, err
+	}
+	if len(found) > 0 {
+		s.facts = found[0]
+	}
+	return s, s.chooseTableSettings()
 }
 
 // Rows returns how many rows to expect, or 0 if that is not known.
@@ -156,28 +122,38 @@ func (s *Source) from(conditions ...string) string {
 	return from
 }
 
-// sql has the server cast the states that no format can delimit to strings.
+// sql returns the query for the rows that meet the conditions. limit is a clause, or empty.
+// It has the server cast the states that no format can delimit to strings:
+//
+//	SELECT `k`, CAST(`u`, 'String') AS `u` FROM (SELECT `k`, `u` FROM `t` WHERE ...)
 func (s *Source) sql(conditions []string, limit string) string {
-	if s.Table == "" && conditions == nil && (limit == "" || !selectStatement.MatchString(s.Query)) {
-		return s.Query
-	} else if s.Table == "" {
+	if s.Table == "" {
+		if conditions == nil && (limit == "" || !sqltext.IsSelect(s.Query)) {
+			return s.Query
+		}
 		return "SELECT *" + s.from(conditions...) + limit
 	}
-	names, values := make([]string, len(s.columns)), make([]string, len(s.columns))
-	for i, c := range s.columns {
-		names[i], values[i] = sqltext.Name(c.Name), sqltext.Name(c.Name)
-		if carrier := layout.Carrier(c.Type); carrier != c.Type {
-			values[i] = fmt.Sprintf("CAST(%s, %s) AS %s", names[i], sqltext.String(carrier.String()), names[i])
+	sql := "SELECT " + s.columnList() + s.from(conditions...) + limit
+	if len(s.carried()) > 0 {
+		values := s.columnNames()
+		for _, i := range s.carried() {
+			carrier := sqltext.String(layout.Carrier(s.columns[i].Type).String())
+			values[i] = fmt.Sprintf("CAST(%s, %s) AS %[1]s", values[i], carrier)
 		}
+		sql = "SELECT " + strings.Join(values, ", ") + " FROM (" + sql + ")"
 	}
-	sql := "SELECT " + strings.Join(names, ", ") + s.from(conditions...) + limit
-	if slices.Equal(names, values) {
-		return sql
-	}
-	return "SELECT " + strings.Join(values, ", ") + " FROM (" + sql + ")"
+	return sql + s.settingsClause()
 }
 
-var selectStatement = regexp.MustCompile(`(?is)^(\s|--[^\n]*\n|/\*.*?\*/)*(SELECT|WITH|FROM|\()`)
+// carried returns the positions of the columns that travel as strings.
+func (s *Source) carried() (positions []int) {
+	for i, c := range s.columns {
+		if layout.Carrier(c.Type) != c.Type {
+			positions = append(positions, i)
+		}
+	}
+	return positions
+}
 
 // Open returns all rows. More options may be given.
 func (s *Source) Open(ctx context.Context, options ...client.Option) (array.RecordReader, error) {
@@ -194,49 +170,57 @@ func (s *Source) Head(ctx context.Context, n int) (array.RecordReader, error) {
 
 func (s *Source) open(ctx context.Context, sql string, options ...client.Option) (array.RecordReader, error) {
 	format := slices.Clone(s.format)
-	var carried []int
-	for i, c := range s.columns {
-		if layout.Carrier(c.Type) != c.Type {
-			format, carried = append(format, native.WithOverrides(typemap.Override{Name: c.Name, Form: "bytes"})), append(carried, i)
-		}
+	carried := s.carried()
+	for _, i := range carried {
+		format = append(format, native.WithOverrides(typemap.Override{Name: s.columns[i].Name, Form: "bytes"}))
 	}
-	result, err := s.client.Query(ctx, sql, slices.Concat(s.options, options, []client.Option{client.WithNative(format...)})...)
+	options = slices.Concat(s.options, options, []client.Option{client.WithNative(format...)})
+	result, err := s.client.Query(ctx, sql, options...)
 	if err != nil || carried == nil {
 		return result, err
 	}
 	fields := result.Schema().Fields()
 	for _, i := range carried {
-		origin, _ := typemap.OriginOf(fields[i])
-		if origin.Type = s.columns[i].Type; !origin.Fits(fields[i].Type) { // it has no strings of its own for the override
-			origin.Overrides = slices.DeleteFunc(origin.Overrides, func(o typemap.Override) bool { return o.Name == "" && o.Form == "bytes" })
-		}
-		fields[i] = origin.Record(fields[i])
+		fields[i] = withType(fields[i], s.columns[i].Type)
 	}
 	schema := arrow.NewSchema(fields, nil)
 	return column.NewReader(schema, func() ([]arrow.RecordBatch, error) {
 		if !result.Next() {
 			return nil, result.Err()
 		}
-		return []arrow.RecordBatch{array.NewRecordBatch(schema, result.RecordBatch().Columns(), result.RecordBatch().NumRows())}, nil
+		batch := result.RecordBatch()
+		return []arrow.RecordBatch{array.NewRecordBatch(schema, batch.Columns(), batch.NumRows())}, nil
 	}, result.Release), nil
 }
 
-// FitBlocks asks the server for blocks of about size bytes, if its own might be larger.
-// Otherwise it sends no setting, which a read-only user may not change.
-func (s *Source) FitBlocks(ctx context.Context, size int) {
-	const defaultBlockRows = 65409
-	rowSize := 0
-	if s.facts.rows > 0 {
-		rowSize = int(s.facts.bytes / s.facts.rows)
+// withType records a column's own type in the field of its carrier.
+func withType(field arrow.Field, t *typemap.Type) arrow.Field {
+	origin, _ := typemap.OriginOf(field)
+	origin.Type = t
+	if !origin.Fits(field.Type) { // it has no strings of its own for the override
+		origin.Overrides = slices.DeleteFunc(origin.Overrides, func(o typemap.Override) bool {
+			return o.Name == "" && o.Form == "bytes"
+		})
 	}
-	if rowSize == 0 && (s.Table != "" || selectStatement.MatchString(s.Query)) {
+	return origin.Record(field)
+}
+
+// FitBlocks asks the server for blocks of about size bytes, if its own might be larger and the user may ask.
+func (s *Source) FitBlocks(ctx context.Context, size int) {
+	const setting, defaultBlockRows = "max_block_size", 65409
+	s.blockBytes = size
+	if s.profile.Given(setting) || !s.profile.Allows(setting) {
+		return
+	}
+	rowSize := s.facts.rowSize()
+	if rowSize == 0 && (s.Table != "" || sqltext.IsSelect(s.Query)) {
 		if empty, err := s.Head(ctx, 0); err == nil { // the query itself will report any fault
 			rowSize = guessRowSize(empty.Schema().Fields())
 			empty.Release()
 		}
 	}
-	if _, given := s.Settings["max_block_size"]; !given && rowSize > size/defaultBlockRows {
-		s.options = append(s.options, client.WithSetting("max_block_size", strconv.Itoa(1+size/rowSize)))
+	if rowSize > size/defaultBlockRows {
+		s.options = append(s.options, client.WithSetting(setting, strconv.Itoa(1+size/rowSize)))
 	}
 }
 

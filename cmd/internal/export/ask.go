@@ -1,0 +1,107 @@
+package export
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/ch-arrow/charrow/client"
+	"github.com/ch-arrow/charrow/internal/sqltext"
+)
+
+// ClickHouse's codes.
+const (
+	codeUnknownIdentifier = 47
+	codeAccessDenied      = 497
+)
+
+// transientCodes are ClickHouse's for too many queries, socket timeouts, network
+// errors, memory, unreachable replicas and Keeper, which may all pass.
+var transientCodes = []int{202, 203, 209, 210, 241, 279, 999}
+
+// transient reports whether another try may succeed.
+func transient(err error) bool {
+	if exception, ok := errors.AsType[*client.Exception](err); ok {
+		return slices.Contains(transientCodes, exception.Code)
+	}
+	if status, ok := errors.AsType[*client.StatusError](err); ok {
+		return status.Status >= 500 || status.Status == 429
+	}
+	_, network := errors.AsType[*net.OpError](err)
+	return network || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// refused reports whether the server will always give this error: one of the codes, if any are named.
+// A plan may depend on such an error, but never on one that passes.
+func refused(err error, codes ...int) bool {
+	exception, ok := errors.AsType[*client.Exception](err)
+	return ok && !transient(err) && (codes == nil || slices.Contains(codes, exception.Code))
+}
+
+// row is a row of a small result, as text.
+type row struct{ names, values []string }
+
+// named returns the value of a column, or "" if the server has none of that name.
+func (r row) named(name string) string {
+	if at := slices.Index(r.names, name); at >= 0 {
+		return r.values[at]
+	}
+	return ""
+}
+
+// ask runs a query that reads none of the user's rows. It must not group, sort, join or use IN.
+func (s *Source) ask(ctx context.Context, sql string) ([]row, error) {
+	return s.askRows(ctx, sql, s.accept(cutsBeyondScan)...)
+}
+
+// askRows runs a query with a small result. It gives columns no aliases, which could stand in for the user's names.
+func (s *Source) askRows(ctx context.Context, sql string, options ...client.Option) (rows []row, _ error) {
+	options = slices.Concat(s.options, s.turnOff(demandingIndex), options)
+	if s.isOn(queryCache) && s.profile.Allows(queryCache) { // it takes no query of a system table
+		options = append(options, client.WithSetting(queryCache, "0"))
+	}
+	result, err := s.client.Query(ctx, sql, options...)
+	if err != nil {
+		return nil, err
+	}
+	defer result.Release()
+	var names []string
+	for _, field := range result.Schema().Fields() {
+		names = append(names, field.Name)
+	}
+	for result.Next() {
+		batch := result.RecordBatch()
+		for i := range int(batch.NumRows()) {
+			r := row{names: names}
+			for _, values := range batch.Columns() {
+				r.values = append(r.values, strings.Clone(values.ValueStr(i)))
+			}
+			rows = append(rows, r)
+		}
+	}
+	return rows, result.Err()
+}
+
+// askValue returns the first value of a result, or "" if there is none or the server refuses to tell.
+func (s *Source) askValue(ctx context.Context, sql string) (string, error) {
+	rows, err := s.ask(ctx, sql)
+	if err != nil && !refused(err) {
+		return "", err
+	}
+	if err != nil || len(rows) == 0 {
+		return "", nil
+	}
+	return rows[0].values[0], nil
+}
+
+// arrayOf returns a literal.
+func arrayOf(texts []string) string {
+	literals := make([]string, len(texts))
+	for i, text := range texts {
+		literals[i] = sqltext.String(text)
+	}
+	return "[" + strings.Join(literals, ", ") + "]"
+}

@@ -1,0 +1,106 @@
+package export
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ch-arrow/charrow/internal/sqltext"
+)
+
+// table is what system.tables knows.
+type table struct {
+	sqltext.Table
+	uuid                     string // empty in a database that gives none
+	engine, engineClause     string
+	partitionKey, primaryKey string
+	query                    string // of a view
+	rows, bytes              int64  // 0 if they are not known; bytes are uncompressed
+}
+
+const noUUID = "00000000-0000-0000-0000-000000000000"
+
+func isTable(name sqltext.Table) string {
+	database := "currentDatabase()"
+	if name.Database != "" {
+		database = sqltext.String(name.Database)
+	}
+	return "database = " + database + " AND name = " + sqltext.String(name.Name)
+}
+
+// lookUp returns the tables that meet a condition. Servers before 23.12 lack the column that it matches by a pattern.
+func (s *Source) lookUp(ctx context.Context, condition string) (tables []table, _ error) {
+	rows, err := s.ask(ctx, "SELECT database, name, toString(uuid), engine, engine_full, partition_key, primary_key, "+
+		"as_select, COLUMNS('^total_(rows|bytes_uncompressed)$') FROM system.tables WHERE "+condition)
+	for _, row := range rows {
+		t := table{
+			Table:        sqltext.Table{Database: row.named("database"), Name: row.named("name")},
+			uuid:         strings.TrimPrefix(row.named("toString(uuid)"), noUUID),
+			engine:       row.named("engine"),
+			engineClause: row.named("engine_full"),
+			partitionKey: row.named("partition_key"),
+			primaryKey:   row.named("primary_key"),
+			query:        row.named("as_select"),
+		}
+		t.rows, _ = strconv.ParseInt(row.named("total_rows"), 10, 64) // NULL is unknown
+		t.bytes, _ = strconv.ParseInt(row.named("total_bytes_uncompressed"), 10, 64)
+		tables = append(tables, t)
+	}
+	return tables, err
+}
+
+func (t table) rowSize() int {
+	if t.rows == 0 {
+		return 0
+	}
+	return int(t.bytes / t.rows)
+}
+
+func (t table) isMergeTree() bool { return strings.HasSuffix(t.engine, "MergeTree") }
+
+func (t table) isDistributed() bool { return t.engine == "Distributed" }
+
+// isLocal reports whether the table holds its rows itself.
+func (t table) isLocal() bool {
+	return t.isMergeTree() || slices.Contains([]string{"Memory", "Log", "TinyLog", "StripeLog"}, t.engine)
+}
+
+func (t table) readsFiles() bool {
+	return slices.Contains([]string{"File", "URL", "S3", "GCS", "HDFS", "AzureBlobStorage"}, t.engine)
+}
+
+// isStream reports whether reading the table uses its rows up.
+func (t table) isStream() bool {
+	return strings.HasSuffix(t.engine, "Queue") || slices.Contains([]string{"Kafka", "RabbitMQ", "NATS", "FileLog"}, t.engine)
+}
+
+func (t table) isReplicated() bool {
+	return t.isMergeTree() && (strings.HasPrefix(t.engine, "Replicated") || strings.HasPrefix(t.engine, "Shared"))
+}
+
+// collapses reports whether FINAL can change the table's rows.
+func (t table) collapses() bool {
+	return !slices.Contains([]string{"MergeTree", "ReplicatedMergeTree", "SharedMergeTree"}, t.engine)
+}
+
+// arguments returns the strings with which the engine's arguments start, as SQL.
+// For Distributed('main', 'db', 't', rand()) they are 'main', 'db' and 't'.
+func (t table) arguments() (literals []string) {
+	lexemes := sqltext.Lexemes(t.engineClause)
+	for i := 2; i < len(lexemes) && strings.HasPrefix(lexemes[i], "'"); i += 2 {
+		literals = append(literals, lexemes[i])
+	}
+	return literals
+}
+
+// behind returns this server's tables that a Distributed or Merge table reads, if it can tell.
+func (s *Source) behind(ctx context.Context, t table) ([]table, error) {
+	switch arguments := t.arguments(); {
+	case t.isDistributed() && len(arguments) >= 3:
+		return s.lookUp(ctx, "database = "+arguments[1]+" AND name = "+arguments[2])
+	case t.engine == "Merge" && len(arguments) == 2:
+		return s.lookUp(ctx, "database = "+arguments[0]+" AND match(name, "+arguments[1]+")")
+	}
+	return nil, nil
+}
