@@ -3,6 +3,7 @@
 package test
 
 import (
+	"bufio"
 	"context"
 	"io"
 	"net"
@@ -175,8 +176,27 @@ func TestCutConnectionIsNeverTheEnd(t *testing.T) {
 		answer := <-recorded
 		var size atomic.Int64
 		cutting := listen(t, func(client net.Conn) {
-			_, _ = client.Read(make([]byte, 1))
-			_, _ = client.Write(answer[:size.Swap(0)]) // a second connection gets nothing
+			rest := answer[:size.Load()]
+			if p.scheme == "http" { // the response about the profile comes first, and then the query's own
+				second := strings.LastIndex(string(answer), "HTTP/1.1 200")
+				requests := bufio.NewReader(client)
+				for _, response := range [][]byte{rest[:min(second, len(rest))], rest[min(second, len(rest)):]} {
+					request, err := http.ReadRequest(requests)
+					if err != nil {
+						return
+					}
+					if body, _ := io.ReadAll(request.Body); strings.HasPrefix(string(body), "KILL") {
+						return
+					}
+					_, _ = client.Write(response)
+					if len(rest) < second {
+						break
+					}
+				}
+			} else {
+				_, _ = client.Read(make([]byte, 1))
+				_, _ = client.Write(rest)
+			}
 			_ = client.(*net.TCPConn).CloseWrite()
 			_, _ = io.Copy(io.Discard, client)
 		})
