@@ -5,115 +5,142 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"net/url"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/ch-arrow/charrow/internal/wire"
 )
 
-// endpoint is where a server is, and how to log in.
+// endpoint is where the servers are, and how to reach them.
 type endpoint struct {
-	connection
-	http, secure, skipVerify bool
-	host, port               string
+	finished bool // it no longer changes
+	http     bool
+	hosts    []string // as host:port
+	strategy string
+	product  string // the program's own name
+
+	secure, skipVerify bool
+	serverName         string
+	tls                *tls.Config
+	dial               func(ctx context.Context, network, address string) (net.Conn, error)
+	dialTimeout        time.Duration
+	compression        *wire.Method // 0 for none
+
+	path         string
+	proxy        *url.URL
+	roundTripper http.RoundTripper
+	connector    *http.Transport // makes connections, and keeps none
+
+	maxOpen  int
+	maxIdle  *int
+	lifetime time.Duration
 }
 
-// parseURL never puts the URL into an error, as it may hold a password.
-func parseURL(raw string) (*endpoint, []Option, error) {
-	u, err := url.Parse(strings.TrimSpace(raw))
-	var keys url.Values
-	if err == nil {
-		keys, err = url.ParseQuery(u.RawQuery)
+func (e *endpoint) setCompression(on bool) {
+	e.compression = new(wire.Method)
+	if on {
+		*e.compression = wire.LZ4
 	}
-	// A password with / ? or # in it leaves its @ in a later part, and its start in the port.
-	if err != nil || u.Hostname() == "" || u.Fragment != "" || u.User == nil && u.Port() != "" && strings.Contains(u.Path+u.RawQuery, "@") && !keys.Has("password") && !keys.Has("user") {
-		return nil, nil, errors.New("the server's URL is not like http://host:8123 or clickhouse://user:password@host:9000/database; " +
-			"percent-encode special characters in it")
-	}
-	e := &endpoint{host: u.Hostname(), port: u.Port()}
-	switch u.Scheme {
-	case "http", "https":
-		e.http, e.secure = true, u.Scheme == "https"
-	case "clickhouse", "tcp", "clickhouses":
-		e.secure = u.Scheme == "clickhouses"
-	default:
-		return nil, nil, errors.New("the server's URL must start with http://, https://, clickhouse:// or clickhouses://")
-	}
-	e.user, e.database = u.User.Username(), strings.Trim(u.Path, "/")
-	e.password, _ = u.User.Password()
-
-	var settings []Option
-	for key, values := range keys {
-		value := values[len(values)-1]
-		if known, err := e.setKey(key, value); err != nil {
-			return nil, nil, fmt.Errorf("the key %s of the server's URL: %w", key, err)
-		} else if !known {
-			settings = append(settings, WithSetting(key, value))
-		}
-	}
-	fromURL := e.connection
-	return e, append(settings, func(r *request) { r.connection = fromURL }), nil
 }
 
-func (e *endpoint) setKey(key, value string) (known bool, err error) {
-	switch key {
-	case "user", "username":
-		e.user = value
-	case "password":
-		e.password = value
-	case "database":
-		e.database = value
-	case "secure":
-		var secure bool
-		secure, err = strconv.ParseBool(cmp.Or(value, "true"))
-		e.secure = e.secure || secure
-	case "skip_verify":
-		e.skipVerify, err = strconv.ParseBool(cmp.Or(value, "true"))
-	case "compress":
-		on, notBool := strconv.ParseBool(value)
-		on = on || notBool != nil && value != "none"
-		e.compress = &on
-	case "dial_timeout":
-		e.dialTimeout, err = time.ParseDuration(value)
-	default:
-		return false, nil
-	}
-	return true, err
-}
+func (e *endpoint) compresses() bool { return *e.compression != 0 }
 
-func (e *endpoint) finish(c *connection) {
-	e.connection = *c
-	e.user, e.dialTimeout = cmp.Or(e.user, "default"), cmp.Or(e.dialTimeout, 5*time.Second)
-	if e.secure = e.secure || e.tls != nil; e.secure {
+func (e *endpoint) clientName() string { return strings.TrimSpace(e.product + " charrow") }
+
+// finish checks the options, and fills in their defaults.
+func (e *endpoint) finish() error {
+	e.secure = e.secure || e.tls != nil
+	if err := e.check(); err != nil {
+		return err
+	}
+	e.finished = true
+	e.dialTimeout, e.lifetime = cmp.Or(e.dialTimeout, 5*time.Second), cmp.Or(e.lifetime, time.Hour)
+	e.maxOpen = cmp.Or(e.maxOpen, 64)
+	e.maxIdle = cmp.Or(e.maxIdle, &e.maxOpen)
+	e.path = cmp.Or(e.path, "/")
+	if e.dial == nil {
+		e.dial = new(net.Dialer).DialContext
+	}
+	if e.secure {
 		e.tls = cmp.Or(e.tls.Clone(), &tls.Config{})
 		e.tls.InsecureSkipVerify = e.tls.InsecureSkipVerify || e.skipVerify
+		e.tls.ServerName = cmp.Or(e.tls.ServerName, e.serverName)
 	}
-	ports := map[[2]bool]string{{true, false}: "8123", {true, true}: "8443", {false, false}: "9000", {false, true}: "9440"}
-	e.port = cmp.Or(e.port, ports[[2]bool{e.http, e.secure}])
-	if e.compress == nil {
-		ip, _ := netip.ParseAddr(e.host)
-		e.compress = new(e.host != "localhost" && !ip.IsLoopback())
+	for i, host := range e.hosts {
+		u := url.URL{Host: host}
+		e.hosts[i] = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), e.defaultPort()))
 	}
+	if e.compression == nil {
+		e.setCompression(slices.ContainsFunc(e.hosts, isRemote))
+	}
+	e.connector = &http.Transport{
+		Proxy: http.ProxyFromEnvironment, DialContext: e.dial, TLSClientConfig: e.tls,
+		DisableCompression: true, WriteBufferSize: 64 << 10,
+		MaxResponseHeaderBytes: 256 << 20, // a long query sends many headers of progress
+	}
+	if e.proxy != nil {
+		e.connector.Proxy = http.ProxyURL(e.proxy)
+	}
+	return nil
 }
 
-func (e *endpoint) address() string { return net.JoinHostPort(e.host, e.port) }
-
-// dialer keeps Go's keep-alive probes, which find a dead host under a silent query.
-func (e *endpoint) dialer() *net.Dialer { return &net.Dialer{Timeout: e.dialTimeout} }
-
-func (e *endpoint) dial(ctx context.Context) (net.Conn, error) {
-	if e.secure {
-		return (&tls.Dialer{NetDialer: e.dialer(), Config: e.tls}).DialContext(ctx, "tcp", e.address())
+func (e *endpoint) check() error {
+	switch {
+	case e.dialTimeout < 0 || e.lifetime < 0 || e.maxOpen < 0 || e.maxIdle != nil && *e.maxIdle < 0:
+		return errors.New("a timeout, a lifetime or a number of connections is negative")
+	case !e.secure && (e.skipVerify || e.serverName != ""):
+		return errors.New("skip_verify and tls_server_name need TLS; use https:// or clickhouses://")
+	case !e.http && (e.path != "" || e.proxy != nil || e.roundTripper != nil):
+		return errors.New("an HTTP path, proxy or RoundTripper needs an http:// or https:// URL")
+	case e.roundTripper != nil && (e.tls != nil || e.skipVerify || e.serverName != "" || e.dial != nil || e.proxy != nil):
+		return errors.New("a RoundTripper makes its own connections, so set its TLS, dialer and proxy there")
 	}
-	return e.dialer().DialContext(ctx, "tcp", e.address())
+	return nil
 }
 
-func (e *endpoint) redact(text string) string {
-	if len(e.password) < 4 { // it would match all over, and so give itself away
-		return text
+func (e *endpoint) defaultPort() string {
+	switch {
+	case e.http && e.secure:
+		return "8443"
+	case e.http:
+		return "8123"
+	case e.secure:
+		return "9440"
 	}
-	return strings.ReplaceAll(text, e.password, "[password]")
+	return "9000"
 }
+
+func isRemote(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	ip, _ := netip.ParseAddr(host)
+	return host != "localhost" && !ip.IsLoopback()
+}
+
+// connect returns a link to one host, which has answered.
+func (e *endpoint) connect(ctx context.Context, host string, l login, header http.Header) (*pooled, error) {
+	limited, cancel := context.WithTimeout(ctx, e.dialTimeout)
+	defer cancel()
+	p := &pooled{host: host, login: l}
+	var err error
+	if e.http {
+		p.link, err = e.connectHTTP(limited, host, header)
+	} else {
+		p.link, err = e.connectTCP(limited, host, l)
+	}
+	switch {
+	case err == nil:
+		return p, nil
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case limited.Err() != nil: // which must not pass for the caller's own deadline
+		return nil, broken(host, errors.New("no answer in "+e.dialTimeout.String()+"; "+checkThePort))
+	}
+	return nil, err
+}
+
+const checkThePort = "check the port, whether it needs TLS, and whether it is for HTTP or the native protocol"

@@ -3,174 +3,149 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io"
-	"slices"
+	"reflect"
 	"strings"
+	"sync/atomic"
+	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/ch-arrow/charrow/internal/column"
-	"github.com/ch-arrow/charrow/internal/layout"
-	"github.com/ch-arrow/charrow/internal/sqltext"
-	"github.com/ch-arrow/charrow/internal/stream"
-	"github.com/ch-arrow/charrow/internal/wire"
-	"github.com/ch-arrow/charrow/native"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
-// InsertError is the failure of an insert. ClickHouse commits an insert block by
-// block, so any of the first RowsSent rows may be in the table; none after them is.
-type InsertError struct {
-	RowsSent int64
-	Err      error
-}
-
-func (e *InsertError) Error() string {
-	if e.RowsSent == 0 {
-		return e.Err.Error() + "; nothing was written"
-	}
-	return fmt.Sprintf("%v; up to %d rows may already have been written, and inserting them again would repeat them", e.Err, e.RowsSent)
-}
-
-func (e *InsertError) Unwrap() error { return e.Err }
-
-// blockSink writes batches as a protocol's blocks.
-type blockSink struct {
-	*stream.Sink
-	writeBlock func(rows *column.Column)
-}
-
-type openSink func(schema *arrow.Schema, target []typemap.Column) (*blockSink, error)
-
-func (r *request) newSink(dst io.Writer, schema *arrow.Schema, target []typemap.Column, revision int, compress bool) (*stream.Sink, error) {
-	config, err := r.config("", revision)
-	if err != nil {
-		return nil, err
-	}
-	if config.Structure = target; compress {
-		config.Frames = wire.LZ4
-	}
-	return config.NewSink(dst, schema)
-}
-
-// Insert writes the batches of src to a table, whose name is spelled as in SQL,
-// and returns how many rows they had.
+// Insert writes the batches of src to a table, whose name is spelled as in SQL, and returns how many rows they had.
+// Without an error, every row is stored. Any error is an [*InsertError]. Nothing is retried.
 //
-// Columns match by name, and are cast to the table's types here, with checks.
-// Those that src lacks get their DEFAULT. Nothing is retried. Any error is an [*InsertError].
+// Columns match by name, and are cast to the table's types here, with checks. Those that src lacks get their DEFAULT.
+//
+// src may be idle for as long as it likes. If ctx ends meanwhile, Insert returns at once, and keeps
+// a reference to src until its Next has returned: release it, but do not read it again.
 func (c *Client) Insert(ctx context.Context, table string, src array.RecordReader, options ...Option) (int64, error) {
-	in := &insertion{src: src}
-	if err := c.insert(ctx, table, in, options); err != nil {
-		return 0, &InsertError{in.rowsSent, err}
+	if isReleased(src) {
+		return 0, &InsertError{Err: column.ErrReleased}
 	}
-	return in.rowsSent, nil
-}
-
-func (c *Client) insert(ctx context.Context, table string, in *insertion, options []Option) error {
-	name, err := sqltext.ParseTable(table)
+	target, err := c.findTarget(ctx, table, options, inInsert)
 	if err != nil {
-		return err
+		return 0, &InsertError{Err: err}
 	}
-	columns, zone, err := c.describeTable(ctx, name, options)
+	plan, err := c.planInsert(ctx, target, src.Schema())
 	if err != nil {
-		return err
+		return 0, &InsertError{Err: err}
 	}
-	r := c.newRequest("", options)
-	r.format = slices.Insert(r.format, 0, native.WithTimeZone(zone))
-	if err := in.match(columns, r.notify); err != nil {
-		return err
+	statement := &insertion{ctx: ctx, transport: c.transport, request: plan.request, columns: plan.sent}
+	w, err := newBlockWriter(statement, plan.config, plan.schema, "")
+	if err != nil {
+		return 0, &InsertError{Err: err}
 	}
-	r.sql = in.statement(name)
-	if _, err := c.applyProfile(ctx, r); err != nil {
-		return err
+	err = statement.end(copyBatches(ctx, plan, w, src))
+	switch {
+	case err == nil:
+		return w.rows, nil
+	case statement.upload == nil:
+		return 0, &InsertError{Err: err}
 	}
-	// A schema that cannot be cast is refused before the server hears of the insert.
-	if _, err := r.newSink(io.Discard, in.schema, in.target, 0, false); err != nil {
-		return err
-	}
-	return c.transport.insert(ctx, r, func(open openSink) error { return in.send(ctx, open) })
+	return 0, &InsertError{RowsSent: w.rows, Err: err}
 }
 
-// insertion is the batches of one insert.
-type insertion struct {
-	src      array.RecordReader
-	kept     []int // the fields of src that are sent
-	schema   *arrow.Schema
-	declared []typemap.Column // as the table has them
-	target   []typemap.Column // as they are sent
-	rowsSent int64
+// isReleased looks at the count of references in a reader of arrow-go's. Once released, those
+// pass for empty ones, and have no method that tells. Our own readers report an error instead.
+func isReleased(src array.RecordReader) bool {
+	reader := reflect.Indirect(reflect.ValueOf(src))
+	if reader.Kind() != reflect.Struct || !strings.HasPrefix(reader.Type().PkgPath(), "github.com/apache/arrow-go/") {
+		return false
+	}
+	for field, value := range reader.Fields() {
+		if (field.Name == "refCount" || field.Name == "refs") && field.Type == reflect.TypeFor[atomic.Int64]() {
+			return value.IsZero()
+		}
+	}
+	return false
 }
 
-func (in *insertion) match(table []TableColumn, skipped func(string)) error {
-	var fields []arrow.Field
-	for i, field := range in.src.Schema().Fields() {
-		at := slices.IndexFunc(table, func(c TableColumn) bool { return c.Name == field.Name })
-		switch {
-		case at < 0:
-			hint := "rename or drop it"
-			if at = slices.IndexFunc(table, func(c TableColumn) bool { return strings.EqualFold(c.Name, field.Name) }); at >= 0 {
-				hint = fmt.Sprintf("names are case-sensitive, and it has %q", table[at].Name)
+func copyBatches(ctx context.Context, plan *insertPlan, w *blockWriter, src array.RecordReader) error {
+	// The server drops an insert that sends nothing for a time, so an idle source is covered with blocks of no rows.
+	heartbeat := time.NewTicker(plan.request.serverWait / 4)
+	defer heartbeat.Stop()
+	for ctx.Err() == nil {
+		var lost error
+		more, err := next(ctx, src, heartbeat.C, func() {
+			if w.rows > 0 && lost == nil {
+				lost = w.writeEmpty()
 			}
-			return wire.InColumn(field.Name, errors.New("the table has no such column; "+hint))
-		case table[at].Default != "MATERIALIZED" && table[at].Default != "ALIAS":
-			sent := typemap.Column{Name: field.Name, Type: layout.Carrier(table[at].Type)}
-			in.kept, fields = append(in.kept, i), append(fields, field)
-			in.declared, in.target = append(in.declared, table[at].Column), append(in.target, sent)
-		case skipped == nil:
-			return wire.InColumn(field.Name, fmt.Errorf("the table computes it (%s); drop it", table[at].Default))
-		default:
-			skipped(field.Name)
+		})
+		if !more || lost != nil {
+			return cmp.Or(err, lost)
 		}
-	}
-	in.schema = arrow.NewSchema(fields, nil)
-	return nil
-}
-
-// statement has the server cast the states that are sent as strings.
-func (in *insertion) statement(table sqltext.Table) string {
-	names, values := make([]string, len(in.target)), make([]string, len(in.target))
-	for i, c := range in.declared {
-		if names[i], values[i] = sqltext.Name(c.Name), sqltext.Name(c.Name); c.Type != in.target[i].Type {
-			values[i] = fmt.Sprintf("CAST(%s, %s)", names[i], sqltext.String(c.Type.String()))
-		}
-	}
-	statement := fmt.Sprintf("INSERT INTO %s (%s)", table, strings.Join(names, ", "))
-	if slices.Equal(names, values) {
-		return statement
-	}
-	return fmt.Sprintf("%s SELECT %s FROM input(%s)", statement, strings.Join(values, ", "), sqltext.String(sqltext.Columns(in.target)))
-}
-
-func (in *insertion) send(ctx context.Context, open openSink) error {
-	sink, err := open(in.schema, in.target)
-	if err != nil {
-		return err
-	}
-	for ctx.Err() == nil && in.src.Next() {
-		if err := in.sendBatch(sink, in.src.RecordBatch()); err != nil {
+		if err := plan.write(w, src.RecordBatch()); err != nil {
 			return err
 		}
 	}
-	if err := cmp.Or(ctx.Err(), in.src.Err()); err != nil {
-		return err
-	}
-	return sink.Close(func() {})
+	return ctx.Err()
 }
 
-func (in *insertion) sendBatch(sink *blockSink, batch arrow.RecordBatch) error {
-	if len(in.kept) < in.src.Schema().NumFields() {
-		arrays := make([]arrow.Array, len(in.kept))
-		for i, at := range in.kept {
-			arrays[i] = batch.Column(at)
+// next is src.Next, which it gives up on when ctx ends. It calls onTick at each tick meanwhile.
+func next(ctx context.Context, src array.RecordReader, ticks <-chan time.Time, onTick func()) (bool, error) {
+	moved := make(chan bool, 1)
+	src.Retain()
+	go func() {
+		more := src.Next()
+		src.Release()
+		moved <- more
+	}()
+	for {
+		select {
+		case more := <-moved:
+			if more {
+				return true, nil
+			}
+			// An interrupt may also end what feeds src, which looks like its end.
+			return false, cmp.Or(ctx.Err(), src.Err())
+		case <-ticks:
+			onTick()
+		case <-ctx.Done():
+			return false, ctx.Err()
 		}
-		batch = array.NewRecordBatch(in.schema, arrays, batch.NumRows())
-		defer batch.Release()
 	}
-	return sink.Write(batch, func(rows *column.Column) {
-		in.rowsSent += int64(rows.Len)
-		sink.writeBlock(rows)
-	})
+}
+
+// insertion is one INSERT, as the destination of its blocks. It starts with the first bytes,
+// so it holds no connection while the source has nothing, and none for rows that cannot be cast.
+type insertion struct {
+	ctx       context.Context
+	transport *transport
+	request   *request
+	columns   []typemap.Column
+
+	call   *call
+	upload upload // nil unless the server may have rows
+}
+
+func (in *insertion) Write(b []byte) (int, error) {
+	if in.upload == nil {
+		if err := in.start(); err != nil {
+			return 0, err
+		}
+	}
+	return in.upload.Write(b)
+}
+
+func (in *insertion) start() (err error) {
+	in.call, err = in.transport.begin(in.ctx, in.request, true)
+	if err != nil {
+		return err
+	}
+	in.upload, err = in.call.conn.insert(in.call, in.columns)
+	return err
+}
+
+// end commits the rows if err is nil, and otherwise cuts them off. It returns the outcome.
+func (in *insertion) end(err error) error {
+	if in.call == nil {
+		return err
+	}
+	if err == nil {
+		err = in.upload.finish()
+	}
+	return in.call.end(err)
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -46,17 +47,24 @@ func (p *Profile) Allows(name string) bool {
 	return p.server["readonly"].value != "1"
 }
 
-// Profile returns the settings of a call with these options. The server is asked once, by the first call that needs to know.
+// Profile returns the settings of a call with these options. The server is asked at most once a minute.
 func (c *Client) Profile(ctx context.Context, options ...Option) (*Profile, error) {
-	return c.profileOf(ctx, c.newRequest("", options))
+	r := c.newRequest("", options)
+	if err := c.check(r, inQuery); err != nil {
+		return nil, err
+	}
+	return c.profileOf(ctx, r)
 }
 
-// profiles remembers what the server has said, for each choice of the settings in choosers.
+// profiles remembers what the server has said, for each login and each choice of the settings in choosers.
 type profiles struct {
 	mutex  sync.Mutex
 	known  map[string]map[string]serverSetting
 	asking map[string]chan struct{} // closed when the question has ended
 }
+
+// profileLifetime is how long a change of a profile can go unnoticed.
+const profileLifetime = time.Minute
 
 // choosers are the settings that bring others with them.
 var choosers = []string{"profile", "role", "compatibility", "readonly"}
@@ -64,13 +72,30 @@ var choosers = []string{"profile", "role", "compatibility", "readonly"}
 func (c *Client) profileOf(ctx context.Context, r *request) (*Profile, error) {
 	chosen := maps.Clone(r.settings)
 	maps.DeleteFunc(chosen, func(name, _ string) bool { return !slices.Contains(choosers, name) })
-	server, err := c.profiles.get(ctx, fmt.Sprint(chosen), func() (map[string]serverSetting, error) {
-		return (&profileReader{client: c, chosen: chosen}).read(ctx)
+	who, err := r.resolveLogin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	key := fmt.Sprintf("%q %q %q", who.user, who.password, chosen)
+	server, err := c.profiles.get(ctx, key, func() (map[string]serverSetting, error) {
+		return (&profileReader{client: c, request: r, chosen: chosen}).read(ctx)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &Profile{server: server, given: maps.Clone(r.settings)}, nil
+	p := &Profile{server: server, given: map[string]string{}}
+	for _, name := range c.transport.session.settings() {
+		p.given[name] = server[name].value
+	}
+	maps.Copy(p.given, r.settings)
+	return p, nil
+}
+
+// forget has the next call ask again.
+func (p *profiles) forget() {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	clear(p.known)
 }
 
 // get lets one caller ask at a time. The others wait, each no longer than its own context.
@@ -104,6 +129,11 @@ func (p *profiles) get(
 	delete(p.asking, key)
 	if err == nil {
 		p.known[key] = settings
+		time.AfterFunc(profileLifetime, func() {
+			p.mutex.Lock()
+			defer p.mutex.Unlock()
+			delete(p.known, key)
+		})
 	}
 	return settings, err
 }
@@ -111,6 +141,7 @@ func (p *profiles) get(
 // profileReader asks for a login's settings, with queries that are themselves subject to them.
 type profileReader struct {
 	client      *Client
+	request     *request // for its login
 	chosen      map[string]string
 	binaryTypes bool
 	unfiltered  bool
@@ -135,12 +166,11 @@ var codesOfQueryCache = []int{704, 719, 731}
 
 func (r *profileReader) read(ctx context.Context) (map[string]serverSetting, error) {
 	rows, err := r.ask(ctx, settingsQuery)
-	exception, refused := errors.AsType[*Exception](err)
 	var settings map[string]serverSetting
 	switch {
-	case refused && exception.Code == codeUnknownIdentifier && !r.unfiltered:
+	case codeOf(err) == codeUnknownIdentifier && !r.unfiltered:
 		return r.readUnfiltered(ctx)
-	case refused && slices.Contains(codesOfQueryCache, exception.Code), err == nil && len(rows) == 0:
+	case slices.Contains(codesOfQueryCache, codeOf(err)), err == nil && len(rows) == 0:
 		settings, err = r.readFromType(ctx)
 	case err == nil:
 		settings, err = parseSettings(rows[0]["charrow_settings"])
@@ -167,10 +197,10 @@ func (r *profileReader) readUnfiltered(ctx context.Context) (map[string]serverSe
 }
 
 func (r *profileReader) ask(ctx context.Context, sql string) ([]map[string]string, error) {
-	request := r.client.newRequest(sql, nil)
+	request := r.request.derive(sql)
 	request.settings, request.parameters, request.binaryTypes = r.chosen, nil, r.binaryTypes
 	rows, _, err := ownRows(ctx, r.client.transport, request)
-	if _, unreadable := errors.AsType[*typemap.Error](err); unreadable && !r.binaryTypes {
+	if _, unreadable := errors.AsType[*typemap.Error](err); unreadable && !r.binaryTypes && !isBroken(err) {
 		r.binaryTypes = true // nothing in a response says that its types are in the binary encoding
 		if rows, again := r.ask(ctx, sql); again == nil {
 			return rows, nil

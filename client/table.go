@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"strings"
 
@@ -23,6 +24,9 @@ func (c *Client) Describe(ctx context.Context, table string, options ...Option) 
 	if err != nil {
 		return nil, err
 	}
+	if err := c.check(c.newRequest("", options), inDescribe); err != nil {
+		return nil, err
+	}
 	columns, _, err := c.describeWhole(ctx, name, options)
 	return columns, err
 }
@@ -34,7 +38,7 @@ func (c *Client) describeTable(
 	ctx context.Context, table sqltext.Table, options []Option,
 ) ([]TableColumn, string, error) {
 	columns, zone, err := c.describeWhole(ctx, table, options)
-	if exception, ok := errors.AsType[*Exception](err); ok && exception.Code == codeAccessDenied {
+	if codeOf(err) == codeAccessDenied {
 		if granted, zone, err := c.listColumns(ctx, table, options); err == nil {
 			return granted, zone, nil
 		}
@@ -46,9 +50,6 @@ func (c *Client) describeWhole(
 	ctx context.Context, table sqltext.Table, options []Option,
 ) ([]TableColumn, string, error) {
 	r := c.newRequest("DESCRIBE TABLE "+table.String(), options)
-	if err := r.check(); err != nil {
-		return nil, "", err
-	}
 	profile, err := c.applyProfile(ctx, r)
 	if err != nil {
 		return nil, "", err
@@ -90,7 +91,7 @@ func (c *Client) listColumns(
 }
 
 // describe reads the answer to a DESCRIBE.
-func describe(ctx context.Context, t transport, r *request) ([]TableColumn, string, error) {
+func describe(ctx context.Context, t *transport, r *request) ([]TableColumn, string, error) {
 	rows, zone, err := ownRows(ctx, t, r)
 	if err != nil {
 		return nil, "", err
@@ -111,8 +112,9 @@ func describe(ctx context.Context, t transport, r *request) ([]TableColumn, stri
 }
 
 // ownRows returns the small result of a query of our own as text, by the names of its columns, and the server's zone.
-func ownRows(ctx context.Context, t transport, r *request) (rows []map[string]string, zone string, err error) {
-	r.describing, r.format, r.progress = true, nil, func(Progress) {}
+func ownRows(ctx context.Context, t *transport, r *request) (rows []map[string]string, zone string, err error) {
+	// The caller's id and callbacks are for the caller's statement.
+	r.id, r.used, r.callOptions = rand.Text(), nil, callOptions{describing: true, aside: r.aside, external: r.external}
 	result, err := t.query(ctx, r)
 	if err != nil {
 		return nil, "", err

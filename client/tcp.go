@@ -3,209 +3,285 @@ package client
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"sync"
+	"net/http"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/ClickHouse/ch-go/proto"
-	"github.com/apache/arrow-go/v18/arrow"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/sqltext"
 	"github.com/ch-arrow/charrow/internal/stream"
 	"github.com/ch-arrow/charrow/internal/wire"
-	"github.com/ch-arrow/charrow/typemap"
 )
 
-const (
-	clientName = "charrow"
-	maxIdle    = 16
-	// A connection that was idle for longer is pinged before it is used.
-	trustedIdleTime = time.Second
-)
-
-// tcpTransport speaks the native protocol with ch-go's packets. ch-go's own
+// tcpLink speaks the native protocol with ch-go's packets. ch-go's own
 // client would not do: it hands totals over as rows, and fails on extremes.
-type tcpTransport struct {
+type tcpLink struct {
 	*endpoint
-	mutex  sync.Mutex
-	idle   []*conn
-	closed bool
+	socket      net.Conn
+	host        string
+	login       login
+	src         io.Reader // the socket, or the call that runs
+	raw, framed *wire.Input
+	packets     *proto.Reader // on raw
+	revision    int
+	zone        string
+
+	// cancellable means that we are between packets, with only a result to wait for.
+	cancellable atomic.Bool
 }
 
-func (t *tcpTransport) close() {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	for _, c := range t.idle {
-		_ = c.Close()
-	}
-	t.idle, t.closed = nil, true
-}
+// bearerUser is the user's name that makes the password a token.
+const bearerUser = " JWT AUTHENTICATION "
 
-func (t *tcpTransport) takeIdle() *conn {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	if len(t.idle) == 0 {
-		return nil
-	}
-	c := t.idle[len(t.idle)-1]
-	t.idle = t.idle[:len(t.idle)-1]
-	return c
-}
-
-func (t *tcpTransport) putIdle(c *conn) {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	if c.idleSince, c.src = time.Now(), nil; t.closed || len(t.idle) == maxIdle {
-		_ = c.Close()
-	} else {
-		t.idle = append(t.idle, c)
-	}
-}
-
-func (t *tcpTransport) connect(ctx context.Context) (*conn, error) {
-	for c := t.takeIdle(); c != nil; c = t.takeIdle() {
-		if time.Since(c.idleSince) < trustedIdleTime || c.within(ctx, t.dialTimeout, c.ping) == nil {
-			return c, nil
-		}
-		_ = c.Close()
-	}
-	socket, err := t.dial(ctx)
+func (e *endpoint) connectTCP(ctx context.Context, host string, who login) (link, error) {
+	socket, err := e.dialTCP(ctx, host)
 	if err != nil {
+		return nil, broken(host, err)
+	}
+	l := &tcpLink{endpoint: e, socket: socket, host: host, login: who, src: socket}
+	l.raw = wire.NewInput(l)
+	l.packets, l.framed = proto.NewReader(byteReader{l.raw}), l.raw
+	if e.compresses() {
+		l.framed = wire.NewInput(wire.NewFrameReader(l.raw, wire.DefaultLimits.FrameSize))
+	}
+	if err := l.within(ctx, l.hello); err != nil {
+		l.close()
 		return nil, err
 	}
-	c := newConn(socket, t.endpoint)
-	if err := c.within(ctx, t.dialTimeout, c.hello); err != nil {
-		_ = c.Close()
-		if _, refused := errors.AsType[*Exception](err); !refused {
-			err = fmt.Errorf("%s does not greet as ClickHouse's native protocol does; check the port, and whether it needs TLS or is for HTTP: %w", t.address(), err)
-		}
-		return nil, explain(ctx, err)
-	}
-	return c, nil
+	return l, nil
 }
 
-func isDialError(err error) bool {
-	failure, ok := errors.AsType[*net.OpError](err)
-	return ok && failure.Op == "dial"
+func (e *endpoint) dialTCP(ctx context.Context, host string) (net.Conn, error) {
+	socket, err := e.dial(ctx, "tcp", host)
+	if err != nil || !e.secure {
+		return socket, err
+	}
+	config := e.tls.Clone()
+	name, _, _ := net.SplitHostPort(host)
+	config.ServerName = cmp.Or(config.ServerName, name)
+	secured := tls.Client(socket, config)
+	if err := secured.HandshakeContext(ctx); err != nil {
+		_ = socket.Close()
+		return nil, err
+	}
+	return secured, nil
 }
 
-// begin sends a query. finish returns the connection to the pool, or else ends it with hangUp, as the end of ctx does.
-func (t *tcpTransport) begin(ctx context.Context, r *request, hangUp func(*conn)) (*conn, *stream.Config, func(error) error, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, nil, nil, err
+// Read never gives io.EOF, as only a packet ends what the server sends.
+func (l *tcpLink) Read(dst []byte) (int, error) {
+	n, err := l.src.Read(dst)
+	if err != nil && !isBroken(err) {
+		err = broken(l.host, err)
 	}
-	c, err := t.connect(ctx)
+	return n, err
+}
+
+// byteReader gives ch-go's buffered reader one byte at a time, so that it never reads into a block.
+type byteReader struct{ in *wire.Input }
+
+func (r byteReader) Read(dst []byte) (int, error) {
+	b, err := r.in.Byte()
 	if err != nil {
-		return nil, nil, nil, err
+		return 0, err
 	}
-	end := sync.OnceFunc(func() { hangUp(c) })
-	stop := context.AfterFunc(ctx, end)
-	finish := func(err error) error {
-		if stop() && c.ended {
-			t.putIdle(c)
-		} else {
-			end()
-		}
-		return explain(ctx, err)
+	dst[0] = b
+	return 1, nil
+}
+
+func (l *tcpLink) usable() bool { return len(l.raw.Window()) == 0 }
+
+// close does not wait to say farewell, as TLS would.
+func (l *tcpLink) close() {
+	socket := l.socket
+	if secured, ok := socket.(*tls.Conn); ok {
+		socket = secured.NetConn()
 	}
-	config, err := r.config(cmp.Or(r.settings["session_timezone"], c.zone), c.revision)
+	_ = socket.Close()
+}
+
+// within closes the connection if ctx ends before exchange does.
+func (l *tcpLink) within(ctx context.Context, exchange func() error) error {
+	unwatch := context.AfterFunc(ctx, l.close)
+	err := exchange()
+	if !unwatch() {
+		return ctx.Err()
+	}
+	return err
+}
+
+// exchange sends a packet, and reads the code of the answer.
+func (l *tcpLink) exchange(packet []byte, want proto.ServerCode) error {
+	if _, err := l.socket.Write(packet); err != nil {
+		return broken(l.host, err)
+	}
+	code, err := l.raw.Byte()
+	switch {
+	case err != nil:
+		return err
+	case proto.ServerCode(code) == proto.ServerCodeException:
+		return l.readException()
+	case proto.ServerCode(code) != want:
+		return fmt.Errorf("unexpected packet %d", code)
+	}
+	return nil
+}
+
+func (l *tcpLink) ping(ctx context.Context, _ http.Header) error {
+	return l.within(ctx, func() error { return l.exchange([]byte{byte(proto.ClientCodePing)}, proto.ServerCodePong) })
+}
+
+func (l *tcpLink) hello() error {
+	ours := proto.ClientHello{
+		Name: l.clientName(), Major: 1, ProtocolVersion: revision,
+		Database: l.login.database, User: l.login.user, Password: l.login.password,
+	}
+	if l.login.bearer {
+		ours.User = bearerUser
+	}
+	var b proto.Buffer
+	ours.Encode(&b)
+	var theirs proto.ServerHello
+	err := l.exchange(b.Buf, proto.ServerCodeHello)
 	if err == nil {
-		err = c.sendQuery(r, config)
+		err = theirs.DecodeAware(l.packets, revision)
 	}
-	if err != nil {
-		return nil, nil, nil, finish(err)
+	switch {
+	case codeOf(err) != 0:
+		return err
+	case err != nil:
+		return fmt.Errorf("%s does not greet as ClickHouse's native protocol does; %s: %w", l.host, checkThePort, err)
+	case !proto.FeatureParameters.In(theirs.Revision):
+		return fmt.Errorf("the server at %s is ClickHouse %d.%d, which is too old: the native protocol needs 22.9 or later",
+			l.host, theirs.Major, theirs.Minor)
 	}
-	return c, config, finish, nil
+	l.revision, l.zone = min(theirs.Revision, revision), theirs.Timezone
+	if _, err := l.socket.Write([]byte{0}); err != nil { // no quota key
+		return broken(l.host, err)
+	}
+	return nil
 }
 
-func (t *tcpTransport) query(ctx context.Context, r *request) (*column.Reader, error) {
-	c, config, finish, err := t.begin(ctx, r, (*conn).cancel)
+// stop asks the server to cancel, and reads to the end, or the server would get a reset and not the request.
+// In the middle of what we send, a Cancel could land inside a block, so there the connection is only closed.
+func (l *tcpLink) stop(c *call) {
+	if !l.cancellable.Load() {
+		return
+	}
+	defer time.AfterFunc(stopTime, l.close).Stop()
+	l.leave(c)
+	_, _ = l.socket.Write([]byte{byte(proto.ClientCodeCancel)})
+	if socket, ok := l.socket.(interface{ CloseWrite() error }); ok {
+		_ = socket.CloseWrite()
+	}
+	_, _ = io.Copy(io.Discard, l.socket)
+}
+
+// leave takes the socket back from a call.
+func (l *tcpLink) leave(c *call) {
+	if interrupted := c.feed.leave(func() { _ = l.socket.SetReadDeadline(time.Now()) }); interrupted {
+		_ = l.socket.SetReadDeadline(time.Time{})
+	}
+}
+
+// settle notes that the server has finished with a call, and waits for the next.
+func (l *tcpLink) settle(c *call) {
+	l.cancellable.Store(false)
+	l.leave(c)
+	l.src, c.settled = l.socket, true
+}
+
+// start sends the statement of a call with its external tables.
+func (l *tcpLink) start(c *call, sql string) (*response, error) {
+	c.settled = true // until anything is sent
+	config, err := c.readConfig(cmp.Or(c.sessionZone, l.zone), l.revision)
 	if err != nil {
 		return nil, err
 	}
-	blocks := config.NewBlocks(c.src)
-	blocks.Seek = c.seekData
-	result, err := readBlocks(blocks, finish)
-	if errors.Is(err, stream.ErrEmpty) {
+	var b proto.Buffer
+	l.queryPacket(c, sql).EncodeAware(&b, l.revision)
+	for _, table := range c.external {
+		blocks, _, err := table.encode(c.request)
+		if err != nil {
+			return nil, fmt.Errorf("the external table %s: %w", table.name, err)
+		}
+		b.PutRaw(blocks)
+	}
+	c.settled, c.feed.src, l.src = false, l.socket, c
+	return &response{tcpLink: l, call: c, config: config, src: config.NewRawSource(l.raw)}, c.send(l.socket, l.endOfData(b.Buf))
+}
+
+func (l *tcpLink) queryPacket(c *call, sql string) proto.Query {
+	q := proto.Query{ID: c.id, Body: sql, Info: proto.ClientInfo{
+		ProtocolVersion: l.revision, Major: 1, ClientName: l.clientName(), Span: trace.SpanContextFromContext(c.ctx),
+		Interface: proto.InterfaceTCP, Query: proto.ClientQueryInitial, InitialAddress: "0.0.0.0:0",
+	}}
+	if l.compresses() {
+		q.Compression = proto.CompressionEnabled
+	}
+	for name, value := range c.settings {
+		setting := proto.Setting{Key: name, Value: value, Important: true}
+		if strings.HasPrefix(name, "custom_") || strings.HasPrefix(name, "SQL_") { // the usual custom_settings_prefixes
+			setting = proto.Setting{Key: name, Value: sqltext.String(value), Custom: true}
+		}
+		q.Settings = append(q.Settings, setting)
+	}
+	for name, value := range c.encoded {
+		q.Parameters = append(q.Parameters, proto.Parameter{Key: name, Value: sqltext.String(value)})
+	}
+	return q
+}
+
+// endOfData appends a block without columns.
+func (l *tcpLink) endOfData(dst []byte) []byte {
+	return l.inFrame(append(dst, dataPacket("")...), stream.PlainBlockInfo+"\x00\x00")
+}
+
+func (l *tcpLink) query(c *call) (*column.Reader, error) {
+	r, err := l.start(c, c.sql)
+	if err != nil {
+		return nil, c.end(err)
+	}
+	l.cancellable.Store(true)
+	inserts := sqltext.StartsWith(c.sql, "INSERT")
+	blocks := r.config.NewBlocks(r.src)
+	blocks.Seek = func() (bool, error) {
+		more, err := r.seekData()
+		if more && inserts {
+			l.cancellable.Store(false) // an older server would take a Cancel for the end of the rows
+			return false, errors.New("the server waits for the rows of this INSERT; use Insert, or put them in the SQL")
+		}
+		c.chatty.Store(more && c.serverChats)
+		return more, err
+	}
+	empty := false
+	result, err := c.readBlocks(blocks, func(err error) error {
+		if r.ended {
+			l.settle(c)
+		}
+		if errors.Is(err, stream.ErrEmpty) {
+			empty, err = true, nil
+		}
+		return c.end(err)
+	})
+	if empty {
 		return noColumns(), nil
 	}
 	return result, err
 }
 
-func (t *tcpTransport) insert(ctx context.Context, r *request, write func(openSink) error) error {
-	r.sql += " FORMAT Native"
-	c, config, finish, err := t.begin(ctx, r, func(c *conn) { _ = c.Close() }) // a Cancel could land inside a block
-	if err != nil {
+func (l *tcpLink) readException() error {
+	var e proto.Exception
+	if err := e.DecodeAware(l.packets, revision); err != nil {
 		return err
 	}
-	blocks := config.NewBlocks(c.src)
-	blocks.Seek = c.seekData
-	expected, err := blocks.Skip()
-	if err != nil {
-		return finish(err)
-	}
-
-	// The server may send logs or an error at any time, and must not be left waiting to.
-	answered := make(chan error, 1)
-	go func() {
-		var err error
-		for more := true; more && err == nil; {
-			if more, err = c.seekData(); more {
-				err = c.skipBlock()
-			}
-		}
-		if err != nil {
-			_ = c.SetWriteDeadline(time.Now())
-		}
-		answered <- err
-	}()
-	out := &watchedWriter{Writer: c}
-	err = write(func(schema *arrow.Schema, target []typemap.Column) (*blockSink, error) {
-		return c.openSink(out, r, schema, target, expected)
-	})
-	if err == nil {
-		_, err = out.Write(c.endOfData(nil))
-	}
-	if err != nil && !out.failed { // without the end of the data, the server drops what it has not yet written
-		_ = c.Close()
-		<-answered
-		c.ended = false
-		return finish(err)
-	}
-	if err != nil {
-		_ = c.SetReadDeadline(time.Now().Add(t.dialTimeout))
-	}
-	return finish(cmp.Or(<-answered, err))
+	return l.login.newException(int(e.Code), strings.TrimPrefix(e.Message, "DB::Exception: "))
 }
-
-type watchedWriter struct {
-	io.Writer
-	failed bool
-}
-
-func (w *watchedWriter) Write(b []byte) (int, error) {
-	n, err := w.Writer.Write(b)
-	w.failed = w.failed || err != nil
-	return n, err
-}
-
-func (c *conn) openSink(out io.Writer, r *request, schema *arrow.Schema, target, expected []typemap.Column) (*blockSink, error) {
-	for i, column := range target {
-		if i >= len(expected) || column.String() != expected[i].String() {
-			return nil, wire.InColumn(column.Name, errors.New("the table has just been changed; try again"))
-		}
-	}
-	sink, err := r.newSink(out, schema, target, c.revision, *c.compress)
-	return &blockSink{sink, func(rows *column.Column) {
-		sink.EndFrame() // the start of a packet is not in a frame
-		_, err := out.Write(dataPacket)
-		sink.Fail(err)
-		sink.WriteBlock(rows)
-	}}, err
-}
-
-// dataPacket is the start of a block, of the table without a name.
-var dataPacket = []byte{byte(proto.ClientCodeData), 0}

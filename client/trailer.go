@@ -3,7 +3,6 @@ package client
 import (
 	"bytes"
 	"io"
-	"net/http"
 
 	"github.com/ch-arrow/charrow/internal/wire"
 )
@@ -12,19 +11,15 @@ import (
 // reports an error in the middle of it. The trailer opens with a tag that is new
 // for each response, so no data can be mistaken for it.
 type trailerReader struct {
-	src       io.Reader
-	transport *httpTransport
-	opening   []byte
-	held      []byte // what may be the start of the opening
-	err       error
+	src     io.Reader
+	login   login
+	opening []byte
+	held    []byte // what may be the start of the opening
+	err     error
 }
 
-func (t *httpTransport) untilTrailer(src io.Reader, header http.Header) io.Reader {
-	tag := header.Get("X-ClickHouse-Exception-Tag")
-	if tag == "" {
-		return src
-	}
-	return &trailerReader{src: src, transport: t, opening: []byte(wire.TrailerMark + tag + "\r\n")}
+func newTrailerReader(src io.Reader, tag string, l login) io.Reader {
+	return &trailerReader{src: src, login: l, opening: []byte(wire.TrailerMark + tag + "\r\n")}
 }
 
 func (r *trailerReader) Read(dst []byte) (int, error) {
@@ -36,7 +31,8 @@ func (r *trailerReader) Read(dst []byte) (int, error) {
 			var n int
 			n, r.err = r.src.Read(dst)
 			data := r.dataSize(dst[:n])
-			if r.held = append(r.held, dst[data:n]...); data > 0 {
+			r.held = append(r.held, dst[data:n]...)
+			if data > 0 {
 				return data, nil
 			}
 		} else if data := r.dataSize(r.held); data > 0 {
@@ -44,7 +40,8 @@ func (r *trailerReader) Read(dst []byte) (int, error) {
 		} else {
 			var more [512]byte
 			n, err := r.src.Read(more[:])
-			if r.held, r.err = append(r.held, more[:n]...), err; len(r.held) > wire.MaxTrailerSize {
+			r.held, r.err = append(r.held, more[:n]...), err
+			if len(r.held) > wire.MaxTrailerSize {
 				r.err = io.ErrUnexpectedEOF
 			}
 		}
@@ -54,7 +51,7 @@ func (r *trailerReader) Read(dst []byte) (int, error) {
 		if start < 0 {
 			message = string(r.held[len(r.opening):])
 		}
-		r.held, r.err = nil, r.transport.parseException(message, "Code: ")
+		r.held, r.err = nil, r.login.parseException(message, "Code: ")
 	}
 	if len(r.held) == 0 {
 		return 0, r.err

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"net/http"
 	"testing"
 	"testing/iotest"
 
@@ -18,19 +17,17 @@ func FuzzTrailer(f *testing.F) {
 	for _, seed := range []string{"", "rows\r", "\r\n__exception__\r\nponmlkjihgfedcba\r\n", opening, trailer[:50]} {
 		f.Add([]byte(seed))
 	}
-	header := http.Header{}
-	header.Set("X-ClickHouse-Exception-Tag", tag)
-	transport := &httpTransport{endpoint: &endpoint{}}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, pace := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.DataErrReader} {
 			before, _, tagged := bytes.Cut(data, []byte(opening))
-			got, err := io.ReadAll(transport.untilTrailer(pace(bytes.NewReader(data)), header))
+			got, err := io.ReadAll(newTrailerReader(pace(bytes.NewReader(data)), tag, login{}))
 			require.Equal(t, string(before), string(got))
-			if require.Equal(t, tagged, err != nil); tagged {
+			require.Equal(t, tagged, err != nil)
+			if tagged {
 				continue
 			}
 			failed := append(bytes.Clone(data), trailer...)
-			got, err = io.ReadAll(transport.untilTrailer(pace(bytes.NewReader(failed)), header))
+			got, err = io.ReadAll(newTrailerReader(pace(bytes.NewReader(failed)), tag, login{}))
 			require.Error(t, err)
 			if bytes.Index(failed, []byte(opening)) == len(data) {
 				require.Equal(t, string(data), string(got))

@@ -86,6 +86,18 @@ func WithStructure(columns []typemap.Column) Option {
 // WithNullAsEmpty writes a NULL list, map or struct as an empty one. The default is an error.
 func WithNullAsEmpty() Option { return func(c *config) { c.NullAsEmpty = true } }
 
+// WithNullAsDefault writes any NULL that its target cannot hold as the default of that type, such as 0 or "".
+// In an insert the column's own DEFAULT takes its place. The default is an error.
+func WithNullAsDefault() Option { return func(c *config) { c.NullAsDefault = true } }
+
+// WithRound lets a Writer round a number to the scale of its target, and cut a time to the target's precision.
+// The default is an error. A value that is out of range stays one.
+func WithRound() Option { return func(c *config) { c.Round = true } }
+
+// WithNotices calls notify with what a Writer does unasked, such as filling in a field that a Tuple's source lacks.
+// By default nobody is told.
+func WithNotices(notify func(notice string)) Option { return func(c *config) { c.Notify = notify } }
+
 // WithLimits changes the limits on input. [Limits] has their defaults.
 func WithLimits(limits Limits) Option { return func(c *config) { c.Layout.Limits = limits } }
 

@@ -102,7 +102,7 @@ func TestWireExamples(t *testing.T) {
 		{"Tuple(Point, Ring, MultiPoint)", Bytes(one, two, "01", two, one, "01", one, one), `[[1.0,2.0],[[2.0,1.0]],[[1.0,1.0]]]`},
 		{"Tuple(Polygon, MultiPolygon, MultiLineString)", Bytes("01 01", one, two, "01 01 00 02 00 00"), `[[[[1.0,2.0]]],[[[]]],[[],[]]]`},
 		{"Geometry", Bytes("03", one, two, "05 01", two, one, "06 01", one, one), `[1.0,2.0] [[2.0,1.0]] [[1.0,1.0]]`},
-		{"Nested(a String, b Int32)", Bytes("02", Text("foo"), "2a000000", Text("bar"), "90000000"), `[{"a":"foo","b":42},{"a":"bar","b":144}]`},
+		{"Array(Tuple(a String, b Int32))", Bytes("02", Text("foo"), "2a000000", Text("bar"), "90000000"), `[{"a":"foo","b":42},{"a":"bar","b":144}]`},
 		{"SimpleAggregateFunction(max, UInt32)", Bytes("2a000000"), `42`},
 		{"AggregateFunction(count, UInt64)", Bytes("05"), `"\u0005"`},
 		{"AggregateFunction(max, UInt32)", Bytes("01 04000000 00"), `"\u0001\u0004\u0000\u0000\u0000" "\u0000"`},

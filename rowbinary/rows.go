@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/convert"
 	"github.com/ch-arrow/charrow/internal/layout"
 	"github.com/ch-arrow/charrow/internal/stream"
 	"github.com/ch-arrow/charrow/internal/wire"
@@ -59,7 +60,7 @@ func newRowReader(src io.Reader, d dialect) (r *rowReader, err error) {
 
 func (r *rowReader) readHeader() ([]typemap.Column, error) {
 	if end, _ := r.src.AtEnd(); !r.names || end && r.Structure != nil {
-		return r.Structure, nil
+		return convert.FlattenNested(r.Structure), nil
 	}
 	return r.src.Header(r.types, r.Layout.BinaryTypes)
 }

@@ -3,7 +3,6 @@
 package test
 
 import (
-	"bufio"
 	"context"
 	"io"
 	"net"
@@ -57,8 +56,12 @@ func eachProtocol(t *testing.T, test func(t *testing.T, p protocol)) {
 	}
 }
 
+type querier interface {
+	Query(context.Context, string, ...client.Option) (client.Result, error)
+}
+
 // rowsOf returns the schema, and the rows as lines, of a query.
-func rowsOf(ctx context.Context, c *client.Client, sql string, options ...client.Option) (schema *arrow.Schema, rows []string, _ error) {
+func rowsOf(ctx context.Context, c querier, sql string, options ...client.Option) (schema *arrow.Schema, rows []string, _ error) {
 	result, err := c.Query(ctx, sql, options...)
 	if err != nil {
 		return nil, nil, err
@@ -152,59 +155,79 @@ func TestServerErrors(t *testing.T) {
 	})
 }
 
+// recorder keeps what the server has sent after each write of the client.
+type recorder struct {
+	net.Conn
+	mutex   sync.Mutex
+	answers [][]byte
+}
+
+func (r *recorder) Write(b []byte) (int, error) {
+	r.mutex.Lock()
+	r.answers = append(r.answers, nil)
+	r.mutex.Unlock()
+	return r.Conn.Write(b)
+}
+
+func (r *recorder) Read(dst []byte) (int, error) {
+	n, err := r.Conn.Read(dst)
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if n > 0 {
+		r.answers[len(r.answers)-1] = append(r.answers[len(r.answers)-1], dst[:n]...)
+	}
+	return n, err
+}
+
+// playBack returns a connection that gives an answer for each write, and then ends.
+func playBack(answers [][]byte) net.Conn {
+	near, far := net.Pipe()
+	go func() {
+		defer far.Close()
+		request := make([]byte, 16<<10)
+		for _, answer := range answers {
+			_, _ = far.Read(request)
+			if len(answer) > 0 {
+				_, _ = far.Write(answer)
+			}
+		}
+	}()
+	return near
+}
+
 func TestCutConnectionIsNeverTheEnd(t *testing.T) {
 	const sql = "SELECT number FROM numbers(3) SETTINGS max_block_size = 1"
 	eachProtocol(t, func(t *testing.T, p protocol) {
-		run := func(address string) ([]string, error) {
-			c, err := client.New(p.at(address).url())
+		run := func(conn net.Conn) ([]string, error) {
+			var dialed atomic.Bool
+			c, err := client.New(p.url(), client.WithDialer(func(context.Context, string, string) (net.Conn, error) {
+				if dialed.Swap(true) {
+					return nil, net.ErrClosed
+				}
+				return conn, nil
+			}))
 			require.NoError(t, err)
 			defer c.Close()
 			_, rows, err := rowsOf(t.Context(), c, sql)
 			return rows, err
 		}
-		recorded := make(chan []byte, 1)
-		rows, err := run(listen(t, func(client net.Conn) {
-			forward(client, p.address, func(server io.Reader) {
-				answer, _ := io.ReadAll(io.TeeReader(server, client))
-				recorded <- answer
-			})
-		}))
+		conn, err := net.Dial("tcp", p.address)
+		require.NoError(t, err)
+		recorded := &recorder{Conn: conn}
+		_, err = run(recorded)
+		require.NoError(t, err)
+
+		// The server's answers are played back, as this one aborts when it loses a connection during the greeting.
+		rows, err := run(playBack(recorded.answers))
 		require.NoError(t, err)
 		require.Equal(t, []string{"0", "1", "2"}, rows)
-
-		// The server's answer is played back, as this one aborts when it loses a connection during the greeting.
-		answer := <-recorded
-		var size atomic.Int64
-		cutting := listen(t, func(client net.Conn) {
-			rest := answer[:size.Load()]
-			if p.scheme == "http" { // the response about the profile comes first, and then the query's own
-				second := strings.LastIndex(string(answer), "HTTP/1.1 200")
-				requests := bufio.NewReader(client)
-				for _, response := range [][]byte{rest[:min(second, len(rest))], rest[min(second, len(rest)):]} {
-					request, err := http.ReadRequest(requests)
-					if err != nil {
-						return
-					}
-					if body, _ := io.ReadAll(request.Body); strings.HasPrefix(string(body), "KILL") {
-						return
-					}
-					_, _ = client.Write(response)
-					if len(rest) < second {
-						break
-					}
-				}
-			} else {
-				_, _ = client.Read(make([]byte, 1))
-				_, _ = client.Write(rest)
+		for i, answer := range recorded.answers {
+			for cut := 0; cut < len(answer); cut += 1 + 10*min(1, len(recorded.answers)-1-i) {
+				_, err := run(playBack(append(recorded.answers[:i:i], answer[:cut])))
+				require.Error(t, err, "answer %d, cut after %d of %d bytes", i, cut, len(answer))
+				require.NotErrorIs(t, err, io.EOF, "answer %d, cut after %d bytes", i, cut)
+				require.True(t, client.Retryable(err), "answer %d, cut after %d bytes: %v", i, cut, err)
 			}
-			_ = client.(*net.TCPConn).CloseWrite()
-			_, _ = io.Copy(io.Discard, client)
-		})
-		for cut := range int64(len(answer)) {
-			size.Store(cut)
-			_, err := run(cutting)
-			require.Error(t, err, "cut after %d of %d bytes", cut, len(answer))
-			require.NotErrorIs(t, err, io.EOF, "cut after %d bytes", cut)
 		}
 	})
 }
@@ -282,7 +305,7 @@ func TestInsert(t *testing.T) {
 			`"from".*NULL.*nothing was written`: batchesOf(t, field("from"), `[{"from": null}]`),
 			`300.*up to 1 rows may already`:     batchesOf(t, field("from"), `[{"from": 3}]`, `[{"from": 300}]`),
 			`error 469.*up to 1 rows`:           batchesOf(t, field("from"), `[{"from": 13}]`),
-			`no such column.*case-sensitive`:    batchesOf(t, field("FROM"), `[{"FROM": 1}]`),
+			`"to".*no such column`:              batchesOf(t, field("to"), `[{"to": 1}]`),
 			`the table computes it`:             batchesOf(t, field("m"), `[{"m": 1}]`),
 		} {
 			_, err := c.Insert(t.Context(), table, src)

@@ -137,19 +137,25 @@ func (c *Config) agree(columns []typemap.Column) ([]typemap.Column, error) {
 	if c.Structure == nil {
 		return columns, nil
 	}
+	// An input may have a Nested as one column, or as one for each of its parts.
+	structure := slices.Concat(c.Structure, convert.FlattenNested(c.Structure))
+	positions := make(map[string]int, len(structure))
+	for j, given := range slices.Backward(structure) {
+		positions[given.Name] = j
+	}
 	agreed, wanted := slices.Clone(columns), c.wanted()
 	for i, column := range columns {
 		if column.Type != nil && !wanted(column.Name) {
 			continue
 		}
-		j := i
-		if j >= len(c.Structure) || c.Structure[j].Name != column.Name {
-			j = slices.IndexFunc(c.Structure, func(given typemap.Column) bool { return given.Name == column.Name })
+		j, found := positions[column.Name]
+		if !found {
+			return nil, wire.NoSuchColumn(column.Name, "the structure", Names(structure))
 		}
-		if j < 0 {
-			return nil, wire.NoSuchColumn(column.Name, "the structure", Names(c.Structure))
+		if i < len(c.Structure) && structure[i].Name == column.Name { // names may repeat
+			j = i
 		}
-		switch given := c.Structure[j]; {
+		switch given := structure[j]; {
 		case column.Type == nil, column.Type.String() == "DateTime" && given.Type.Kind == typemap.DateTime:
 			agreed[i] = given
 		case column.Type.String() != given.Type.String():

@@ -29,7 +29,8 @@ type Config struct {
 	BatchRows, BatchBytes int // 0 for the format's default
 
 	// For writers.
-	NullAsEmpty bool
+	NullAsEmpty, NullAsDefault, Round bool
+	KeepNulls                         bool // with NullAsDefault, for a server to replace
 
 	// For Native.
 	Revision int

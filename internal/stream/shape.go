@@ -11,5 +11,8 @@ func (c *Config) ShapeOptions(names []string, chosen []int) convert.ShapeOptions
 
 // CastOptions returns the rules by which values are cast to the structure.
 func (c *Config) CastOptions() convert.EncodeOptions {
-	return convert.EncodeOptions{Target: c.Structure, NullAsEmpty: c.NullAsEmpty, Zone: c.Mapping.Zone, Layout: c.Layout}
+	return convert.EncodeOptions{
+		Target: c.Structure, Zone: c.Mapping.Zone, Layout: c.Layout, Notify: c.Notify,
+		NullAsEmpty: c.NullAsEmpty, NullAsDefault: c.NullAsDefault, KeepNulls: c.KeepNulls, Round: c.Round,
+	}
 }

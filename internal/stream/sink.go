@@ -33,9 +33,7 @@ func (c *Config) NewSink(dst io.Writer, schema *arrow.Schema) (s *Sink, err erro
 		return nil, errors.New("the schema has no columns")
 	}
 	s = &Sink{config: c, owner: column.Owner{Memory: c.Memory}}
-	s.encoder, err = convert.NewEncoder(schema, convert.EncodeOptions{
-		Target: c.Structure, NullAsEmpty: c.NullAsEmpty, Zone: c.Mapping.Zone, Layout: c.Layout,
-	})
+	s.encoder, err = convert.NewEncoder(schema, c.CastOptions())
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +85,7 @@ func (s *Sink) do(write func()) {
 }
 
 // EndFrame writes all that is buffered.
-func (s *Sink) EndFrame() { _ = s.flush() } // the error sticks
+func (s *Sink) EndFrame() error { return s.flush() }
 
 func (s *Sink) flush() error {
 	if err := s.Flush(); err == nil && s.frames != nil {

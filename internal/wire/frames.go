@@ -183,3 +183,12 @@ func (w *FrameWriter) Flush() error {
 	_, err := w.dst.Write(frame)
 	return err
 }
+
+// AppendFrames appends data in frames of a known method.
+func AppendFrames(dst, data []byte, method Method) []byte {
+	out := bytes.NewBuffer(dst)
+	frames := FrameWriter{dst: out, method: method}
+	_, _ = frames.Write(data) // a write to memory cannot fail
+	_ = frames.Flush()
+	return out.Bytes()
+}

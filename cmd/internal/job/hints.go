@@ -23,6 +23,9 @@ var flagOf = map[string]string{
 	"parquetconv.NewReader":     "that extension, or --input-format",
 	"arrowipc.NewReader":        "that extension, or --input-format",
 	"a decompressing io.Reader": "that extension, or --input-compression",
+	"WithRound":                 "--round",
+	"WithNullAsDefault":         "--null-as-default",
+	"WithStallTimeout":          "--stall-timeout",
 	"WithSetting":               "--setting",
 }
 

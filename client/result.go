@@ -1,0 +1,64 @@
+package client
+
+import (
+	"cmp"
+	"errors"
+	"iter"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/stream"
+)
+
+// Result is the batches of a query: an array.RecordReader that must be released.
+type Result interface {
+	array.RecordReader
+	// All yields the remaining batches, and then any error.
+	All() iter.Seq2[arrow.RecordBatch, error]
+	// QueryID returns the id under which the server's system tables list the query.
+	QueryID() string
+	// Progress returns the last that the server has reported, as [WithProgress] does.
+	Progress() Progress
+}
+
+type result struct {
+	*column.Reader
+	request *request
+}
+
+func (r *result) QueryID() string { return r.Progress().QueryID }
+
+func (r *result) Progress() Progress { return r.request.tracker.latest(r.request.id) }
+
+// noColumns is the result of a statement that has none.
+func noColumns() *column.Reader { return column.NewReader(arrow.NewSchema(nil, nil), nil, nil) }
+
+var errAbandoned = errors.New("the result was released")
+
+// readBlocks returns the batches of blocks. end is called once, with the error
+// that ended them or with errAbandoned, and returns the error to report.
+func (c *call) readBlocks(blocks *stream.Blocks, end func(error) error) (*column.Reader, error) {
+	inner, err := blocks.Open()
+	if err != nil {
+		return nil, end(err)
+	}
+	c.keepServerSending()
+	ended := false
+	next := func() ([]arrow.RecordBatch, error) {
+		if c.ctx.Err() == nil && inner.Next() {
+			inner.RecordBatch().Retain()
+			return []arrow.RecordBatch{inner.RecordBatch()}, nil
+		}
+		ended = true
+		return nil, end(cmp.Or(inner.Err(), c.ctx.Err()))
+	}
+	release := func() {
+		inner.Release()
+		if !ended {
+			_ = end(errAbandoned)
+		}
+	}
+	return column.NewReader(inner.Schema(), next, release), nil
+}

@@ -1,0 +1,157 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/ch-arrow/charrow/internal/sqltext"
+	"github.com/ch-arrow/charrow/internal/wire"
+)
+
+// ensure asks for a setting's value, and reports whether it will hold. standard is ClickHouse's default,
+// or "" if that varies. A value that the caller has given stays, and counts as their choice.
+func (r *request) ensure(p *Profile, name, value, standard string) bool {
+	if p.Given(name) {
+		return true
+	}
+	if p.Allows(name) {
+		r.settings[name] = value
+		return true
+	}
+	return cmp.Or(p.Value(name), standard) == value
+}
+
+// restore asks for a setting's default, 0, if the profile has changed it. A server that lacks the setting has not.
+func (r *request) restore(p *Profile, name string) {
+	if p.isSet(name) {
+		r.ensure(p, name, "0", "0")
+	}
+}
+
+// suit fits a request to the profile of its login.
+func (r *request) suit(p *Profile) {
+	seconds := func(name string, standard float64) time.Duration {
+		n, _ := strconv.ParseFloat(p.Value(name), 64)
+		if n <= 0 || n > standard { // the default profile decides over HTTP, and we may not see it
+			n = standard
+		}
+		return time.Duration(n * float64(time.Second))
+	}
+	r.sessionZone = p.Value("session_timezone")
+	r.binaryInput = p.isSet(decodeBinaryTypes) && !p.Allows(decodeBinaryTypes)
+	if r.endpoint.http {
+		r.serverSend, r.serverWait = seconds("http_send_timeout", 30), seconds("http_receive_timeout", 30)
+		// These headers keep a balancer from cutting a quiet query. They are rare, as proxies bound their size.
+		const headers, interval = "send_progress_in_http_headers", "http_headers_progress_interval_ms"
+		if !p.Given(headers) && p.Allows(headers) && r.ensure(p, interval, "15000", "") {
+			r.settings[headers] = "1"
+		}
+		return
+	}
+	r.serverSend, r.serverWait = seconds("send_timeout", 300), seconds("receive_timeout", 300)
+	delay, _ := strconv.Atoi(cmp.Or(p.Value("interactive_delay"), "100000"))
+	r.serverChats = time.Duration(delay)*time.Microsecond < r.stallTimeout/4
+	if *r.endpoint.compression == wire.Zstd {
+		r.ensure(p, "network_compression_method", "zstd", "")
+	}
+}
+
+const tokenSetting = "insert_deduplication_token"
+
+// secure gives an insert the settings under which success means that every row is stored as it was sent.
+// Where the login may not change them, the rows can go through INSERT SELECT, to which some do not apply.
+func (c *Client) secure(ctx context.Context, plan *insertPlan, p *Profile) error {
+	r := plan.request
+	// We send the table's types. If it has changed meanwhile, these keep the server from converting silently.
+	if r.endpoint.http {
+		r.ensure(p, "input_format_native_allow_types_conversion", "0", "1")
+		r.ensure(p, "input_format_skip_unknown_fields", "0", "1")
+		r.ensure(p, "input_format_null_as_default", "0", "1")
+	}
+	r.restore(p, "input_format_connection_handling") // it takes a cut connection for the end of the rows
+	r.restore(p, "materialized_views_ignore_errors")
+
+	r.ensure(p, "async_insert", "0", "")
+	plan.direct = r.settings["async_insert"] == "0"
+	if !plan.direct && !r.ensure(p, "wait_for_async_insert", "1", "1") {
+		plan.viaSelect = true
+	}
+	if err := c.keepFromDeduplication(ctx, plan, p); err != nil {
+		return err
+	}
+	if plan.materialized && !r.ensure(p, "insert_allow_materialized_columns", "1", "0") {
+		return lockedError("its MATERIALIZED columns cannot be restored", "insert_allow_materialized_columns")
+	}
+	if plan.keepsNulls && !r.ensure(p, "insert_null_as_default", "1", "1") {
+		return lockedError("a NULL cannot take its column's DEFAULT", "insert_null_as_default")
+	}
+	if slices.Contains(p.Cuts(), "timeout_overflow_mode") && !p.Given("timeout_overflow_mode") {
+		return p.cutError("the server could drop rows without notice", "timeout_overflow_mode")
+	}
+	// Older servers know the setting only by its second name.
+	const foreground, sync = "distributed_foreground_insert", "insert_distributed_sync"
+	if p.Given(foreground) || p.Allows(foreground) && r.ensure(p, sync, "1", "0") || p.isSet(foreground) || p.isSet(sync) {
+		return nil
+	}
+	facts, err := c.tableFacts(ctx, plan.request, plan.table)
+	if err == nil && facts["engine"] == "Distributed" {
+		err = lockedError("a Distributed table would report success before the rows are stored", foreground)
+	}
+	return err
+}
+
+// keepFromDeduplication keeps a table from dropping the rows because it has had the same before.
+func (c *Client) keepFromDeduplication(ctx context.Context, plan *insertPlan, p *Profile) error {
+	r := plan.request
+	if p.Given(tokenSetting) {
+		return nil
+	}
+	if p.Allows(tokenSetting) {
+		r.settings[tokenSetting] = rand.Text()
+		return nil
+	}
+	// Newer servers have a setting for each kind of insert, and do not deduplicate a SELECT of unordered input.
+	const plain, selects = "deduplicate_insert", "deduplicate_insert_select"
+	known, _, err := ownRows(ctx, c.transport, r.derive("SELECT value FROM system.settings WHERE name = '"+selects+"'"))
+	if err != nil {
+		return err
+	}
+	selectsPass := len(known) > 0 && (known[0]["value"] == "disable" ||
+		known[0]["value"] == "enable_when_possible" && p.Value(tokenSetting) == "")
+	switch {
+	case len(known) == 0 && r.ensure(p, "insert_deduplicate", "0", "1"):
+	case len(known) > 0 && r.ensure(p, plain, "disable", "") && (selectsPass || r.ensure(p, selects, "disable", "")):
+	case selectsPass:
+		plan.viaSelect = true
+	default:
+		return lockedError("a table that deduplicates could drop the rows without notice", tokenSetting)
+	}
+	return nil
+}
+
+func lockedError(what, setting string) error {
+	return fmt.Errorf("%s, as the user may not change the setting %s; log in as another", what, setting)
+}
+
+// tableFacts returns what decides how a table takes inserts, or nil if the user cannot see that.
+func (c *Client) tableFacts(ctx context.Context, r *request, table sqltext.Table) (map[string]string, error) {
+	database := "currentDatabase()"
+	if table.Database != "" {
+		database = sqltext.String(table.Database)
+	}
+	rows, _, err := ownRows(ctx, c.transport, r.derive(
+		"SELECT engine, engine_full, length(dependencies_table) AS views FROM system.tables "+
+			"WHERE database = "+database+" AND name = "+sqltext.String(table.Name)))
+	if codeOf(err) != 0 || err == nil && len(rows) == 0 {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return rows[0], nil
+}
