@@ -145,7 +145,8 @@ func TestFileLimits(t *testing.T) {
 	for _, path := range files[:len(files)-1] {
 		assert.InDelta(t, 1e6, len(load(t, path)), 1e5)
 	}
-	assert.FileExists(t, dir+"notes.txt")
+	requireRefused(t, "notes.txt lies in a dataset", dir, "-o", t.TempDir()+"/back.native")
+	require.NoError(t, os.Rename(dir+"notes.txt", dir+"_notes.txt"))
 	requireSameRows(t, file(source, "Native"), file(convert(t, dir, "back.native"), "Native"))
 }
 
@@ -231,7 +232,7 @@ func TestResume(t *testing.T) {
 	require.NoError(t, err)
 
 	cuts.Store(0)
-	for _, name := range []string{"_charrow/000001/.unit-0-00099.json.AAAAAAAA.tmp", "._SUCCESS.AAAAAAAA.tmp"} { // as a kill leaves them
+	for _, name := range []string{"_charrow/000001/0-001/.units-000099.json.AAAAAAAA.tmp", "._SUCCESS.AAAAAAAA.tmp"} { // as a kill leaves them
 		require.NoError(t, os.WriteFile(dir+name, nil, 0o666))
 	}
 	_, stderr, err := tryCommand(exportEvents(dir, "--url", cutting, "--resume")...)

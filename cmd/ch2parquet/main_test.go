@@ -14,12 +14,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ch-arrow/charrow/cmd/internal/cli"
 	"github.com/ch-arrow/charrow/internal/testkit"
 )
 
 func try(ctx context.Context, stdin []byte, args ...string) (status int, stdout, stderr string) {
 	var out, errs bytes.Buffer
-	status = run(ctx, args, bytes.NewReader(stdin), &out, &errs)
+	status = cli.Run(ctx, newCommand(), args, bytes.NewReader(stdin), &out, &errs)
 	return status, out.String(), errs.String()
 }
 
@@ -76,19 +77,19 @@ func TestFailuresLeaveNoOutput(t *testing.T) {
 		status int
 		want   string
 	}{
-		{"cut.native -o out.parquet", exitFailure, `cut.native: block 1, column "item", byte \d+`},
-		{"cut.native -o kept.parquet --overwrite", exitFailure, "cut.native"},
-		{"changing.native -o out.arrows", exitFailure, "block 2"},
-		{"empty.native -o out.parquet", exitFailure, "--structure"},
-		{"table.tsv -o out.parquet", exitFailure, "text"},
-		{"missing.native -o out.parquet", exitFailure, "missing.native"},
-		{"whole.native -o kept.parquet", exitFailure, "--overwrite"},
-		{"whole.native -o out.parquet --as id=text", exitFailure, "no such form"},
-		{"whole.native", exitMisuse, "-o"},
-		{"whole.native -o out.csv", exitMisuse, "csv cannot be written"},
-		{"whole.native -o out.parquet --compression lzma", exitMisuse, "zstd"},
-		{"whole.native -o - --file-rows 5", exitMisuse, "need a dataset"},
-		{"whole.native -o out/ --resume", exitMisuse, "--table"},
+		{"cut.native -o out.parquet", cli.ExitFailure, `cut.native: block 1, column "item", byte \d+`},
+		{"cut.native -o kept.parquet --overwrite", cli.ExitFailure, "cut.native"},
+		{"changing.native -o out.arrows", cli.ExitFailure, "block 2"},
+		{"empty.native -o out.parquet", cli.ExitFailure, "--structure"},
+		{"table.tsv -o out.parquet", cli.ExitFailure, "text"},
+		{"missing.native -o out.parquet", cli.ExitFailure, "missing.native"},
+		{"whole.native -o kept.parquet", cli.ExitFailure, "--overwrite"},
+		{"whole.native -o out.parquet --as id=text", cli.ExitFailure, "no such form"},
+		{"whole.native", cli.ExitMisuse, "-o"},
+		{"whole.native -o out.csv", cli.ExitMisuse, "csv cannot be written"},
+		{"whole.native -o out.parquet --compression lzma", cli.ExitMisuse, "zstd"},
+		{"whole.native -o - --file-rows 5", cli.ExitMisuse, "needs a dataset"},
+		{"whole.native -o out/ --resume", cli.ExitMisuse, "--table"},
 	} {
 		status, _, stderr := try(t.Context(), nil, strings.Fields(c.args)...)
 		assert.Equal(t, c.status, status, c.args)
@@ -97,8 +98,8 @@ func TestFailuresLeaveNoOutput(t *testing.T) {
 	interrupted, cancel := context.WithCancel(t.Context())
 	cancel()
 	status, _, _ := try(interrupted, nil, "whole.native", "-o", "out.parquet")
-	assert.Equal(t, exitFailure, status)
-	assert.Equal(t, exitFailure, run(t.Context(), []string{"whole.native", "-o", "-"}, nil, &testkit.FailingWriter{Err: io.ErrClosedPipe}, io.Discard))
+	assert.Equal(t, cli.ExitFailure, status)
+	assert.Equal(t, cli.ExitFailure, cli.Run(t.Context(), newCommand(), []string{"whole.native", "-o", "-"}, nil, &testkit.FailingWriter{Err: io.ErrClosedPipe}, io.Discard))
 
 	left, err := filepath.Glob("*")
 	require.NoError(t, err)

@@ -134,6 +134,7 @@ func convertBatch(
 }
 
 // CheckSchema returns an error unless a batch with the schema got can stand for one with want.
+// CheckSchema refuses a batch whose names or types are not those of its stream.
 func CheckSchema(want, got *arrow.Schema) error {
 	if want == got {
 		return nil

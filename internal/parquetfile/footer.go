@@ -196,3 +196,12 @@ func startOf(meta *format.ColumnMetaData) int64 {
 	}
 	return data
 }
+
+// ReadFooter returns the footer of a file, once it has been checked.
+func ReadFooter(src io.ReaderAt, size int64) (*format.FileMetaData, error) {
+	f, err := readFooter(src, size, wire.DefaultLimits)
+	if err != nil {
+		return nil, err
+	}
+	return &f.FileMetaData, nil
+}

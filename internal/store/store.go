@@ -1,76 +1,133 @@
-// Package store reads and writes files on a disk or in S3, such that no reader sees one half-written.
+// Package store reads and writes files on a disk or in an object store, such that no reader sees one half-written.
 package store
 
 import (
 	"context"
+	"errors"
 	"io"
-	"path/filepath"
+	"io/fs"
+	"path"
+	"slices"
 	"strings"
 )
 
-// Store is a directory, or a prefix in a bucket. Names in it are relative, with forward slashes.
-type Store interface {
-	// Create starts a file, which takes its name, from any earlier file, when it is committed.
-	Create(ctx context.Context, name string) (Pending, error)
-	// Open fails with fs.ErrNotExist for a missing file. The result is also an io.ReaderAt and an io.Seeker.
-	Open(ctx context.Context, name string) (io.ReadCloser, error)
-	// Exists reports whether there is a file of that name.
-	Exists(ctx context.Context, name string) (bool, error)
-	// List returns every file whose name starts with dir, which is empty or ends in a slash.
-	List(ctx context.Context, dir string) ([]string, error)
-	// Remove removes a file if it is there.
-	Remove(ctx context.Context, name string) error
-	// Sweep removes every file whose name matches, and what a killed process left unfinished of such files.
-	Sweep(ctx context.Context, match func(name string) bool) error
+// Backend is one disk or bucket. A dir is a whole path in it that is empty or ends in a slash, and
+// a name is a path below that. All have forward slashes.
+type Backend interface {
+	// Create starts a file, which takes its name when it is committed.
+	Create(ctx context.Context, dir, name string, mode Mode) (Pending, error)
+	// Open fails with fs.ErrNotExist for a missing file.
+	Open(ctx context.Context, dir, name string) (File, error)
+	// List returns the files and directories in dir or, if deep is set, the files at any depth below it.
+	// A missing directory is an empty one.
+	List(ctx context.Context, dir string, deep bool) ([]Entry, error)
+	// Remove removes a file if it is there, and the directories below dir that this leaves empty.
+	Remove(ctx context.Context, dir, name string) error
+	// RemoveUnfinished removes what is left of files that were never committed, if their names match.
+	// A long name may be cut after 60 bytes.
+	RemoveUnfinished(ctx context.Context, dir string, match func(name string) bool) error
+	// Sync makes every commit and removal so far survive a power failure.
+	Sync() error
 }
+
+// Mode says what a commit does if the name is taken.
+type Mode int
+
+const (
+	// Replace takes the name from the other file.
+	Replace Mode = iota
+	// Exclusive fails with fs.ErrExist. Of several that commit at once, one succeeds.
+	Exclusive
+)
 
 // Pending is a file that is being written.
 type Pending interface {
 	io.Writer
+	// Finish ends the file and stores its bytes, but does not give it its name. It frees the file's buffers.
+	Finish() error
+	// Commit finishes the file if need be, and gives it its name.
 	Commit() error
 	// Discard removes what was written. After Commit it does nothing.
 	Discard()
 }
 
-// Options are for S3.
-type Options struct {
-	Endpoint string // by default from the environment, or else Amazon's
-	Region   string
-	// PartSize is the memory of each file that is being written. A file has at most 10,000 parts.
-	PartSize int
+// File is a file that is being read.
+type File interface {
+	io.ReadSeekCloser
+	io.ReaderAt
 }
 
-// Open returns the store at a directory's path or s3:// URL.
-func Open(location string, options Options) (Store, error) {
-	if rest, ok := strings.CutPrefix(location, s3Scheme); ok {
-		return openBucket(rest, options)
-	}
-	return directory(location), nil
+// Entry is a file, or a directory if its Name ends in a slash.
+type Entry struct {
+	Name string
+	Size int64
+	// Problem is set for what should not be read as a file, such as a pipe or a link to a file that is listed too.
+	Problem error
 }
 
-const s3Scheme = "s3://"
-
-// Split returns the location of a file's store, and its name there.
-func Split(location string) (dir, name string) {
-	if strings.HasPrefix(location, s3Scheme) {
-		i := strings.LastIndexByte(location, '/') + 1
-		if i == len(s3Scheme) {
-			return location + "/", ""
-		}
-		return location[:i], location[i:]
-	}
-	return filepath.Split(location)
+// Dir is a directory on a disk, or a prefix in a bucket.
+type Dir struct {
+	backend    Backend
+	root, path string
 }
 
-// IsDirectory reports whether a location is spelled as a directory.
-func IsDirectory(location string) bool {
-	_, name := Split(location)
-	return name == ""
+// NewDir returns the directory at path in a backend. In messages, root comes before the path.
+func NewDir(backend Backend, root, path string) Dir { return Dir{backend, root, path} }
+
+// String returns the whole path or URL, which ends in a slash.
+func (d Dir) String() string { return d.root + d.path }
+
+// Path returns the whole path within the disk or bucket.
+func (d Dir) Path() string { return d.path }
+
+// Sub returns a directory below d. Its name is empty or ends in a slash.
+func (d Dir) Sub(name string) Dir { return Dir{d.backend, d.root, d.path + name} }
+
+// Parent returns the directory above d, unless d is the top.
+func (d Dir) Parent() (Dir, bool) {
+	above, _ := path.Split(strings.TrimSuffix(d.path, "/"))
+	_, onDisk := d.backend.(*disk)
+	return Dir{d.backend, d.root, above}, d.path != "" && (above != "" || !onDisk)
 }
+
+// Create starts a file. Its name survives a power failure only after [Dir.Sync].
+func (d Dir) Create(ctx context.Context, name string, mode Mode) (Pending, error) {
+	return d.backend.Create(ctx, d.path, name, mode)
+}
+
+// Open fails with fs.ErrNotExist for a missing file.
+func (d Dir) Open(ctx context.Context, name string) (File, error) {
+	return d.backend.Open(ctx, d.path, name)
+}
+
+// List returns the files and directories in d, by name.
+func (d Dir) List(ctx context.Context) ([]Entry, error) { return d.list(ctx, false) }
+
+// Walk returns the files at any depth below d, by name.
+func (d Dir) Walk(ctx context.Context) ([]Entry, error) { return d.list(ctx, true) }
+
+func (d Dir) list(ctx context.Context, deep bool) ([]Entry, error) {
+	entries, err := d.backend.List(ctx, d.path, deep)
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	return entries, err
+}
+
+// Remove removes a file if it is there.
+func (d Dir) Remove(ctx context.Context, name string) error {
+	return d.backend.Remove(ctx, d.path, name)
+}
+
+// RemoveUnfinished removes what a killed process left of files whose names match.
+func (d Dir) RemoveUnfinished(ctx context.Context, match func(name string) bool) error {
+	return d.backend.RemoveUnfinished(ctx, d.path, match)
+}
+
+// Sync makes every commit and removal so far survive a power failure.
+func (d Dir) Sync() error { return d.backend.Sync() }
 
 // ReadFile returns a whole file.
-func ReadFile(ctx context.Context, s Store, name string) ([]byte, error) {
-	file, err := s.Open(ctx, name)
+func (d Dir) ReadFile(ctx context.Context, name string) ([]byte, error) {
+	file, err := d.Open(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -78,9 +135,12 @@ func ReadFile(ctx context.Context, s Store, name string) ([]byte, error) {
 	return io.ReadAll(file)
 }
 
-// WriteFile writes a whole file.
-func WriteFile(ctx context.Context, s Store, name string, data []byte) error {
-	file, err := s.Create(ctx, name)
+// WriteFile writes a whole file durably. All that came before it is durable first, so it may vouch for that.
+func (d Dir) WriteFile(ctx context.Context, name string, data []byte, mode Mode) error {
+	if err := d.Sync(); err != nil {
+		return err
+	}
+	file, err := d.Create(ctx, name, mode)
 	if err != nil {
 		return err
 	}
@@ -88,5 +148,48 @@ func WriteFile(ctx context.Context, s Store, name string, data []byte) error {
 	if _, err := file.Write(data); err != nil {
 		return err
 	}
-	return file.Commit()
+	if err := file.Commit(); err != nil {
+		return err
+	}
+	return d.Sync()
+}
+
+// Holds reports whether a name is known to be taken. A login that may only write never knows.
+func (d Dir) Holds(ctx context.Context, name string) bool {
+	if disk, ok := d.backend.(*disk); ok {
+		return disk.holds(d.path + name)
+	}
+	file, err := d.Open(ctx, name)
+	if err == nil {
+		_ = file.Close()
+	}
+	return err == nil
+}
+
+// Exists reports whether there is anything of that name, or any file below d if name is empty.
+func (d Dir) Exists(ctx context.Context, name string) bool {
+	if name != "" && d.Holds(ctx, name) {
+		return true
+	}
+	entries, _ := d.List(ctx)
+	return slices.ContainsFunc(entries, func(entry Entry) bool { return name == "" || entry.Name == name })
+}
+
+// IsVisible reports whether engines take a file for data. They pass over names
+// that start with a dot or an underscore, except those of partitions.
+func IsVisible(name string) bool {
+	for part := range strings.SplitAfterSeq(name, "/") {
+		partition := strings.Contains(part, "=") && strings.HasSuffix(part, "/")
+		if strings.HasPrefix(part, ".") || strings.HasPrefix(part, "_") && !partition {
+			return false
+		}
+	}
+	return !strings.HasSuffix(name, "_$folder$") // Hadoop's mark of a directory in a bucket
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/ch-arrow/charrow/cmd/internal/dataset"
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/lake"
 )
 
 // The server looks at every part of a table for each query, so a query for each of n partitions takes time in
@@ -34,7 +34,7 @@ type group struct {
 }
 
 // groupSmall puts neighbours into groups of at most a block's size. rows has the most rows that each can have.
-func (p *planner) groupSmall(units []dataset.Unit, rows map[string]int64) {
+func (p *planner) groupSmall(units []lake.Unit, rows map[string]int64) {
 	if len(units) <= fewPartitions || len(p.carried()) > 0 {
 		return
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/ch-arrow/charrow/cmd/internal/dataset"
+	"github.com/ch-arrow/charrow/internal/lake"
 	"github.com/ch-arrow/charrow/internal/sqltext"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -38,14 +38,14 @@ type planner struct {
 }
 
 // Dataset returns s as the source of slice i of n of a dataset, which reads parallel units at once.
-func (s *Source) Dataset(ctx context.Context, slice, n, parallel int) (dataset.Source, error) {
+func (s *Source) Dataset(ctx context.Context, slice, n, parallel int) (lake.Source, error) {
 	empty, err := s.Head(ctx, 0)
 	if err != nil {
-		return dataset.Source{}, err
+		return lake.Source{}, err
 	}
 	defer empty.Release()
 	p := &planner{Source: s, slice: slice, slices: n, parallel: parallel}
-	src := dataset.Source{Schema: empty.Schema(), Plan: p.plan, Open: p.openUnit, Transient: transient}
+	src := lake.Source{Schema: empty.Schema(), Plan: p.plan, Open: p.openUnit, Transient: transient}
 	if s.facts.isStream() {
 		src.Transient = func(error) bool { return false }
 	}
@@ -56,7 +56,7 @@ func (s *Source) Dataset(ctx context.Context, slice, n, parallel int) (dataset.S
 	var checked *audit
 	p.split, checked, err = s.chooseSplit(ctx)
 	if err != nil {
-		return dataset.Source{}, err
+		return lake.Source{}, err
 	}
 	if p.split == (split{}) && s.Notify != nil && (n > 1 || parallel > 1 || s.Key != "") {
 		s.Notify(whyWhole(checked.doubt, n))
@@ -77,25 +77,25 @@ func whyWhole(doubt string, slices int) string {
 		"; to split them, use constants or --param for what varies, or store the rows in a table first"
 }
 
-func (p *planner) plan(ctx context.Context) ([]dataset.Unit, error) {
+func (p *planner) plan(ctx context.Context) ([]lake.Unit, error) {
 	switch {
 	case p.partitions:
 		return p.planPartitions(ctx)
 	case p.ordered:
 		return p.planRanges(ctx)
 	case p.key != "" && p.parallel > 1: // each bucket is a scan of the whole source, so there are no more than needed
-		units := make([]dataset.Unit, p.parallel)
+		units := make([]lake.Unit, p.parallel)
 		for i := range units {
-			units[i] = dataset.Unit{Bucket: i, Buckets: p.parallel}
+			units[i] = lake.Unit{Bucket: i, Buckets: p.parallel}
 		}
 		return units, nil
 	case p.key != "" || p.slice == 0:
-		return []dataset.Unit{{}}, nil
+		return []lake.Unit{{}}, nil
 	}
 	return nil, nil
 }
 
-func (p *planner) planPartitions(ctx context.Context) ([]dataset.Unit, error) {
+func (p *planner) planPartitions(ctx context.Context) ([]lake.Unit, error) {
 	// As a hint, the condition only skips what the indexes rule out, and none of its columns is read.
 	from := " FROM " + p.table.String()
 	if p.Where != "" {
@@ -112,27 +112,27 @@ func (p *planner) planPartitions(ctx context.Context) ([]dataset.Unit, error) {
 	if err != nil {
 		return nil, err
 	}
-	var units []dataset.Unit
+	var units []lake.Unit
 	sizes := map[string]int64{}
 	for _, row := range rows {
 		if id := row.values[0]; int(crc32.ChecksumIEEE([]byte(id))%uint32(p.slices)) == p.slice {
-			units = append(units, dataset.Unit{Partition: id, Unpartitioned: id == ""})
+			units = append(units, lake.Unit{Partition: id, Unpartitioned: id == ""})
 			sizes[id], _ = strconv.ParseInt(row.values[1], 10, 64) // 0 is unknown
 		}
 	}
-	slices.SortFunc(units, func(a, b dataset.Unit) int { return strings.Compare(a.Partition, b.Partition) })
+	slices.SortFunc(units, func(a, b lake.Unit) int { return strings.Compare(a.Partition, b.Partition) })
 	p.groupSmall(units, sizes)
 	return units, nil
 }
 
 // planRanges cuts the keys of this slice at the quantiles of a sample. The cuts need not agree
 // between slices, which share the rows out by a hash of the key.
-func (p *planner) planRanges(ctx context.Context) ([]dataset.Unit, error) {
+func (p *planner) planRanges(ctx context.Context) ([]lake.Unit, error) {
 	count := min(max(p.parallel, int(p.facts.rows/unitRows)/p.slices), maxRanges)
 	if p.Key != "" && p.facts.rows == 0 {
 		count = max(count, 16) // the size is not known, and the user asked for ranges
 	}
-	units := []dataset.Unit{{}}
+	units := []lake.Unit{{}}
 	if count == 1 {
 		return units, nil
 	}
@@ -145,7 +145,7 @@ func (p *planner) planRanges(ctx context.Context) ([]dataset.Unit, error) {
 		cut, last := rows[i*len(rows)/count].values[0], &units[len(units)-1]
 		if cut != last.From && cut != "" {
 			last.To = cut
-			units = append(units, dataset.Unit{From: cut})
+			units = append(units, lake.Unit{From: cut})
 		}
 	}
 	return units, err
@@ -169,7 +169,7 @@ func (p *planner) hash() string {
 }
 
 // conditions returns what picks the rows of a unit.
-func (p *planner) conditions(unit dataset.Unit) (conditions []string, _ error) {
+func (p *planner) conditions(unit lake.Unit) (conditions []string, _ error) {
 	_, fromErr := hex.DecodeString(unit.From)
 	_, toErr := hex.DecodeString(unit.To)
 	if fromErr != nil || toErr != nil || unit.From+unit.To != "" && !p.ordered || unit.Buckets > 0 && p.key == "" {
@@ -194,7 +194,7 @@ func (p *planner) conditions(unit dataset.Unit) (conditions []string, _ error) {
 	return conditions, nil
 }
 
-func (p *planner) openUnit(ctx context.Context, unit dataset.Unit) (array.RecordReader, error) {
+func (p *planner) openUnit(ctx context.Context, unit lake.Unit) (array.RecordReader, error) {
 	if rows := p.takeFromGroup(ctx, unit.Partition); rows != nil {
 		return rows, nil
 	}

@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -26,27 +27,42 @@ type ReadOptions struct {
 type File struct {
 	Name string
 	Open func() (io.ReadCloser, error)
-	// Extend, if it is set, adds the columns that the file's place in a dataset stands for.
-	// The reader that it gets and the one that it returns are both released for it.
-	Extend func(array.RecordReader) (array.RecordReader, error)
-	// Added names those columns, so that the options may name them too.
-	Added []string
+	// Extend, if it is set, returns the batches that open gives, with the columns that the file's path stands for.
+	Extend func(c stream.Config, open func(stream.Config) (array.RecordReader, error)) (array.RecordReader, error)
+	// Optional names those of such columns that a target need not have.
+	Optional []string
 }
 
 // ErrEmpty is the error for a Native dump of no bytes, which has no schema unless a structure is given.
 var ErrEmpty = stream.ErrEmpty
 
 // Open returns the batches of one file. Errors name it. Releasing the reader closes the file.
-func Open(file File, o ReadOptions) (array.RecordReader, error) {
+func Open(file File, o ReadOptions) (src array.RecordReader, err error) {
+	open := func(c stream.Config) (array.RecordReader, error) {
+		return openPlain(file, ReadOptions{o.Dialect, o.TempDir, c})
+	}
+	if file.Extend == nil {
+		src, err = open(o.Config)
+	} else {
+		src, err = file.Extend(o.Config, open)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file.Name, err)
+	}
+	return src, nil
+}
+
+func openPlain(file File, o ReadOptions) (array.RecordReader, error) {
 	in, err := openInput(file, o)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file.Name, err)
+		return nil, err
 	}
-	src, err := in.batches(file, in.apply(o.Config))
+	src, err := in.Format.row().open(in, in.apply(o.Config))
 	if err != nil {
 		in.close()
-		return nil, fmt.Errorf("%s: %w", file.Name, err)
+		return nil, err
 	}
+	in.closers = append(in.closers, src.Release)
 	return column.NewReader(src.Schema(), func() ([]arrow.RecordBatch, error) {
 		if src.Next() {
 			src.RecordBatch().Retain()
@@ -63,66 +79,43 @@ func Open(file File, o ReadOptions) (array.RecordReader, error) {
 	}, in.close), nil
 }
 
-// batches opens the format's reader and what is stacked on it, all of which close releases.
-func (in *input) batches(file File, c stream.Config) (array.RecordReader, error) {
-	src, err := in.Format.row().open(in, without(c, file.Added))
+// Read returns the batches of one or more files of any formats, as [stream.Config.Chain] joins them.
+func Read(files []File, o ReadOptions) (array.RecordReader, error) {
+	if err := o.Config.Finish(); err != nil {
+		return nil, err
+	}
+	o = o.forAll(files)
+	names := make([]string, len(files))
+	for i, file := range files {
+		names[i] = file.Name
+	}
+	src, err := o.Config.Chain(names, func(i int) (array.RecordReader, error) { return Open(files[i], o) })
 	if err != nil {
 		return nil, err
 	}
-	in.closers = append(in.closers, src.Release)
-	if file.Extend == nil {
-		return src, nil
-	}
-	extended, err := file.Extend(src)
-	if err != nil {
-		return nil, err
-	}
-	if extended != src {
-		in.closers = append(in.closers, extended.Release)
-	}
-	if len(c.Columns)+len(c.Exclude) == 0 {
-		return extended, nil
-	}
-	return choose(extended, c)
+	return src, nil
 }
 
-// without returns c for a file that need not have the given columns.
-func without(c stream.Config, added []string) stream.Config {
-	isAdded := func(name string) bool { return slices.Contains(added, name) }
-	c.Columns = slices.DeleteFunc(slices.Clone(c.Columns), isAdded)
-	c.Exclude = slices.DeleteFunc(slices.Clone(c.Exclude), isAdded)
-	c.Mapping.Overrides = slices.DeleteFunc(slices.Clone(c.Mapping.Overrides),
-		func(o typemap.Override) bool { return isAdded(o.Name) })
-	return c
-}
-
-// choose picks the wanted columns once more, now that a dataset has added its own.
-func choose(src array.RecordReader, c stream.Config) (array.RecordReader, error) {
-	var names []string
-	for _, field := range src.Schema().Fields() {
-		names = append(names, field.Name)
-	}
-	isGone := func(name string) bool { return slices.Contains(c.Exclude, name) && !slices.Contains(names, name) }
-	c.Columns = slices.DeleteFunc(slices.Clone(c.Columns), isGone)
-	c.Exclude = slices.DeleteFunc(slices.Clone(c.Exclude), isGone)
-	chosen, err := c.Choose(names)
-	if err != nil {
-		return nil, err
-	}
-	metadata := src.Schema().Metadata()
-	schema := arrow.NewSchema(pick(src.Schema().Fields(), chosen), &metadata)
-	return column.NewReader(schema, func() ([]arrow.RecordBatch, error) {
-		if !src.Next() {
-			return nil, src.Err()
+// forAll returns the options for a list of files. Each notice is given once.
+func (o ReadOptions) forAll(files []File) ReadOptions {
+	if notify := o.Config.Notify; notify != nil {
+		given := map[string]bool{}
+		o.Config.Notify = func(notice string) {
+			if !given[notice] {
+				given[notice] = true
+				notify(notice)
+			}
 		}
-		batch := src.RecordBatch()
-		return []arrow.RecordBatch{array.NewRecordBatch(schema, pick(batch.Columns(), chosen), batch.NumRows())}, nil
-	}, nil), nil
-}
-
-func pick[T any](all []T, chosen []int) (picked []T) {
-	for _, i := range chosen {
-		picked = append(picked, all[i])
 	}
-	return picked
+	// The form struct keeps types that JSON's text lacks. Where there is only text, the sink would just undo it.
+	mayHaveTypes := func(file File) bool {
+		format, _ := Detect(file.Name)
+		format = cmp.Or(o.Format, format, Native)
+		return format.IsClickHouse()
+	}
+	if mapping := &o.Config.Mapping; !slices.ContainsFunc(files, mayHaveTypes) {
+		isJSON := func(d typemap.Override) bool { return d.Name == "type:JSON" }
+		mapping.Defaults = slices.DeleteFunc(slices.Clone(mapping.Defaults), isJSON)
+	}
+	return o
 }

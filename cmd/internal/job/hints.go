@@ -1,4 +1,3 @@
-// Package job runs what a command line describes: one source of batches, and one sink.
 package job
 
 import (
@@ -26,6 +25,10 @@ var flagOf = map[string]string{
 	"WithRound":                 "--round",
 	"WithNullAsDefault":         "--null-as-default",
 	"WithStallTimeout":          "--stall-timeout",
+	"WithOverwrite":             "--overwrite",
+	"WithTempDir":               "--temp-dir",
+	"Resume":                    "--resume",
+	"RunID":                     "--run-id",
 	"WithSetting":               "--setting",
 }
 

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/dustin/go-humanize"
 
 	"github.com/ch-arrow/charrow/internal/wire"
@@ -61,6 +62,13 @@ func (m *Meter) ExpectRows(n int64) {
 	m.byRows.Store(n > 0)
 }
 
+// Add counts what is written or, with negative numbers, taken back.
+func (m *Meter) Add(rows, bytes, files int64) {
+	m.Rows.Add(rows)
+	m.Bytes.Add(bytes)
+	m.Files.Add(files)
+}
+
 // Reach sets Done and Total.
 func (m *Meter) Reach(done, total int64) {
 	m.Done.Store(done)
@@ -76,7 +84,8 @@ func (m *Meter) draw() {
 		return
 	}
 	m.timer.Reset(intervals[m.style])
-	if m.drawn = m.style == Bar; m.drawn {
+	m.drawn = m.style == Bar
+	if m.drawn {
 		fmt.Fprint(m.out, clearLine, m.estimate(), m.totals())
 	} else {
 		fmt.Fprint(m.out, m.estimate(), m.totals(), "\n")
@@ -145,15 +154,15 @@ func (m *Meter) Stop(err error) Summary {
 	if m.timer != nil {
 		m.timer.Stop()
 		m.timer = nil
-		if m.erase(); err == nil {
+		m.erase()
+		if err == nil {
 			fmt.Fprintln(m.out, m.totals())
 		}
 	}
-	s := Summary{Success: err == nil, Rows: m.Rows.Load(), Bytes: m.Bytes.Load(), Files: m.Files.Load(), Seconds: time.Since(m.start).Seconds(), Notices: m.notices}
-	if err != nil {
-		s.Error = err.Error()
+	return Summary{
+		Success: err == nil, Rows: m.Rows.Load(), Bytes: m.Bytes.Load(), Files: m.Files.Load(),
+		Seconds: time.Since(m.start).Seconds(), Notices: m.notices,
 	}
-	return s
 }
 
 // Counting returns a writer that adds what it writes to Bytes.
@@ -168,4 +177,22 @@ func (w countingWriter) Write(b []byte) (int, error) {
 	n, err := w.Writer.Write(b)
 	w.meter.Bytes.Add(int64(n))
 	return n, err
+}
+
+// CountingRows returns a reader that adds the rows of src to Rows. Releasing either releases both.
+func (m *Meter) CountingRows(src array.RecordReader) array.RecordReader {
+	return countingReader{src, m}
+}
+
+type countingReader struct {
+	array.RecordReader
+	meter *Meter
+}
+
+func (r countingReader) Next() bool {
+	if !r.RecordReader.Next() {
+		return false
+	}
+	r.meter.Rows.Add(r.RecordBatch().NumRows())
+	return true
 }

@@ -1,4 +1,4 @@
-package dataset
+package partition
 
 import (
 	"encoding/binary"
@@ -8,6 +8,7 @@ import (
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/kernel"
 	"github.com/ch-arrow/charrow/internal/store"
+	"github.com/ch-arrow/charrow/typemap"
 )
 
 // spill keeps columns in a temporary file, as the bytes that they have in memory.
@@ -32,15 +33,15 @@ func (s *spill) write(c *column.Column) (at segment, err error) {
 		_, err = s.file.Write(s.buffer)
 	}
 	if err != nil {
-		return at, fmt.Errorf("spilling partitions (see --temp-dir): %w", err)
+		return at, fmt.Errorf("spilling partitions (see %w): %w", typemap.Hint{Option: "WithTempDir"}, err)
 	}
 	s.size += int64(len(s.buffer))
 	return segment{s.size - int64(len(s.buffer)), len(s.buffer)}, nil
 }
 
 // read may run beside another read.
-func (s *spill) read(a *column.Owner, at segment) (*column.Column, error) {
-	data := a.Bytes(at.size)
+func (s *spill) read(memory *column.Owner, at segment) (*column.Column, error) {
+	data := memory.Bytes(at.size)
 	if _, err := s.file.ReadAt(data, at.offset); err != nil {
 		return nil, err
 	}
@@ -88,8 +89,9 @@ func parseColumn(src []byte) (c *column.Column, rest []byte) {
 		}
 	}
 	c = &column.Column{
-		Shape: column.Shape(header[0]), Len: int(header[1]), Width: int(header[2]), Children: make([]*column.Column, header[3]),
-		Valid: buffers[0], Data: buffers[1], Offsets: kernel.View[int32](buffers[2]), Spans: kernel.View[int64](buffers[3]),
+		Shape: column.Shape(header[0]), Len: int(header[1]), Width: int(header[2]),
+		Children: make([]*column.Column, header[3]), Valid: buffers[0], Data: buffers[1],
+		Offsets: kernel.View[int32](buffers[2]), Spans: kernel.View[int64](buffers[3]),
 		Index: kernel.View[int32](buffers[4]), Codes: kernel.View[int32](buffers[5]),
 	}
 	for i := range slices.Backward(c.Offsets) {

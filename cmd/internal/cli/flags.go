@@ -1,0 +1,172 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
+	"github.com/ch-arrow/charrow/cmd/internal/job"
+	"github.com/ch-arrow/charrow/cmd/internal/progress"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+// Flags adds a group of flags to a command. They fill in the job.
+type Flags func(*cobra.Command, *job.Job)
+
+func dialectFlags(command *cobra.Command, side string, d *formats.Dialect) {
+	flags := command.Flags()
+	flags.Var(valueOf(&d.Format, "name", formats.Parse), side+"-format",
+		"Native, Parquet, Arrow, ArrowStream, RowBinary, RowBinaryWithNamesAndTypes, ...")
+	flags.Var(valueOf(&d.Compression, "name", formats.ParseCompression), side+"-compression",
+		"of the whole file: gzip, zstd, lz4, br, frames (compress=1) or none; for input also xz or bz2")
+	flags.BoolVar(&d.BinaryTypes, side+"-binary-types", false, "types are in their binary encoding")
+	flags.BoolVar(&d.JSONAsString, side+"-json-as-string", false, "JSON values are text")
+	completions := cobra.FixedCompletions(formats.Names(), cobra.ShellCompDirectiveNoFileComp)
+	_ = command.RegisterFlagCompletionFunc(side+"-format", completions) // the flag exists
+}
+
+// InputFlags say how the source is read.
+func InputFlags(command *cobra.Command, j *job.Job) {
+	flags, c := command.Flags(), &j.Config
+	flags.Var(names(&c.Columns), "columns", "read only these, in this order (default all that are stored)")
+	flags.Var(names(&c.Exclude), "exclude", "do not read these")
+	flags.Var(&parsed{kind: "name=form", parse: func(text string) error {
+		override, err := typemap.ParseOverride(text)
+		c.Mapping.Overrides = append(c.Mapping.Overrides, override)
+		return err
+	}}, "as", "give a column or type family another form, such as payload=bytes or DateTime64=us; may be repeated")
+	flags.VarP(once(&c.Structure, "columns", typemap.ParseStructure), "structure", "S",
+		"the columns of RowBinary or of an empty dump, or the types to cast Arrow or Parquet to")
+	dialectFlags(command, "input", &j.InputFormat)
+	flags.IntVar(&c.Revision, "revision", 0, "the client_protocol_version that a Native dump was taken with")
+	flags.BoolVar(&c.DefaultAsNull, "default-as-null", false,
+		"read a cell of RowBinaryWithDefaults that asks for its DEFAULT as NULL")
+	flags.StringVar(&c.Mapping.Zone, "timezone", "", "the zone of DateTime columns in a dump that name none (default UTC)")
+	flags.Var(limits(&c.Layout.Limits), "limit",
+		"change a limit on input: Columns, Rows, StringSize, TypeSize, Depth, FrameSize or Filler")
+	flags.Var(sizeOf(&j.Memory), "memory", "the memory of the whole run")
+	flags.StringVar(&j.TempDir, "temp-dir", "", "where temporary files go (default the system's)")
+}
+
+func limits(l *typemap.Limits) *parsed {
+	fields := map[string]*int{
+		"columns": &l.Columns, "rows": &l.Rows, "stringsize": &l.StringSize, "typesize": &l.TypeSize,
+		"depth": &l.Depth, "framesize": &l.FrameSize, "filler": &l.Filler,
+	}
+	return &parsed{kind: "name=value", parse: func(text string) (err error) {
+		name, value, _ := strings.Cut(text, "=")
+		field := fields[strings.ToLower(name)]
+		if field == nil {
+			return errors.New("expected a limit and its value, such as StringSize=1.5GiB")
+		}
+		if *field, err = parseSize[int](value); err != nil {
+			return err
+		}
+		_, err = l.WithDefaults()
+		return err
+	}}
+}
+
+// StoreFlags are for object stores.
+func StoreFlags(command *cobra.Command, j *job.Job) {
+	flags, s := command.Flags(), &j.Stores
+	flags.StringVar(&s.Endpoint, "s3-endpoint", "", "the URL of an S3-compatible store (default $AWS_ENDPOINT_URL)")
+	flags.StringVar(&s.Region, "s3-region", "", "the bucket's region (default $AWS_REGION)")
+}
+
+// OutputFlags name the output and its format.
+func OutputFlags(command *cobra.Command, j *job.Job) {
+	flags := command.Flags()
+	flags.VarP(textOnce(&j.Output, "path"), "output", "o",
+		`a file, an s3:// URL, "-", or a dataset's directory with "/" at the end`)
+	flags.BoolVar(&j.Overwrite, "overwrite", false, "replace an existing output")
+	dialectFlags(command, "output", &j.OutputFormat)
+	flags.BoolVar(&j.Config.NullAsEmpty, "null-as-empty", false,
+		"write a NULL list, map or struct to ClickHouse's formats as an empty one")
+}
+
+// ParquetFlags say how Parquet is written.
+func ParquetFlags(command *cobra.Command, j *job.Job) {
+	flags, p := command.Flags(), &j.Parquet
+	flags.Var(oneOf(&p.Compression, "zstd", "snappy", "lz4_raw", "gzip", "none"), "compression",
+		"of Parquet's pages: zstd, snappy, lz4_raw, gzip or none")
+	flags.IntVar(&p.Level, "compression-level", 0, "1 to 22 for zstd, 1 to 9 for gzip (default the fastest)")
+	flags.IntVar(&p.GroupRows, "row-group-size", p.GroupRows, "the most rows in a row group")
+	flags.Var(sizeOf(&p.GroupBytes), "row-group-size-bytes", "the most data in a row group, before it is encoded")
+	flags.Var(names(&p.BloomColumns), "bloom-filter", "write bloom filters for these")
+	flags.BoolVar(&p.FieldIDs, "field-ids", false, "number Parquet's fields")
+	flags.Var(pairs(&p.Metadata), "metadata", "add to Parquet's key-value metadata; may be repeated")
+	flags.Var(oneOf(&j.Compat, "spark"), "compat", "spark: avoid the types and encodings that Spark refuses")
+}
+
+// DatasetFlags say how a directory of files is written.
+func DatasetFlags(command *cobra.Command, j *job.Job) {
+	flags, d := command.Flags(), &j.Dataset
+	flags.Var(names(&d.PartitionBy), "partition-by", "those whose values name a dataset's directories")
+	flags.BoolVar(&d.KeepPartitionColumns, "keep-partition-columns", false, "leave those columns in the files too")
+	flags.Var(sizeOf(&d.Files.FileBytes), "file-size", "start another file of a dataset at about this size")
+	flags.Var(sizeOf(&d.Files.FileBytes), "file-size-bytes", "")
+	flags.Lookup("file-size-bytes").Hidden = true // DuckDB's name for it
+	flags.Int64Var(&d.Files.FileRows, "file-rows", 0, "start another file of a dataset at this many rows")
+	flags.IntVar(&d.Parallel, "parallel", 1, "read this many partitions or ranges of the key at once")
+	flags.Var(textOnce(&j.Selection.Key, "expression"), "key", "split the rows by this, not by the table's partitions")
+	flags.Var(&parsed{kind: "I/N", parse: func(text string) error {
+		_, err := fmt.Sscanf(text+"\n", "%d/%d\n", &d.Slice, &d.Slices)
+		if err != nil || d.Slice < 0 || d.Slice >= d.Slices {
+			return errors.New("expected I/N, with I from 0 to N-1")
+		}
+		return nil
+	}}, "slice", "write only share I of N, counted from 0")
+	flags.Var(textOnce(&d.RunID, "name"), "run-id", "what the slices and retries of one export share, such as its date")
+	flags.BoolVar(&d.Resume, "resume", false, "go on with an unfinished export, if there is one")
+	flags.IntVar(&d.Retries, "retries", 5, "how often a unit is tried again after a transient failure")
+}
+
+// ConnectionFlags name a server and a table.
+func ConnectionFlags(command *cobra.Command, j *job.Job) {
+	flags, s := command.Flags(), &j.Server
+	flags.StringVar(&s.URL, "url", "",
+		"the server: http://host:8123, https://host:8443, clickhouse://host:9000 or clickhouses://host:9440")
+	flags.StringVar(&s.Host, "host", "", "the server, over TCP (default $CLICKHOUSE_HOST, or localhost)")
+	flags.StringVar(&s.Port, "port", "", "its TCP port, not its HTTP one (default 9000, or 9440 with --secure)")
+	flags.StringVarP(&s.User, "user", "u", "", `the user (default $CLICKHOUSE_USER, or "default")`)
+	flags.StringVar(&s.Password, "password", "", "the password; prefer $CLICKHOUSE_PASSWORD, which other users cannot see")
+	flags.StringVarP(&s.Database, "database", "d", "", "the database of names that have none")
+	flags.BoolVar(&s.Secure, "secure", false, "use TLS")
+	flags.StringVar(&s.Authority, "ca-cert", "", "a PEM `file` of the authorities to verify the server with")
+	flags.StringVar(&s.Certificate, "client-cert", "", "a PEM `file` with a client certificate")
+	flags.StringVar(&s.PrivateKey, "client-key", "", "a PEM `file` with its key (default the certificate's file)")
+	flags.Var(pairs(&j.Selection.Settings), "setting", "a ClickHouse setting; may be repeated")
+	flags.StringVar(&j.Selection.Table, "table", "", "a table, spelled as in SQL")
+}
+
+// SelectionFlags choose a server's rows.
+func SelectionFlags(command *cobra.Command, j *job.Job) {
+	flags, s := command.Flags(), &j.Selection
+	flags.Var(textOnce(&s.Where, "condition"), "where", "a condition on the table's rows")
+	flags.BoolVar(&s.Final, "final", false, "read the table with FINAL")
+	flags.VarP(textOnce(&s.Query, "sql"), "query", "q", "a query")
+	flags.Var(textOnce(&j.QueryFile, "file"), "query-file", `a file with a query, or "-"`)
+	flags.Var(pairs(&s.Parameters), "param", "the value of {name:Type} in the query or condition; may be repeated")
+}
+
+// LoadFlags say how a table is made and filled.
+func LoadFlags(command *cobra.Command, j *job.Job) {
+	flags, t := command.Flags(), &j.Table
+	flags.BoolVar(&t.Create, "create", false, "create the table, with the input's types")
+	flags.StringVar(&t.Engine, "engine", "", "the engine of the new table (default MergeTree)")
+	flags.StringVar(&t.OrderBy, "order-by", "", "the sorting key of the new table (default none)")
+	flags.BoolVar(&j.Config.NullAsEmpty, "null-as-empty", false, "insert a NULL list, map or struct as an empty one")
+}
+
+// ReportFlags say what is shown of a run.
+func ReportFlags(command *cobra.Command, j *job.Job) {
+	flags := command.Flags()
+	flags.BoolVar(&j.Quiet, "quiet", false, "show no progress and no notices")
+	flags.Var(oneOf(&j.Progress, progress.Bar, progress.Lines, progress.None), "progress",
+		"bar, lines (for logs) or none (default bar on a terminal)")
+	flags.StringVar(&j.Summary, "summary", "", "write the outcome as JSON to this `file`, or to standard error with \"-\"")
+}

@@ -1,0 +1,100 @@
+package job
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
+	"github.com/ch-arrow/charrow/internal/store"
+)
+
+// need refuses the given ones of some flags, unless what they need holds.
+func (j *Job) need(holds bool, what, flags string) error {
+	for flag := range strings.FieldsSeq(flags) {
+		if !holds && slices.Contains(j.Given, flag) {
+			return misusef("--%s needs %s", flag, what)
+		}
+	}
+	return nil
+}
+
+func (j *Job) checkCommon() error {
+	locations := append([]string{j.Output, j.Summary}, j.Inputs...)
+	for _, location := range locations {
+		if err := store.Check(location); err != nil {
+			return misusef("%w; a server goes after --url", err)
+		}
+	}
+	switch {
+	case j.Memory < minMemory:
+		return misusef("--memory must be at least 128MiB")
+	case j.Summary != "" && (store.IsDirectory(j.Summary) || j.Summary == j.Output && j.Summary != "-"):
+		return misusef("--summary needs a file of its own")
+	case j.Summary != "-" && slices.Contains(j.Inputs, j.Summary):
+		return misusef("--summary would replace an input")
+	}
+	return cmp.Or(
+		j.need(slices.ContainsFunc(locations, store.IsRemote), "an s3:// URL", "s3-endpoint s3-region"),
+		j.need(j.Server.Certificate != "", "--client-cert", "client-key"),
+		j.need(!j.Quiet || j.Progress == "none", "a run without --quiet", "progress"),
+	)
+}
+
+func (j *Job) readsServer() bool { return j.Selection.Table+j.Selection.Query+j.QueryFile != "" }
+
+// checkSource is for the actions that read either files or a server.
+func (j *Job) checkSource() error {
+	sources := 0
+	for _, given := range []bool{j.Selection.Query != "", j.QueryFile != "", j.Selection.Table != "", len(j.Inputs) > 0} {
+		if given {
+			sources++
+		}
+	}
+	if sources > 1 {
+		return misusef("give only one of input files, --query, --query-file and --table")
+	}
+	return cmp.Or(
+		j.need(j.Selection.Table != "", "--table", "where final"),
+		j.need(j.readsServer(), "--query or --table; to write to a server, use ch2parquet load",
+			"url host port user password database secure ca-cert client-cert setting param"),
+		j.need(!j.readsServer(), "a file as input; a server's columns have their own types",
+			"structure input-format input-compression input-binary-types input-json-as-string revision default-as-null"),
+		j.need(!j.readsServer(), "a file as input; for a server, use --setting session_timezone=ZONE", "timezone"),
+	)
+}
+
+// checkInputFormats refuses a flag that none of the inputs' formats has a use for.
+func (j *Job) checkInputFormats(files []formats.File) error {
+	someInput := func(wanted func(name string) bool) bool {
+		return slices.ContainsFunc(files, func(file formats.File) bool {
+			named, _ := formats.Detect(file.Name)
+			return wanted(string(cmp.Or(j.InputFormat.Format, named, formats.Native)))
+		})
+	}
+	isNative := func(name string) bool { return name == "Native" }
+	return cmp.Or(
+		j.need(someInput(isNative), "Native input", "revision"),
+		j.need(someInput(func(name string) bool { return strings.HasSuffix(name, "Defaults") }),
+			"input in a RowBinary format with defaults", "default-as-null"),
+		j.need(someInput(func(name string) bool { return isNative(name) || strings.Contains(name, "Types") }),
+			"Native input, or RowBinary with types", "input-binary-types"),
+		j.need(someInput(func(name string) bool { return isNative(name) || strings.HasPrefix(name, "RowBinary") }),
+			"Native or RowBinary input", "input-json-as-string"),
+	)
+}
+
+func (j *Job) checkOutput(format formats.Format) error {
+	name := string(format)
+	return cmp.Or(
+		j.need(name == "Parquet", "Parquet output; for a whole file of another format, use --output-compression",
+			"compression compression-level"),
+		j.need(name == "Parquet", "Parquet output",
+			"row-group-size row-group-size-bytes bloom-filter field-ids metadata compat"),
+		j.need(format.IsClickHouse(), "Native or RowBinary output", "output-json-as-string null-as-empty"),
+		j.need(name == "Native" || strings.Contains(name, "Types"), "Native output, or RowBinary with types",
+			"output-binary-types"),
+		j.need(store.IsDirectory(j.Output), `a dataset: an output that ends in "/"`,
+			"partition-by keep-partition-columns file-size file-size-bytes file-rows parallel key slice resume retries run-id"),
+	)
+}

@@ -1,0 +1,128 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/ch-arrow/charrow/client"
+	"github.com/ch-arrow/charrow/cmd/internal/export"
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
+	"github.com/ch-arrow/charrow/internal/parquetfile"
+	"github.com/ch-arrow/charrow/internal/store"
+	"github.com/ch-arrow/charrow/parquetconv"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+// Convert writes the source as one file or as a dataset.
+func (j *Job) Convert(ctx context.Context) error {
+	write, err := j.planOutput()
+	if err != nil {
+		return err
+	}
+	if store.IsDirectory(j.Output) {
+		return j.exportDataset(ctx)
+	}
+	out, err := j.createOutput(ctx)
+	if err != nil {
+		return err
+	}
+	defer out.Discard()
+	src, err := j.open(ctx, j.readWhole)
+	if err != nil {
+		return err
+	}
+	defer src.Release()
+	if err := formats.Copy(ctx, j.meter.Counting(out), j.meter.CountingRows(src), write); err != nil {
+		return err
+	}
+	j.meter.Files.Add(1)
+	return out.Commit()
+}
+
+func (j *Job) readWhole(ctx context.Context, s *export.Source) (array.RecordReader, error) {
+	s.FitBlocks(ctx, j.blockBytes)
+	j.meter.ExpectRows(s.Rows())
+	if s.Rows() > 0 {
+		return s.Open(ctx)
+	}
+	report := func(p client.Progress) { j.meter.Reach(int64(p.Rows), int64(p.TotalRows)) }
+	return s.Open(ctx, client.WithProgress(report))
+}
+
+// sparkForms replace UUID and nanosecond timestamps.
+var sparkForms = []typemap.Override{{Name: "type:UUID", Form: "text"}, {Name: "type:DateTime64", Form: "us"}}
+
+// planOutput refuses what cannot work before anything is opened, and asks the source for the sink's forms.
+func (j *Job) planOutput() (write formats.WriteOptions, err error) {
+	if err := j.checkSource(); err != nil {
+		return write, err
+	}
+	if j.Output == "" {
+		return write, misusef("name an output with -o, or use -o - for standard output")
+	}
+	if j.Output == "-" && IsTerminal(j.Stdout) {
+		return write, misusef("the output is binary; redirect it, or use ch2parquet head to look at rows")
+	}
+	write, err = formats.WriteOptions{Dialect: j.OutputFormat, Config: j.Config}.For(j.Output)
+	if err != nil {
+		return write, Misuse{err}
+	}
+	if err := cmp.Or(j.checkOutput(write.Format), j.checkDataset(write.Format), misuse(j.Parquet.Check())); err != nil {
+		return write, err
+	}
+	j.planMemory()
+	if j.Compat != "" {
+		j.Config.Mapping.Overrides = slices.Concat(sparkForms, j.Config.Mapping.Overrides)
+		j.Parquet.SplitFloats = false
+	}
+	j.Parquet.Stream.Notify, j.Parquet.Stream.Layout.Limits = j.notice, j.Config.Layout.Limits
+	write.Parquet = []parquetconv.Option{func(c *parquetfile.Config) { *c = j.Parquet }}
+	j.Config.Mapping.Defaults = write.Format.Defaults()
+	return write, nil
+}
+
+func (j *Job) createOutput(ctx context.Context) (store.Pending, error) {
+	if j.Output == "-" {
+		return store.Stream{Writer: j.Stdout}, nil
+	}
+	dir, name, err := j.Stores.Open(ctx, j.Output)
+	if err != nil {
+		return nil, err
+	}
+	if _, _, isDir := dir.Resolve(name); isDir {
+		return nil, misusef("%s is a directory; end it with / to write a dataset there", j.Output)
+	}
+	out := outputFile{dir: dir, exists: fmt.Errorf("%s exists; use --overwrite to replace it", j.Output)}
+	mode := store.Exclusive
+	if j.Overwrite {
+		mode = store.Replace
+	} else if dir.Holds(ctx, name) {
+		return nil, out.exists
+	}
+	out.Pending, err = dir.Create(ctx, name, mode)
+	return out, err
+}
+
+// outputFile has its name on the disk once it is committed.
+type outputFile struct {
+	store.Pending
+	dir    store.Dir
+	exists error
+}
+
+func (f outputFile) Commit() error {
+	err := f.Pending.Commit()
+	if errors.Is(err, fs.ErrExist) { // another run was quicker
+		return f.exists
+	}
+	if err != nil {
+		return err
+	}
+	return f.dir.Sync()
+}

@@ -1,0 +1,86 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
+	"github.com/ch-arrow/charrow/internal/lake"
+	"github.com/ch-arrow/charrow/internal/store"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+func isTextIfValid(o typemap.Override) bool { return strings.EqualFold(o.Form, "text-if-valid") }
+
+func (j *Job) checkDataset(format formats.Format) error {
+	d := &j.Dataset
+	d.Overwrite, d.Files.Parquet = j.Overwrite, j.Parquet
+	splits := d.Parallel > 1 || d.Slices > 1 || d.Resume
+	switch {
+	case !store.IsDirectory(j.Output):
+		return nil
+	case d.Parallel < 1 || d.Retries < 0 || d.Files.FileRows < 0:
+		return misusef("--parallel must be positive, and --retries and --file-rows cannot be negative")
+	case format != formats.Parquet:
+		return misusef("the files of a dataset are Parquet")
+	case splits && (!j.readsServer() || j.Selection.Table+j.Selection.Key == ""):
+		return misusef("--parallel, --slice and --resume need --table, or a query with --key")
+	case slices.ContainsFunc(j.Config.Mapping.Overrides, isTextIfValid):
+		return misusef("the files of a dataset must agree on one schema; use the form bytes, not text-if-valid")
+	}
+	return cmp.Or(
+		j.need(j.readsServer(), "--query or --table", "key retries"),
+		j.need(len(d.PartitionBy) > 0, "--partition-by", "keep-partition-columns"),
+		misuse(d.Check()),
+	)
+}
+
+func (j *Job) exportDataset(ctx context.Context) error {
+	dir, err := j.Stores.OpenDir(ctx, j.Output)
+	if err != nil {
+		return err
+	}
+	j.Config.Mapping.Defaults = slices.DeleteFunc(j.Config.Mapping.Defaults, isTextIfValid)
+	options := j.Dataset
+	options.Files.Parquet, options.Files.TempDir = j.Parquet, j.TempDir
+	options.Report = j.meter.Add
+	options.Notify = func(notice error) { j.notice(Explain(notice)) }
+
+	if !j.readsServer() {
+		src, err := j.openFiles(ctx)
+		if err != nil {
+			return err
+		}
+		defer src.Release()
+		return lake.Export(ctx, dir, lake.ReadOnce(src), options)
+	}
+	server, err := j.openServer(ctx)
+	if err != nil {
+		return err
+	}
+	server.FitBlocks(ctx, j.blockBytes)
+	j.meter.ExpectRows(server.Rows() / int64(options.Slices))
+	src, err := server.Dataset(ctx, options.Slice, options.Slices, options.Parallel)
+	if err != nil {
+		return err
+	}
+	if src.Identity != nil && j.Compat != "" { // the files of one dataset must have one schema
+		src.Identity["compat"] = j.Compat
+	}
+	return lake.Export(ctx, dir, src, options)
+}
+
+// adviseOn adds what only the command can do about a dataset.
+func adviseOn(err error) error {
+	switch {
+	case errors.Is(err, lake.ErrUnfinished):
+		return fmt.Errorf("%w; wait for it, or finish it with --resume", err)
+	case errors.Is(err, lake.ErrDamaged):
+		return fmt.Errorf("%w; restore the file, or run the export again with --resume while the source has its rows", err)
+	}
+	return err
+}

@@ -1,0 +1,160 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/ch-arrow/charrow/cmd/internal/export"
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
+	"github.com/ch-arrow/charrow/internal/lake"
+	"github.com/ch-arrow/charrow/internal/store"
+	"github.com/ch-arrow/charrow/native"
+)
+
+// open returns the batches of the input files, or those that fromServer opens.
+func (j *Job) open(
+	ctx context.Context, fromServer func(context.Context, *export.Source) (array.RecordReader, error),
+) (array.RecordReader, error) {
+	if !j.readsServer() {
+		return j.openFiles(ctx)
+	}
+	server, err := j.openServer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return fromServer(ctx, server)
+}
+
+func (j *Job) openServer(ctx context.Context) (_ *export.Source, err error) {
+	selection, config := j.Selection, j.Config
+	selection.Notify, config.NullAsEmpty = j.notice, false
+	if j.QueryFile != "" {
+		if selection.Query, err = j.readQuery(); err != nil {
+			return nil, err
+		}
+	}
+	if selection.Table != "" { // the server then sends no others
+		selection.Columns, selection.Exclude = config.Columns, config.Exclude
+		config.Columns, config.Exclude = nil, nil
+	}
+	c, err := j.Server.Connect()
+	if err != nil {
+		return nil, err
+	}
+	return export.NewSource(ctx, c, selection, []native.Option{config.Apply})
+}
+
+func (j *Job) readQuery() (_ string, err error) {
+	var text []byte
+	if j.QueryFile == "-" {
+		text, err = io.ReadAll(j.Stdin)
+	} else {
+		text, err = os.ReadFile(j.QueryFile)
+	}
+	if err != nil {
+		return "", err
+	}
+	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // Windows may save UTF-16, with a mark
+	return string(text), err
+}
+
+func (j *Job) readOptions() formats.ReadOptions {
+	options := formats.ReadOptions{Dialect: j.InputFormat, TempDir: j.TempDir, Config: j.Config}
+	if strings.HasPrefix(string(j.InputFormat.Format), "RowBinary") || j.Memory < DefaultMemory {
+		options.Config.BatchBytes = j.blockBytes
+	}
+	return options
+}
+
+func (j *Job) openFiles(ctx context.Context) (array.RecordReader, error) {
+	files, err := j.findFiles(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return formats.Read(files, j.readOptions())
+}
+
+// findFiles returns the input files, once those of datasets have been checked against their manifests.
+func (j *Job) findFiles(ctx context.Context) (files []formats.File, err error) {
+	inputs := j.Inputs
+	if len(inputs) == 0 && IsTerminal(j.Stdin) {
+		return nil, misusef("name an input file, pipe one in, or give --query or --table")
+	}
+	if len(inputs) == 0 {
+		inputs = []string{"-"}
+	}
+	stdin := slices.Index(inputs, "-")
+	if stdin < 0 {
+		files, err = j.find(ctx, inputs)
+		return files, cmp.Or(err, j.checkInputFormats(files))
+	}
+	if slices.Contains(inputs[stdin+1:], "-") {
+		return nil, misusef("standard input can be read only once")
+	}
+	before, beforeErr := j.find(ctx, inputs[:stdin])
+	after, afterErr := j.find(ctx, inputs[stdin+1:])
+	piped := formats.File{Name: "standard input", Open: func() (io.ReadCloser, error) {
+		return io.NopCloser(j.Stdin), nil
+	}}
+	files = slices.Concat(before, []formats.File{piped}, after)
+	return files, cmp.Or(beforeErr, afterErr, j.checkInputFormats(files))
+}
+
+func (j *Job) find(ctx context.Context, locations []string) ([]formats.File, error) {
+	if len(locations) == 0 {
+		return nil, nil
+	}
+	finder := lake.Finder{Opener: &j.Stores, Glance: j.glance}
+	if j.Output != "" && j.Output != "-" {
+		dir, name, err := j.Stores.Open(ctx, j.Output)
+		if err != nil {
+			return nil, err
+		}
+		finder.Output = dir.String() + name
+	}
+	found, err := finder.Find(ctx, locations)
+	if err == nil && !j.glance {
+		err = lake.Verify(ctx, found)
+	}
+	if err != nil {
+		return nil, adviseOn(err)
+	}
+	files := make([]formats.File, len(found))
+	for i, file := range found {
+		j.meter.Total.Add(file.Size)
+		files[i] = formats.File{Name: file.Name, Extend: file.Read, Optional: file.Optional()}
+		files[i].Open = func() (io.ReadCloser, error) {
+			opened, err := file.Open(ctx)
+			if failure, ok := errors.AsType[*fs.PathError](err); ok {
+				return nil, failure.Err // its reader adds the name
+			}
+			return countedFile{opened, &j.meter.Done}, err
+		}
+	}
+	return files, nil
+}
+
+// countedFile adds what is read from it to the progress.
+type countedFile struct {
+	store.File
+	done *atomic.Int64
+}
+
+func (f countedFile) count(n int, err error) (int, error) {
+	f.done.Add(int64(n))
+	return n, err
+}
+
+func (f countedFile) Read(b []byte) (int, error)             { return f.count(f.File.Read(b)) }
+func (f countedFile) ReadAt(b []byte, at int64) (int, error) { return f.count(f.File.ReadAt(b, at)) }

@@ -1,0 +1,128 @@
+// Package job runs what a command line describes: one source of batches, and one sink.
+package job
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+
+	"golang.org/x/term"
+
+	"github.com/ch-arrow/charrow/cmd/internal/export"
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
+	"github.com/ch-arrow/charrow/cmd/internal/progress"
+	"github.com/ch-arrow/charrow/internal/lake"
+	"github.com/ch-arrow/charrow/internal/parquetfile"
+	"github.com/ch-arrow/charrow/internal/store"
+	"github.com/ch-arrow/charrow/internal/stream"
+)
+
+// Job is one run of a command. Flags fill in its fields, and Run does the rest.
+type Job struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Given names the flags that the user gave, so that one without effect is refused.
+	Given []string
+
+	// The source is Inputs, or else Selection on Server.
+	Inputs      []string
+	InputFormat formats.Dialect
+	Server      Connection
+	Selection   export.Selection
+	QueryFile   string
+	// Config shapes the batches, whatever their source.
+	Config stream.Config
+
+	Output       string
+	Overwrite    bool
+	OutputFormat formats.Dialect
+	Parquet      parquetfile.Config
+	Compat       string
+	Dataset      lake.Options
+	Table        TableOptions
+	HeadRows     int
+
+	Stores  store.Opener
+	Memory  int
+	TempDir string
+
+	Quiet    bool
+	Progress progress.Style
+	Summary  string
+
+	meter      *progress.Meter
+	glance     bool // the job only shows its input
+	blockBytes int  // to ask a server for
+	said       sync.Map
+}
+
+// Action is what a Job does, such as (*Job).Convert.
+type Action func(*Job, context.Context) error
+
+// Misuse is a mistake on the command line.
+type Misuse struct{ Err error }
+
+func (m Misuse) Error() string { return m.Err.Error() }
+func (m Misuse) Unwrap() error { return m.Err }
+
+func misusef(format string, args ...any) error { return Misuse{fmt.Errorf(format, args...)} }
+
+func misuse(err error) error {
+	if err == nil {
+		return nil
+	}
+	return Misuse{err}
+}
+
+// IsTerminal reports whether a stream is a terminal.
+func IsTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// Run does an action with progress, and writes its summary.
+func (j *Job) Run(ctx context.Context, action Action) error {
+	if err := j.checkCommon(); err != nil {
+		return err
+	}
+	out := j.Stderr
+	if j.Quiet {
+		out = io.Discard
+	}
+	j.meter = progress.Start(out, cmp.Or(j.Progress, progress.None))
+	j.Config.Reuse, j.Config.Notify = true, j.notice
+	err := action(j, ctx)
+	summary := j.meter.Stop(err)
+	if err != nil {
+		summary.Error = Explain(err)
+	}
+	return cmp.Or(err, j.writeSummary(context.WithoutCancel(ctx), summary))
+}
+
+// notice says each thing once, as the files of a dataset all have the same to say.
+func (j *Job) notice(message string) {
+	if _, repeated := j.said.LoadOrStore(message, true); !repeated {
+		j.meter.Notice(message)
+	}
+}
+
+func (j *Job) writeSummary(ctx context.Context, summary progress.Summary) error {
+	text, _ := json.Marshal(summary) // plain values cannot fail
+	text = append(text, '\n')
+	switch j.Summary {
+	case "":
+		return nil
+	case "-":
+		_, err := j.Stderr.Write(text)
+		return err
+	}
+	dir, name, err := j.Stores.Open(ctx, j.Summary)
+	if err != nil {
+		return err
+	}
+	return dir.WriteFile(ctx, name, text, store.Replace)
+}

@@ -1,0 +1,50 @@
+package job
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+
+	"github.com/ch-arrow/charrow/internal/store"
+)
+
+// DefaultMemory is the memory of a run unless it is given.
+const DefaultMemory = 1 << 30
+
+const (
+	minMemory = 128 << 20
+	// baseMemory is what the program takes before it has any data.
+	baseMemory = 64 << 20
+	// unitMemory is the least for a parallel unit. However little it is asked for, a server may send whole
+	// granules, of 10 MiB.
+	unitMemory = 64 << 20
+)
+
+// planMemory shares Memory out among the buffers of each parallel unit.
+func (j *Job) planMemory() {
+	d, files := &j.Dataset, &j.Dataset.Files
+	if fitting := (j.Memory - baseMemory) / unitMemory; d.Parallel > fitting {
+		d.Parallel = fitting
+		j.notice(fmt.Sprintf("--parallel is lowered to %d, to fit --memory", fitting))
+	}
+	share := (j.Memory - baseMemory) / max(d.Parallel, 1)
+	j.blockBytes = max(1, min(share/24, 32<<20))
+	j.Stores.PartSize, files.FooterBytes = share/32, share/6
+	if len(d.PartitionBy) > 0 {
+		// Two rounds of rows, and two writers.
+		files.RoundBytes, files.OpenFiles, j.Stores.PartSize = share/8, max(1, 32/d.Parallel), 0
+		if store.IsRemote(j.Output) {
+			files.OpenFiles = max(1, min(files.OpenFiles, share/6/store.MinPartSize))
+		}
+		share, files.FooterBytes = share/3, files.FooterBytes/files.OpenFiles
+	}
+	// A writer holds about three row groups, and each of its workers up to one more.
+	p := &j.Parquet
+	if fitting := max(1, share/10); p.GroupBytes > fitting {
+		p.GroupBytes = fitting
+		if slices.Contains(j.Given, "row-group-size-bytes") {
+			j.notice(fmt.Sprintf("--row-group-size-bytes is lowered to %d, to fit --memory", fitting))
+		}
+	}
+	p.Concurrency = max(1, min(runtime.GOMAXPROCS(0), share/max(p.GroupBytes, 8<<20)-4))
+}

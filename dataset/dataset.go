@@ -1,0 +1,141 @@
+// Package dataset writes and reads directories of Parquet files, on a disk or in an object store.
+//
+// A dataset has Hive's layout, such as day=2026-01-31/part-....parquet, and a manifest that lists each file with its
+// rows, size and checksum. It is published as a whole: a reader gets all rows of one [Write], or an error.
+// A location is a path or an s3:// URL. docs/datasets.md describes the layout and the credentials.
+package dataset
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/lake"
+	"github.com/ch-arrow/charrow/internal/parquetfile"
+	"github.com/ch-arrow/charrow/internal/stream"
+)
+
+var (
+	// ErrUnfinished is the error for a dataset that no export has finished.
+	ErrUnfinished = lake.ErrUnfinished
+	// ErrDamaged is the error for a dataset whose files are not as its manifest says.
+	ErrDamaged = lake.ErrDamaged
+)
+
+// Write writes all of src as a dataset. When it returns nil, the files are on the disk or in the store.
+// After an error the location is as it was. If two calls write to one location at once, at most one is published.
+func Write(ctx context.Context, location string, src array.RecordReader, options ...Option) error {
+	c, err := newConfig(options, writing)
+	if err != nil {
+		return err
+	}
+	dir, err := c.stores.OpenDir(ctx, location)
+	if err != nil {
+		return err
+	}
+	if notify := c.Files.Parquet.Stream.Notify; notify != nil {
+		c.Notify = func(notice error) { notify(notice.Error()) }
+	}
+	return lake.Export(ctx, dir, lake.ReadOnce(src), c.Options)
+}
+
+// Open returns the rows of a dataset, with the columns that its paths stand for put back.
+//
+// The location may also be a directory or a file within a dataset, a directory above several, any directory of
+// Parquet files, or a pattern such as lake/day=2026-01-*/. Where there is a manifest, the files are first checked
+// against it, which reads them once more. Without one, the values in paths are text.
+// The reader uses ctx until it is released.
+func Open(ctx context.Context, location string, options ...Option) (*Reader, error) {
+	c, files, err := find(ctx, location, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := lake.Verify(ctx, files); err != nil {
+		return nil, err
+	}
+	config := c.Files.Parquet
+	if err := config.Stream.Finish(); err != nil {
+		return nil, err
+	}
+	names := make([]string, len(files))
+	for i, file := range files {
+		names[i] = file.Name
+	}
+	batches, err := config.Stream.Chain(names, func(i int) (array.RecordReader, error) {
+		src, err := files[i].Read(config.Stream, func(shape stream.Config) (array.RecordReader, error) {
+			ofFile := config
+			ofFile.Stream = shape
+			return openFile(ctx, files[i], ofFile)
+		})
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", files[i].Name, err)
+		}
+		return src, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Reader{batches}, nil
+}
+
+// Verify checks that each file at a location is in a manifest, that none is missing, and that each has its
+// size, checksum and rows. It needs no server. A dataset of version 1 has only its rows to go by.
+func Verify(ctx context.Context, location string, options ...Option) error {
+	_, files, err := find(ctx, location, options)
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		if !file.HasManifest() {
+			return fmt.Errorf("%s is in no manifest, so there is nothing to check it against", file.Name)
+		}
+	}
+	return lake.Verify(ctx, files)
+}
+
+func find(ctx context.Context, location string, options []Option) (*config, []lake.File, error) {
+	c, err := newConfig(options, reading)
+	if err != nil {
+		return nil, nil, err
+	}
+	finder := lake.Finder{Opener: &c.stores}
+	files, err := finder.Find(ctx, []string{location})
+	return c, files, err
+}
+
+func openFile(ctx context.Context, file lake.File, config parquetfile.Config) (array.RecordReader, error) {
+	opened, err := file.Open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var src *column.Reader
+	size, err := opened.Seek(0, io.SeekEnd)
+	if err == nil {
+		src, err = parquetfile.NewReader(opened, size, config)
+	}
+	if err != nil {
+		_ = opened.Close()
+		return nil, err
+	}
+	next := func() ([]arrow.RecordBatch, error) {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if src.Next() {
+			src.RecordBatch().Retain()
+			return []arrow.RecordBatch{src.RecordBatch()}, nil
+		}
+		if src.Err() != nil {
+			return nil, fmt.Errorf("%s: %w", file.Name, src.Err())
+		}
+		return nil, nil
+	}
+	return column.NewReader(src.Schema(), next, func() {
+		src.Release()
+		_ = opened.Close()
+	}), nil
+}

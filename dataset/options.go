@@ -1,0 +1,99 @@
+package dataset
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ch-arrow/charrow/internal/lake"
+	"github.com/ch-arrow/charrow/internal/parquetfile"
+	"github.com/ch-arrow/charrow/internal/store"
+	"github.com/ch-arrow/charrow/parquetconv"
+)
+
+// Option configures [Write], [Open] or [Verify]. One that the call has no use for is an error.
+type Option func(*config)
+
+type direction int
+
+const (
+	reading direction = iota
+	writing
+)
+
+type config struct {
+	lake.Options
+	stores  store.Opener
+	onlyFor [2]string // by direction, an option that was given and serves only that
+}
+
+func newConfig(options []Option, use direction) (*config, error) {
+	c := &config{}
+	c.Files.Parquet = parquetfile.DefaultConfig()
+	for _, option := range options {
+		option(c)
+	}
+	if name := c.onlyFor[1-use]; name != "" {
+		return nil, fmt.Errorf("%s is only for %s", name, [...]string{"Open", "Write"}[1-use])
+	}
+	if c.Files.FileRows < 0 || c.Files.FileBytes < 0 {
+		return nil, errors.New("the size of a file cannot be negative")
+	}
+	if c.KeepPartitionColumns && len(c.PartitionBy) == 0 {
+		return nil, errors.New("WithPartitionColumnsKept needs WithPartitionBy")
+	}
+	return c, nil
+}
+
+func only(use direction, name string, set Option) Option {
+	return func(c *config) {
+		c.onlyFor[use] = name
+		set(c)
+	}
+}
+
+// WithPartitionBy writes a directory for each value of the columns, which are then left out of the files.
+// The rows need not be sorted. By default there are no directories.
+func WithPartitionBy(columns ...string) Option {
+	return only(writing, "WithPartitionBy", func(c *config) { c.PartitionBy = append(c.PartitionBy, columns...) })
+}
+
+// WithPartitionColumnsKept leaves the columns of [WithPartitionBy] in the files too, for engines that need them there.
+func WithPartitionColumnsKept() Option {
+	return only(writing, "WithPartitionColumnsKept", func(c *config) { c.KeepPartitionColumns = true })
+}
+
+// WithFileSize starts another file at this many rows, or at about this many bytes. The default, 0, is no limit.
+func WithFileSize(rows, bytes int64) Option {
+	return only(writing, "WithFileSize", func(c *config) { c.Files.FileRows, c.Files.FileBytes = rows, bytes })
+}
+
+// WithOverwrite replaces a dataset that is there, once the new one is whole. By default that is an error.
+func WithOverwrite() Option {
+	return only(writing, "WithOverwrite", func(c *config) { c.Overwrite = true })
+}
+
+// WithTempDir sets where rows wait when there are more partitions than open files. The default is the system's.
+func WithTempDir(dir string) Option {
+	return only(writing, "WithTempDir", func(c *config) { c.Files.TempDir = dir })
+}
+
+// WithColumns reads only the named columns, in that order. They may be in the files or in the paths.
+func WithColumns(names ...string) Option {
+	return only(reading, "WithColumns", WithParquet(parquetconv.WithColumns(names...)))
+}
+
+// WithParquet passes options on to the writer or reader of each file, such as [parquetconv.WithCompression],
+// [parquetconv.WithOverrides] or [parquetconv.WithAllocator]. Notices may then come from several goroutines.
+func WithParquet(options ...parquetconv.Option) Option {
+	return func(c *config) {
+		for _, option := range options {
+			option(&c.Files.Parquet)
+		}
+	}
+}
+
+// WithEndpoint names an S3-compatible store by its URL. The default is $AWS_ENDPOINT_URL, or else Amazon's.
+func WithEndpoint(url string) Option { return func(c *config) { c.stores.Endpoint = url } }
+
+// WithRegion sets the region of the bucket. The default is $AWS_REGION.
+func WithRegion(region string) Option { return func(c *config) { c.stores.Region = region } }

@@ -1,0 +1,265 @@
+package lake
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/convert"
+	"github.com/ch-arrow/charrow/internal/stream"
+	"github.com/ch-arrow/charrow/internal/wire"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+// pathColumn is a column that a file's path stands for.
+type pathColumn struct {
+	pathValue
+	// declared has no Type if no manifest knows the column. Its value is then text.
+	declared Column
+	// before names the columns that follow it in its dataset.
+	before []Column
+}
+
+// Optional returns the columns of the file's path that no manifest declares, which a target need not have.
+func (f File) Optional() (names []string) {
+	for _, c := range f.columns {
+		if c.declared.Type == "" {
+			names = append(names, c.name)
+		}
+	}
+	return names
+}
+
+// Read returns the batches of the file, as config shapes them, with the columns that its path stands for.
+// open gives the file's own columns, and may be called twice. A column in the file beats one in the path.
+func (f File) Read(config stream.Config, open func(stream.Config) (array.RecordReader, error)) (array.RecordReader, error) {
+	if len(f.columns) == 0 {
+		return open(config)
+	}
+	inner, err := f.configOfFile(config, open)
+	if err != nil {
+		return nil, err
+	}
+	src, err := open(inner)
+	if err != nil {
+		return nil, err
+	}
+	x := &extended{src: src, config: config}
+	if err := x.plan(f.columns); err != nil {
+		x.release()
+		return nil, err
+	}
+	spelled := valuesIn(filepath.ToSlash(f.Name))
+	for _, c := range f.columns {
+		if c.declared.Type == "" && x.wants(c) && !slices.Contains(spelled, c.pathValue) {
+			config.Noticef("column %q comes from a directory above the input", c.name)
+		}
+	}
+	return column.NewReader(x.schema, x.next, x.release), nil
+}
+
+// configOfFile leaves out of config what it says of columns that only the path has.
+func (f File) configOfFile(config stream.Config, open func(stream.Config) (array.RecordReader, error)) (stream.Config, error) {
+	named := slices.Concat(config.Columns, config.Exclude)
+	for _, override := range config.Mapping.Overrides {
+		named = append(named, override.Name)
+	}
+	inPath := func(name string) bool {
+		return slices.ContainsFunc(f.columns, func(c pathColumn) bool { return c.name == name })
+	}
+	if !slices.ContainsFunc(named, inPath) {
+		return config, nil
+	}
+	plain := config
+	plain.Columns, plain.Exclude, plain.Mapping.Overrides = nil, nil, nil
+	src, err := open(plain)
+	if err != nil {
+		return config, err
+	}
+	schema := src.Schema()
+	src.Release()
+
+	onlyInPath := func(name string) bool { return inPath(name) && !schema.HasField(name) }
+	inner := config
+	inner.Columns = slices.DeleteFunc(slices.Clone(config.Columns), onlyInPath)
+	inner.Exclude = slices.DeleteFunc(slices.Clone(config.Exclude), onlyInPath)
+	inner.Mapping.Overrides = slices.DeleteFunc(slices.Clone(config.Mapping.Overrides),
+		func(o typemap.Override) bool { return onlyInPath(o.Name) })
+	if len(config.Columns) > 0 && len(inner.Columns) == 0 { // some column has to count the rows
+		inner.Columns, inner.Exclude = []string{schema.Field(0).Name}, nil
+	}
+	return inner, nil
+}
+
+// extended adds constant columns to the batches of a file.
+type extended struct {
+	src    array.RecordReader
+	config stream.Config
+	schema *arrow.Schema
+	parts  []part // one for each field of schema
+}
+
+// part is a column of the file, or else a constant.
+type part struct {
+	field    arrow.Field
+	position int
+	constant arrow.RecordBatch
+}
+
+func (x *extended) plan(columns []pathColumn) error {
+	for i, field := range x.src.Schema().Fields() {
+		x.parts = append(x.parts, part{field: field, position: i})
+	}
+	for _, c := range columns {
+		if !x.wants(c) {
+			continue
+		}
+		constant, err := c.constant(x.config)
+		if err != nil {
+			return err
+		}
+		at := slices.IndexFunc(x.parts, func(p part) bool {
+			return slices.ContainsFunc(c.before, func(later Column) bool { return later.Name == p.field.Name })
+		})
+		if at < 0 {
+			at = len(x.parts)
+		}
+		x.parts = slices.Insert(x.parts, at, part{field: constant.Schema().Field(0), constant: constant})
+	}
+	if chosen := x.config.Columns; len(chosen) > 0 {
+		x.parts = slices.DeleteFunc(x.parts, func(p part) bool { return !slices.Contains(chosen, p.field.Name) })
+		slices.SortStableFunc(x.parts, func(a, b part) int {
+			return slices.Index(chosen, a.field.Name) - slices.Index(chosen, b.field.Name)
+		})
+	}
+	fields := make([]arrow.Field, len(x.parts))
+	for i, p := range x.parts {
+		fields[i] = p.field
+	}
+	metadata := x.src.Schema().Metadata()
+	x.schema = arrow.NewSchema(fields, &metadata)
+	return nil
+}
+
+func (x *extended) wants(c pathColumn) bool {
+	switch {
+	case x.src.Schema().HasField(c.name) || slices.Contains(x.config.Exclude, c.name):
+		return false
+	case len(x.config.Columns) > 0:
+		return slices.Contains(x.config.Columns, c.name)
+	}
+	inStructure := slices.Contains(stream.Names(x.config.Structure), c.name)
+	return c.declared.Type != "" || x.config.Structure == nil || inStructure
+}
+
+// constant returns one row, in the type and form that config asks for.
+func (c pathColumn) constant(config stream.Config) (arrow.RecordBatch, error) {
+	value, t, err := c.parse()
+	if err != nil {
+		return nil, wire.InColumn(c.name, err)
+	}
+	defer value.Release()
+	if config.Structure != nil {
+		names := stream.Names(config.Structure)
+		at := slices.Index(names, c.name)
+		if at < 0 {
+			return nil, wire.NoSuchColumn(c.name, "the structure", names)
+		}
+		t = config.Structure[at].Type
+	}
+	mapping := config.Mapping
+	mapping.Overrides = slices.DeleteFunc(slices.Clone(mapping.Overrides), func(o typemap.Override) bool {
+		_, notOfFamily := typemap.Mapping{Overrides: []typemap.Override{o}}.Schema(nil)
+		return o.Name != c.name && notOfFamily != nil
+	})
+	return recastColumn(value.Schema().Field(0), value.Column(0), t, mapping)
+}
+
+// parse returns the value with the type and form that its column had.
+func (c pathColumn) parse() (arrow.RecordBatch, *typemap.Type, error) {
+	t, err := typemap.Parse(cmp.Or(c.declared.Type, "Nullable(String)"))
+	if err != nil {
+		return nil, nil, err
+	}
+	mapping := typemap.Origin{Type: t, Overrides: c.declared.Forms, Zone: c.declared.Zone}.Mapping(c.name)
+	schema, err := mapping.Schema([]typemap.Column{{Name: c.name, Type: t}})
+	if err != nil {
+		return nil, nil, err
+	}
+	text := array.NewBinaryBuilder(memory.DefaultAllocator, arrow.BinaryTypes.Binary)
+	switch {
+	case c.isNull:
+		text.AppendNull()
+	case column.Exportable(schema.Field(0), false).Type.ID() == arrow.TIMESTAMP:
+		text.AppendString(c.text + "Z")
+	default:
+		text.AppendString(c.text)
+	}
+	field := arrow.Field{Name: c.name, Type: arrow.BinaryTypes.Binary, Nullable: true}
+	value, err := recastColumn(field, text.NewArray(), t, mapping)
+	return value, t, err
+}
+
+// recastColumn returns a batch of the values as a ClickHouse type, on Go's heap.
+func recastColumn(field arrow.Field, values arrow.Array, t *typemap.Type, mapping typemap.Mapping) (arrow.RecordBatch, error) {
+	schema := arrow.NewSchema([]arrow.Field{field}, nil)
+	batch := array.NewRecordBatch(schema, []arrow.Array{values}, int64(values.Len()))
+	defer batch.Release()
+	src, err := array.NewRecordReader(schema, []arrow.RecordBatch{batch})
+	if err != nil {
+		return nil, err
+	}
+	defer src.Release()
+	cast, err := convert.Recast(src, []typemap.Column{{Name: field.Name, Type: t}}, mapping, nil, convert.EncodeOptions{})
+	if err != nil {
+		return nil, err
+	}
+	defer cast.Release()
+	if !cast.Next() {
+		return nil, cast.Err()
+	}
+	cast.RecordBatch().Retain()
+	return cast.RecordBatch(), nil
+}
+
+func (x *extended) next() ([]arrow.RecordBatch, error) {
+	if !x.src.Next() {
+		return nil, x.src.Err()
+	}
+	batch := x.src.RecordBatch()
+	owner := column.Owner{Memory: x.config.Allocator()}
+	defer owner.Release()
+	firstRow := make([]int32, batch.NumRows())
+	arrays := make([]arrow.Array, len(x.parts))
+	for i, p := range x.parts {
+		if p.constant == nil {
+			arrays[i] = batch.Column(p.position)
+			continue
+		}
+		repeated, err := owner.Make(func(a *column.Arena) *column.Column {
+			return a.Take(a.Import(p.constant.Column(0).Data(), 0, 1), firstRow)
+		})
+		if err != nil {
+			return nil, err
+		}
+		if arrays[i], err = owner.Export(p.field, repeated); err != nil {
+			return nil, err
+		}
+		defer arrays[i].Release()
+	}
+	return []arrow.RecordBatch{array.NewRecordBatch(x.schema, arrays, batch.NumRows())}, nil
+}
+
+func (x *extended) release() {
+	x.src.Release()
+	for _, p := range x.parts {
+		if p.constant != nil {
+			p.constant.Release()
+		}
+	}
+}

@@ -1,0 +1,365 @@
+package lake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/ch-arrow/charrow/internal/store"
+)
+
+// File is one file of an input.
+type File struct {
+	// Name is for messages, and for telling the format.
+	Name string
+	// Size is 0 if it is not known.
+	Size int64
+
+	dir     store.Dir
+	name    string
+	columns []pathColumn
+	dataset *found // nil unless a manifest vouches for the file
+	record  FileRecord
+}
+
+// Open returns the file's bytes.
+func (f File) Open(ctx context.Context) (store.File, error) { return f.dir.Open(ctx, f.name) }
+
+// HasManifest reports whether a manifest vouches for the file.
+func (f File) HasManifest() bool { return f.dataset != nil }
+
+func (f File) wholePath() string { return f.dir.Path() + f.name }
+
+// Finder turns the names that a user gives into files. It honours the manifests above and below them.
+type Finder struct {
+	Opener *store.Opener
+	// Glance lets a named file through that is not part of a whole input, for a look at it.
+	Glance bool
+	// Output is the whole path or URL that will be written, which no directory above it may bring in as input.
+	Output string
+
+	above map[string]surroundings // by directory
+}
+
+// Find returns the files at locations, which are files, directories or patterns, as paths or URLs.
+// It does not look into the files: [Verify] does.
+func (f *Finder) Find(ctx context.Context, locations []string) ([]File, error) {
+	var files, named []File
+	isListed := map[string]bool{} // by whole name: whether a directory or a pattern brought the file in
+	for _, location := range locations {
+		found, listed, err := f.find(ctx, location)
+		if err != nil && store.Check(location) == nil {
+			err = fmt.Errorf("%s: %w", location, err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range found {
+			whole := file.dir.String() + file.name
+			if before, seen := isListed[whole]; seen && (before || listed) {
+				return nil, fmt.Errorf("%s would be read twice", file.Name)
+			}
+			isListed[whole] = listed
+		}
+		files = append(files, found...)
+		if !listed {
+			named = append(named, found...)
+		}
+	}
+	if len(files) == 0 {
+		return nil, errors.New("the input has no data files")
+	}
+	return files, f.checkSiblings(ctx, named)
+}
+
+func (f *Finder) find(ctx context.Context, location string) (files []File, listed bool, err error) {
+	dir, name, err := f.Opener.Open(ctx, location)
+	if err != nil {
+		return nil, false, err
+	}
+	if store.IsRemote(location) && name != "" && !dir.Holds(ctx, name) {
+		if entries, _ := dir.Sub(name + "/").List(ctx); len(entries) > 0 { // else opening it tells what is wrong
+			dir, name = dir.Sub(name+"/"), ""
+		}
+	}
+	real, realName, isDir := dir.Resolve(name)
+	if isDir && name != "" {
+		dir, name = dir.Sub(name+"/"), ""
+	}
+	if name == successName || strings.HasSuffix("/"+dir.Path(), "/"+recordsDir) && name == "" {
+		return nil, false, nil // as a shell expands lake/*
+	}
+	// A link into a table or a partition stands for its target, unless the link's own path has a meaning.
+	if real.Path()+realName != dir.Path()+name {
+		meant, err := f.hasMeaning(ctx, dir)
+		if err == nil && !meant {
+			if meant, err = f.hasMeaning(ctx, real); meant {
+				dir, name = real, realName
+			}
+		}
+		if err != nil {
+			return nil, false, err
+		}
+	}
+	if base, pattern := splitPattern(location); pattern != "" && !dir.Exists(ctx, name) {
+		if dir, err = f.Opener.OpenDir(ctx, base); err == nil {
+			files, err = f.scan(ctx, dir, base, pattern)
+		}
+		return files, true, err
+	}
+	if name == "" {
+		files, err = f.scan(ctx, dir, strings.TrimSuffix(location, "/")+"/", "")
+		return files, true, err
+	}
+	file, err := f.named(ctx, dir, name)
+	file.Name = location
+	return []File{file}, false, err
+}
+
+func (f *Finder) hasMeaning(ctx context.Context, dir store.Dir) (bool, error) {
+	around, err := f.surroundings(ctx, dir)
+	return around.datasets != nil || around.refusal != nil || valuesIn(dir.Path()) != nil, err
+}
+
+// splitPattern cuts a location before its first part with a wildcard.
+func splitPattern(location string) (base, pattern string) {
+	at := strings.IndexAny(location, "*?[{")
+	if at < 0 {
+		return location, ""
+	}
+	base = directoryOf(location[:at])
+	return base, location[len(base):]
+}
+
+// matcher returns a test of whether a pattern matches a name, or one of the directories above it.
+func matcher(pattern string) (func(name string) bool, error) {
+	if pattern == "" {
+		return func(string) bool { return true }, nil
+	}
+	if !doublestar.ValidatePattern(pattern) {
+		return nil, errors.New("there is no such file, and its name is no valid pattern")
+	}
+	below := strings.TrimSuffix(pattern, "/") + "/**/*"
+	return func(name string) bool {
+		return doublestar.MatchUnvalidated(pattern, name) || doublestar.MatchUnvalidated(below, name)
+	}, nil
+}
+
+func (f *Finder) named(ctx context.Context, dir store.Dir, name string) (File, error) {
+	around, err := f.surroundings(ctx, dir)
+	if err == nil && !f.Glance {
+		err = around.refusal
+	}
+	if err != nil {
+		return File{}, err
+	}
+	file := File{dir: dir, name: name}
+	file.columns = columnsOf(file.wholePath(), around.datasets)
+	owner := ownerOf(file.wholePath(), around.datasets)
+	if owner == nil || f.Glance {
+		return file, nil
+	}
+	if err := owner.load(ctx); err != nil {
+		return file, err
+	}
+	record, vouched := owner.byBase[name]
+	if !vouched {
+		return file, fmt.Errorf("it is left from another export than the current one; name the dataset, %s", owner.dir)
+	}
+	if !strings.EqualFold(owner.dir.Path()+record.Name, file.wholePath()) {
+		return file, fmt.Errorf("it has been moved from %s%s, so its path may be wrong", owner.dir, record.Name)
+	}
+	file.dataset, file.record, file.Size = owner, record, record.Size
+	return file, nil
+}
+
+// checkSiblings refuses files of a dataset that has lost one from among them, which a shell's pattern would hide.
+func (f *Finder) checkSiblings(ctx context.Context, named []File) error {
+	scopes := map[*found]string{} // the deepest directory that holds all named files of a dataset
+	for _, file := range named {
+		scope, known := scopes[file.dataset]
+		if !known {
+			scope = directoryOf(file.record.Name)
+		}
+		for !strings.HasPrefix(file.record.Name, scope) {
+			scope = directoryOf(strings.TrimSuffix(scope, "/"))
+		}
+		scopes[file.dataset] = scope
+	}
+	for d, scope := range scopes {
+		if d == nil {
+			continue
+		}
+		entries, err := d.dir.Sub(scope).Walk(ctx)
+		if err != nil {
+			return err
+		}
+		present := map[string]bool{}
+		for _, entry := range entries {
+			present[path.Base(entry.Name)] = true
+		}
+		for _, record := range d.files() {
+			if strings.HasPrefix(record.Name, scope) && !present[path.Base(record.Name)] {
+				return damaged(d.dir, record, "is missing")
+			}
+		}
+	}
+	return nil
+}
+
+// scan returns the files below dir that a pattern matches. shown is how the user spelled dir.
+func (f *Finder) scan(ctx context.Context, dir store.Dir, shown, pattern string) ([]File, error) {
+	matches, err := matcher(pattern)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := dir.Walk(ctx)
+	if err != nil {
+		return nil, err
+	}
+	around, err := f.surroundings(ctx, dir)
+	if err != nil || around.refusal != nil {
+		return nil, errors.Join(err, around.refusal)
+	}
+	s := &scan{dir: dir, shown: shown, matches: matches, entries: entries, datasets: slices.Clone(around.datasets)}
+	if err := s.run(ctx); err != nil {
+		return nil, err
+	}
+	if len(s.files) == 0 {
+		return nil, errors.New("there are no data files")
+	}
+	for _, file := range s.files {
+		whole := dir.String() + file.name
+		inOutput := whole == f.Output || strings.HasSuffix(f.Output, "/") && strings.HasPrefix(whole, f.Output)
+		if inOutput && len(f.Output) > len(dir.String()) {
+			return nil, fmt.Errorf("the output lies among the input, so %s would be read too; write elsewhere", file.Name)
+		}
+	}
+	return s.files, nil
+}
+
+// scan is the search of one directory.
+type scan struct {
+	dir      store.Dir
+	shown    string
+	matches  func(name string) bool
+	entries  []store.Entry
+	datasets []*found // above dir, at it and below it, the outermost first
+
+	inUse []*found
+	files []File
+}
+
+func (s *scan) run(ctx context.Context) error {
+	if err := s.refuseTables(); err != nil {
+		return err
+	}
+	for _, root := range rootsIn(s.entries) {
+		if root == "" {
+			continue // the surroundings have it
+		}
+		h, err := readHistory(ctx, s.dir.Sub(root))
+		if err != nil {
+			return err
+		}
+		s.datasets = append(s.datasets, &found{history: h})
+	}
+	for _, d := range s.datasets {
+		if err := s.addDataset(ctx, d); err != nil {
+			return err
+		}
+	}
+	for _, entry := range s.entries {
+		if err := s.addOther(entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reaches reports whether the scan takes in any name below a root.
+func (s *scan) reaches(root string) bool {
+	first, _ := slices.BinarySearchFunc(s.entries, root, func(entry store.Entry, root string) int {
+		return strings.Compare(entry.Name, root)
+	})
+	for _, entry := range s.entries[first:] {
+		if !strings.HasPrefix(entry.Name, root) {
+			break
+		}
+		if s.matches(entry.Name) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *scan) refuseTables() error {
+	passed := map[string]bool{}
+	for _, entry := range s.entries {
+		root, format := tableOf(entry.Name)
+		if format == "" || passed[root] {
+			continue
+		}
+		if store.IsVisible(root) && s.reaches(root) {
+			return refuseTable(s.dir.Sub(root), format)
+		}
+		passed[root] = true
+	}
+	return nil
+}
+
+func (s *scan) addDataset(ctx context.Context, d *found) error {
+	if d.latest() == nil {
+		return nil
+	}
+	root, isInside := strings.CutPrefix(d.dir.Path(), s.dir.Path())
+	if err := d.load(ctx); err != nil {
+		isOwn := func(entry store.Entry) bool { return s.matches(entry.Name) && d.owns(s.dir.Path()+entry.Name) }
+		if isInside && s.reaches(root) || slices.ContainsFunc(s.entries, isOwn) {
+			return err
+		}
+		return nil
+	}
+	before := len(s.files)
+	for _, record := range d.files() {
+		name, below := strings.CutPrefix(d.dir.Path()+record.Name, s.dir.Path())
+		if below && s.matches(name) {
+			s.add(name, record.Size)
+			s.files[len(s.files)-1].dataset, s.files[len(s.files)-1].record = d, record
+		}
+	}
+	if len(s.files) > before {
+		s.inUse = append(s.inUse, d)
+	}
+	return nil
+}
+
+// addOther takes a visible file that no export wrote.
+func (s *scan) addOther(entry store.Entry) error {
+	whole := s.dir.Path() + entry.Name
+	if !store.IsVisible(entry.Name) || !s.matches(entry.Name) || ownerOf(whole, s.datasets) != nil {
+		return nil
+	}
+	if entry.Problem != nil {
+		return fmt.Errorf("%s cannot be read: %w", entry.Name, entry.Problem)
+	}
+	for _, d := range s.inUse {
+		if strings.HasPrefix(whole, d.dir.Path()) {
+			return fmt.Errorf("%s lies in a dataset, but its manifest does not list it; "+
+				"move it away, or start its name with _ if it holds no rows", entry.Name)
+		}
+	}
+	s.add(entry.Name, entry.Size)
+	return nil
+}
+
+func (s *scan) add(name string, size int64) {
+	file := File{Name: s.shown + name, Size: size, dir: s.dir, name: name}
+	file.columns = columnsOf(file.wholePath(), s.datasets)
+	s.files = append(s.files, file)
+}

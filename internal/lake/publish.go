@@ -1,0 +1,265 @@
+package lake
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ch-arrow/charrow/internal/parquetfile"
+	"github.com/ch-arrow/charrow/internal/store"
+)
+
+// requests is how many files are opened or removed at once.
+const requests = 8
+
+// publish ends a run whose slice is done.
+func (e *export) publish(ctx context.Context) error {
+	latest, err := e.settle(ctx)
+	if latest != nil && latest.Writer != e.generation.Writer || latest == nil && err == nil {
+		return errLost
+	}
+	return err
+}
+
+// settle returns the latest generation. If that is complete, it first removes all else that exports wrote, and
+// writes _SUCCESS. Several processes may do so at once.
+func (e *export) settle(ctx context.Context) (*generation, error) {
+	for {
+		h, err := readHistory(ctx, e.dir)
+		if err != nil || h.latest() == nil {
+			return nil, err
+		}
+		g := h.latest()
+		units, state, err := g.finished(ctx)
+		if state != complete || err != nil {
+			return g, err
+		}
+		// A run that claims after this check knows that g is complete, and so needs nothing older.
+		if current, err := h.isCurrent(ctx); err != nil {
+			return g, err
+		} else if !current {
+			continue
+		}
+		failure := e.markSuccess(ctx, h, view{g, units})
+		if current, err := h.isCurrent(ctx); current || err != nil {
+			return g, cmp.Or(failure, err)
+		}
+		// The run that came meanwhile may have looked for _SUCCESS too early.
+		if err := e.dir.Remove(ctx, successName); err != nil {
+			return g, err
+		}
+	}
+}
+
+func (e *export) markSuccess(ctx context.Context, h *history, v view) error {
+	isOwn := v.Writer == e.generation.Writer
+	if filesOf(v.units) == nil && !e.dir.Holds(ctx, v.emptyName()) {
+		if !isOwn {
+			return nil
+		}
+		if err := e.writeEmpty(ctx, v.emptyName()); err != nil {
+			return err
+		}
+	}
+	if err := e.checkPresent(ctx, v); err != nil {
+		return err
+	}
+	vouched := baseNames(v.files())
+	strangers, err := h.sweep(ctx, func(name string, by position) bool {
+		_, isVouched := vouched[path.Base(name)]
+		ended := by.generation < v.number || by.generation == v.number && by.step < v.lastStep[by.slice]
+		return ended && !isVouched
+	})
+	if err != nil {
+		return err
+	}
+	if len(strangers) > 0 && isOwn {
+		e.notify(fmt.Errorf("%d files that no export wrote are left in the output, such as %s; "+
+			"the dataset cannot be read as a whole until they are moved", len(strangers), strangers[0]))
+	}
+	if err := h.forget(ctx, func(number int) bool { return number < v.number }); err != nil {
+		return err
+	}
+	if err := e.dir.Sub(recordsDir).RemoveUnfinished(ctx, v.comesTooLate); err != nil {
+		return err
+	}
+	if e.dir.Holds(ctx, successName) {
+		return e.dir.Sync()
+	}
+	return e.writeShared(ctx, successName, nil)
+}
+
+// comesTooLate reports whether a record that is not written yet would change nothing, g being complete.
+func (g *generation) comesTooLate(name string) bool {
+	at, isStep, _ := recordPosition(name)
+	if !isStep {
+		_, _ = fmt.Sscanf(name, "%d/%d-%d/", &at.generation, &at.slice, &at.step) // a manifest leaves them 0
+	}
+	return at.generation == g.number && at.step <= g.lastStep[at.slice]
+}
+
+// writeShared writes a file that other processes may write too, and removes what killed ones left of it.
+func (e *export) writeShared(ctx context.Context, name string, data []byte) error {
+	if err := e.dir.WriteFile(ctx, name, data, store.Replace); err != nil && !e.dir.Holds(ctx, name) {
+		return err
+	} else if err != nil && !isMissing(err) {
+		return err
+	}
+	return cmp.Or(e.dir.RemoveUnfinished(ctx, func(other string) bool { return other == name }), e.dir.Sync())
+}
+
+func (e *export) writeEmpty(ctx context.Context, name string) error {
+	var empty bytes.Buffer
+	w, err := parquetfile.NewWriter(&empty, e.src.Schema, e.Files.Parquet)
+	if err != nil {
+		return err
+	}
+	if err := w.Close(); err != nil {
+		return err
+	}
+	return e.writeShared(ctx, name, empty.Bytes())
+}
+
+func (e *export) checkPresent(ctx context.Context, v view) error {
+	entries, err := e.dir.Walk(ctx)
+	if err != nil {
+		return err
+	}
+	sizes := make(map[string]int64, len(entries))
+	for _, entry := range entries {
+		sizes[strings.ToLower(entry.Name)] = entry.Size
+	}
+	for _, file := range filesOf(v.units) {
+		if size, found := sizes[strings.ToLower(file.Name)]; !found || size != file.Size && v.Version > 1 {
+			return fmt.Errorf("%s%s has been lost or changed since it was written; run its export again with %w",
+				e.dir, file.Name, hintResume)
+		}
+	}
+	return nil
+}
+
+// intact returns the units whose files are all as they were written.
+func (e *export) intact(ctx context.Context, units []UnitRecord) ([]UnitRecord, error) {
+	damaged := make([]bool, len(units))
+	err := inParallel(len(units), func(i int) error {
+		for _, file := range units[i].Files {
+			err := checkFile(ctx, e.dir, file)
+			if damaged[i] = errors.Is(err, ErrDamaged); damaged[i] {
+				return nil
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	var intact []UnitRecord
+	for i, unit := range units {
+		if !damaged[i] {
+			intact = append(intact, unit)
+		}
+	}
+	return intact, err
+}
+
+func inParallel(n int, do func(i int) error) error {
+	tasks, failed := errgroup.WithContext(context.Background())
+	tasks.SetLimit(requests)
+	for i := 0; i < n && failed.Err() == nil; i++ {
+		tasks.Go(func() error { return do(i) })
+	}
+	return tasks.Wait()
+}
+
+// sweep removes the dataset's data files that are obsolete, and what killed processes left of such files.
+// It returns the visible files that belong to no dataset.
+func (h *history) sweep(ctx context.Context, obsolete func(name string, by position) bool) ([]string, error) {
+	entries, err := h.dir.Walk(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var nested []*history
+	for _, root := range rootsIn(entries) {
+		if root == "" {
+			continue
+		}
+		below, err := readHistory(ctx, h.dir.Sub(root))
+		if err != nil {
+			return nil, err
+		}
+		nested = append(nested, below)
+	}
+	isNested := func(name string) bool {
+		return slices.ContainsFunc(nested, func(below *history) bool { return below.owns(h.dir.Path() + name) })
+	}
+	match := func(name string) bool {
+		by, ours := h.writerOf(name)
+		return ours && obsolete(name, by) && !isNested(name)
+	}
+	var doomed, strangers []string
+	for _, entry := range entries {
+		if match(entry.Name) && entry.Problem == nil {
+			doomed = append(doomed, entry.Name)
+		} else if _, ours := h.writerOf(entry.Name); !ours && store.IsVisible(entry.Name) && !isNested(entry.Name) {
+			strangers = append(strangers, entry.Name)
+		}
+	}
+	if err := inParallel(len(doomed), func(i int) error { return h.dir.Remove(ctx, doomed[i]) }); err != nil {
+		return nil, err
+	}
+	return strangers, h.dir.RemoveUnfinished(ctx, match)
+}
+
+// owns reports whether a whole path is that of a data file that one of h's exports wrote.
+func (h *history) owns(wholePath string) bool {
+	name, below := strings.CutPrefix(wholePath, h.dir.Path())
+	_, ours := h.writerOf(name)
+	return below && ours
+}
+
+func rootsIn(entries []store.Entry) (roots []string) {
+	for _, entry := range entries {
+		if root, ok := rootOf(entry.Name); ok && store.IsVisible(root) {
+			roots = append(roots, root)
+		}
+	}
+	slices.Sort(roots)
+	return slices.Compact(roots)
+}
+
+// forget removes the records of generations. The manifests go last, as they lead to whatever is left.
+func (h *history) forget(ctx context.Context, isOld func(generation int) bool) error {
+	records := h.dir.Sub(recordsDir)
+	match := func(name string) bool {
+		p, _, ok := recordPosition(name)
+		return ok && isOld(p.generation)
+	}
+	if err := records.RemoveUnfinished(ctx, match); err != nil {
+		return err
+	}
+	entries, err := records.Walk(ctx)
+	if err != nil {
+		return err
+	}
+	var first, manifests []string
+	for _, entry := range entries {
+		if match(entry.Name) && path.Base(entry.Name) == manifestName {
+			manifests = append(manifests, entry.Name)
+		} else if match(entry.Name) {
+			first = append(first, entry.Name)
+		}
+	}
+	for _, names := range [][]string{first, manifests} {
+		if err := inParallel(len(names), func(i int) error { return h.dir.Remove(ctx, recordsDir+names[i]) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}

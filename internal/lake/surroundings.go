@@ -1,0 +1,182 @@
+package lake
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ch-arrow/charrow/internal/store"
+)
+
+// found is a dataset that a search has met.
+type found struct {
+	*history
+	current view
+	byBase  map[string]FileRecord
+	err     error
+}
+
+// load reads the dataset's records, once.
+func (d *found) load(ctx context.Context) error {
+	if d.byBase != nil {
+		return d.err
+	}
+	d.byBase = map[string]FileRecord{}
+	if d.current, d.err = d.view(ctx); d.err != nil {
+		d.err = fmt.Errorf("the dataset %s: %w", d.dir, d.err)
+		return d.err
+	}
+	for _, record := range d.files() {
+		d.byBase[path.Base(record.Name)] = record
+	}
+	return nil
+}
+
+func (d *found) files() []FileRecord { return d.current.files() }
+
+// manifest returns that of the generation which readers see, or else the latest.
+func (d *found) manifest() Manifest {
+	return cmp.Or(d.current.generation, d.latest(), &generation{}).Manifest
+}
+
+// ownerOf returns the deepest of the datasets whose exports wrote a file, or nil.
+func ownerOf(wholePath string, datasets []*found) *found {
+	for _, d := range slices.Backward(datasets) {
+		if d.owns(wholePath) {
+			return d
+		}
+	}
+	return nil
+}
+
+// columnsOf gives the values in a file's path the types that the datasets around it declare.
+func columnsOf(wholePath string, datasets []*found) (columns []pathColumn) {
+	for _, value := range valuesIn(wholePath) {
+		c := pathColumn{pathValue: value}
+		for _, d := range datasets {
+			m := d.manifest()
+			if !strings.HasPrefix(wholePath, d.dir.Path()) || !slices.Contains(m.PartitionBy, value.name) {
+				continue
+			}
+			if at := slices.IndexFunc(m.Columns, func(c Column) bool { return c.Name == value.name }); at >= 0 {
+				c.declared, c.before = m.Columns[at], m.Columns[at+1:]
+			}
+		}
+		// Hive and Spark allow none of these in a column's name, so such a directory only happens to have a "=".
+		if c.declared.Type != "" || !strings.ContainsAny(c.name, ",;{}()") {
+			columns = append(columns, c)
+		}
+	}
+	return columns
+}
+
+// surroundings are what a directory and those above it are part of.
+type surroundings struct {
+	datasets []*found // the outermost first
+	refusal  error
+}
+
+func (f *Finder) surroundings(ctx context.Context, dir store.Dir) (around surroundings, err error) {
+	if known, ok := f.above[dir.String()]; ok {
+		return known, nil
+	}
+	if parent, ok := dir.Parent(); ok {
+		if around, err = f.surroundings(ctx, parent); err != nil {
+			return around, err
+		}
+	}
+	var h *history
+	formats := make([]string, len(markDirs))
+	err = inParallel(len(markDirs)+1, func(i int) (err error) {
+		if i < len(markDirs) {
+			formats[i], err = markedFormat(ctx, dir, markDirs[i])
+			return err
+		}
+		// A login that is confined to a prefix sees nothing above it.
+		if entries, err := dir.Sub(recordsDir).List(ctx); len(entries) == 0 {
+			return ignoreDenied(err)
+		}
+		h, err = readHistory(ctx, dir)
+		return err
+	})
+	if err != nil {
+		return around, err
+	}
+	if format := cmp.Or(formats...); format != "" {
+		around.refusal = refuseTable(dir, format)
+	}
+	if h != nil && h.latest() != nil {
+		around.datasets = append(slices.Clip(around.datasets), &found{history: h})
+	}
+	if f.above == nil {
+		f.above = map[string]surroundings{}
+	}
+	f.above[dir.String()] = around
+	return around, nil
+}
+
+// tableMarks are the names that show a directory whose files are not simply its rows.
+var tableMarks = []struct {
+	format  string
+	pattern *regexp.Regexp
+}{
+	{"a Delta Lake table", regexp.MustCompile(`^_delta_log/.`)},
+	{"a Hudi table", regexp.MustCompile(`^\.hoodie/.`)},
+	{"an Iceberg table", regexp.MustCompile(`^metadata/([^/]*\.metadata\.json(\.gz)?|version-hint\.text)$`)},
+	{"the output of a Spark stream", regexp.MustCompile(`^_spark_metadata/.`)},
+	{unfinishedJob, regexp.MustCompile(`^_temporary/\d+/.`)},
+}
+
+const unfinishedJob = "the output of a Hadoop or Spark job that has not finished"
+
+var markDirs = []string{"_delta_log/", ".hoodie/", "metadata/", "_spark_metadata/"}
+
+// tableOf returns the root and the format of the table that a name is a mark of, if it is one.
+func tableOf(name string) (root, format string) {
+	for at := 0; at < len(name); {
+		if strings.IndexByte("_.m", name[at]) >= 0 {
+			for _, mark := range tableMarks {
+				if mark.pattern.MatchString(name[at:]) {
+					return name[:at], mark.format
+				}
+			}
+		}
+		next := strings.IndexByte(name[at:], '/')
+		if next < 0 {
+			break
+		}
+		at += next + 1
+	}
+	return "", ""
+}
+
+func markedFormat(ctx context.Context, dir store.Dir, markDir string) (string, error) {
+	entries, err := dir.Sub(markDir).List(ctx)
+	for _, entry := range entries {
+		if _, format := tableOf(markDir + entry.Name); format != "" {
+			return format, nil
+		}
+	}
+	return "", ignoreDenied(err)
+}
+
+func ignoreDenied(err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		return nil
+	}
+	return err
+}
+
+func refuseTable(root store.Dir, format string) error {
+	if format == unfinishedJob {
+		return fmt.Errorf("%s is %s; run that again, or remove _temporary if it is left from another", root, format)
+	}
+	return fmt.Errorf("%s is %s, whose files may hold rows that were deleted or never committed; "+
+		"read it with an engine that knows its log, and write plain Parquet", root, format)
+}

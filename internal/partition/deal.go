@@ -1,0 +1,207 @@
+package partition
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ch-arrow/charrow/internal/column"
+)
+
+// dealer is the sink of a job with keys. It deals rows out to the partitions of a round.
+type dealer struct {
+	*job
+	byKey   map[string]*partition
+	all     []*partition
+	filling *round
+	writing errgroup.Group
+	writer  roundWriter
+}
+
+type partition struct {
+	id      int
+	series  *series
+	spilled []segment
+}
+
+type round struct {
+	memory column.Owner
+	pieces map[*partition][]piece
+	size   int
+}
+
+// piece is some rows of one partition.
+type piece struct {
+	rows         *column.Column
+	lo, hi, size int
+}
+
+func newDealer(j *job) *dealer {
+	writer := roundWriter{job: j, spill: spill{dir: j.TempDir}}
+	return &dealer{job: j, byKey: map[string]*partition{}, filling: newRound(), writer: writer}
+}
+
+func newRound() *round { return &round{pieces: map[*partition][]piece{}} }
+
+// A round's size counts what describes its rows too, which is most of it when batches are tiny.
+const (
+	pieceOverhead  = 64
+	columnOverhead = 768
+)
+
+func (r *round) add(part *partition, next piece) {
+	r.pieces[part] = append(r.pieces[part], next)
+	r.size += next.size + pieceOverhead
+}
+
+func (d *dealer) write(batch arrow.RecordBatch) error {
+	if batch.NumRows() == 0 {
+		return nil
+	}
+	var scratch column.Owner
+	defer scratch.Release()
+	pieces, err := importRows(&scratch, batch)
+	for i, first := 0, 0; i < len(pieces) && err == nil; i++ {
+		err = d.deal(&scratch, pieces[i], batch, first)
+		first += pieces[i].Len
+	}
+	if err != nil || d.filling.size < d.RoundBytes {
+		return err
+	}
+	return d.endRound(false)
+}
+
+// deal adds rows, which are those of batch from first on, to the round.
+func (d *dealer) deal(scratch *column.Owner, rows *column.Column, batch arrow.RecordBatch, first int) error {
+	var groups, order, counts []int32
+	keys, err := scratch.Make(func(a *column.Arena) *column.Column {
+		var firstRows []int32
+		groups, firstRows = groupsOf(a, rows.Pick(d.Keys))
+		if !slices.IsSorted(groups) {
+			order, counts = sortByGroup(a, groups, len(firstRows))
+		}
+		return a.FlattenAll(a.Take(rows.Pick(d.Keys), firstRows))
+	})
+	if err != nil {
+		return err
+	}
+	partitions, err := d.partitionsOf(scratch, keys)
+	if err != nil {
+		return err
+	}
+	if order == nil {
+		return d.addRuns(batch, first, groups, partitions)
+	}
+	return d.addMixed(rows.Pick(d.Stored), order, counts, partitions)
+}
+
+// partitionsOf returns the partition of each row of keys, which are distinct.
+func (d *dealer) partitionsOf(scratch *column.Owner, keys *column.Column) ([]*partition, error) {
+	partitions := make([]*partition, keys.Len)
+	var fresh []int32
+	var key []byte
+	for row := range partitions {
+		key = appendKey(key[:0], keys, row)
+		if d.byKey[string(key)] == nil {
+			part := &partition{id: len(d.all), series: d.newSeries("")}
+			d.byKey[string(key)], d.all, fresh = part, append(d.all, part), append(fresh, int32(row))
+		}
+		partitions[row] = d.byKey[string(key)]
+	}
+	if fresh == nil {
+		return partitions, nil
+	}
+	keys, err := scratch.Make(func(a *column.Arena) *column.Column { return a.Take(keys, fresh) })
+	if err != nil {
+		return nil, err
+	}
+	batch, err := scratch.ExportBatch(d.keySchema, keys)
+	if err != nil {
+		return nil, err
+	}
+	defer batch.Release()
+	paths, err := d.Paths(batch)
+	if err == nil && len(paths) != len(fresh) {
+		err = errors.New("a partition has no path")
+	}
+	if err != nil {
+		return nil, err
+	}
+	for i, row := range fresh {
+		partitions[row].series.path = paths[i]
+	}
+	return partitions, nil
+}
+
+// worthwhileRun is the bytes from which a partition's rows make a row group of their own.
+const worthwhileRun = 4 << 20
+
+// addRuns copies nothing. Input that is in order need not wait for a full round once it has left a partition behind.
+func (d *dealer) addRuns(batch arrow.RecordBatch, first int, groups []int32, partitions []*partition) error {
+	lo := 0
+	for group, part := range partitions {
+		if r := d.filling; r.size > worthwhileRun*len(r.pieces) && r.pieces[part] == nil || r.size >= d.RoundBytes {
+			if err := d.endRound(false); err != nil {
+				return err
+			}
+		}
+		hi, _ := slices.BinarySearch(groups, int32(group+1))
+		rows, err := d.filling.memory.Make(func(a *column.Arena) *column.Column {
+			return a.ImportBatch(batch, first+lo, first+hi).Pick(d.Stored)
+		})
+		if err != nil {
+			return err
+		}
+		d.filling.add(part, piece{rows, 0, hi - lo, rows.Size() + columnOverhead*len(d.Stored)})
+		lo = hi
+	}
+	return nil
+}
+
+func (d *dealer) addMixed(rows *column.Column, order, counts []int32, partitions []*partition) error {
+	sorted, err := d.filling.memory.Make(func(a *column.Arena) *column.Column {
+		sorted := a.Take(rows, order)
+		a.CopyDictionaries(sorted)
+		return sorted
+	})
+	if err != nil {
+		return err
+	}
+	rowSize, lo := 1+(sorted.Size()+columnOverhead*len(d.Stored))/sorted.Len, 0
+	for group, count := range counts {
+		hi := lo + int(count)
+		d.filling.add(partitions[group], piece{sorted, lo, hi, int(count) * rowSize})
+		lo = hi
+	}
+	return nil
+}
+
+func (d *dealer) endRound(last bool) error {
+	if err := d.writing.Wait(); err != nil {
+		return err
+	}
+	r, all := d.filling, d.all
+	d.filling = newRound()
+	d.writing.Go(func() error {
+		defer r.memory.Release()
+		if last {
+			return d.writer.writeLast(r, all)
+		}
+		return d.writer.write(r)
+	})
+	return nil
+}
+
+func (d *dealer) close() error { return cmp.Or(d.endRound(true), d.writing.Wait()) }
+
+func (d *dealer) abort() {
+	_ = d.writing.Wait() // close has reported it
+	for _, part := range d.all {
+		part.series.abort()
+	}
+	d.filling.memory.Release()
+	d.writer.spill.close()
+}

@@ -1,0 +1,122 @@
+// Package partition writes a stream of batches as Parquet files, a series of them for each value of some columns.
+//
+// It sorts each batch by partition, and buffers a round of batches. While the next round is read, each partition
+// with many rows in this one writes them to its open file, and each other spills them to a temporary file.
+// So files are few and row groups large, however the rows are mixed.
+package partition
+
+import (
+	"cmp"
+	"context"
+	"io"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/convert"
+	"github.com/ch-arrow/charrow/internal/parquetfile"
+)
+
+// Plan says which columns choose a row's file, and where the files go.
+type Plan struct {
+	// Keys and Stored are positions of columns. A column may be in both, and there may be no keys.
+	Keys, Stored []int
+	// Paths returns a path for each row of a batch of the keys, which have plain values in place of dictionaries.
+	// It is asked once for each distinct row.
+	Paths func(keys arrow.RecordBatch) ([]string, error)
+	// Create starts another file of a path, which is empty if there are no keys. Two calls may run at once.
+	Create func(path string) (File, error)
+}
+
+// File is the destination of one Parquet file. It gets one call of either Close or Discard.
+type File interface {
+	io.Writer
+	Close(parquetfile.Summary)
+	Discard()
+}
+
+// Limits bound the files and the memory. A zero number is no limit, except as noted.
+type Limits struct {
+	Parquet             parquetfile.Config
+	FileRows, FileBytes int64
+	// FooterBytes ends a file whose footer takes that much memory.
+	FooterBytes int
+	// RoundBytes is the size of a round, of which two are held. The default is 128 MiB.
+	RoundBytes int
+	// OpenFiles is 32 by default.
+	OpenFiles int
+	TempDir   string
+}
+
+// job is one call of Write.
+type job struct {
+	Plan
+	Limits
+	ctx                   context.Context //nolint:containedctx // a job lives within one call
+	keySchema, fileSchema *arrow.Schema
+}
+
+// sink takes the batches of a job. After close, abort only frees memory.
+type sink interface {
+	write(arrow.RecordBatch) error
+	close() error
+	abort()
+}
+
+// Write writes all of src.
+func Write(ctx context.Context, src array.RecordReader, plan Plan, limits Limits) error {
+	j := newJob(ctx, src.Schema(), plan, limits)
+	var out sink = whole{j.newSeries("")}
+	if len(plan.Keys) > 0 {
+		out = newDealer(j)
+	}
+	defer out.abort()
+	for ctx.Err() == nil && src.Next() {
+		if err := convert.CheckSchema(src.Schema(), src.RecordBatch().Schema()); err != nil {
+			return err
+		}
+		if err := out.write(src.RecordBatch()); err != nil {
+			return err
+		}
+	}
+	// An interrupt may also end the program that feeds us, which looks like the end of the input.
+	if err := cmp.Or(ctx.Err(), src.Err()); err != nil {
+		return err
+	}
+	return out.close()
+}
+
+func newJob(ctx context.Context, schema *arrow.Schema, plan Plan, limits Limits) *job {
+	limits.RoundBytes = cmp.Or(limits.RoundBytes, 128<<20)
+	limits.OpenFiles = cmp.Or(limits.OpenFiles, 32)
+	var keys, stored []arrow.Field
+	for _, at := range plan.Keys {
+		keys = append(keys, column.Exportable(schema.Field(at), false))
+	}
+	for _, at := range plan.Stored {
+		stored = append(stored, schema.Field(at))
+	}
+	metadata := schema.Metadata()
+	return &job{plan, limits, ctx, arrow.NewSchema(keys, nil), arrow.NewSchema(stored, &metadata)}
+}
+
+// importRows returns all rows of a batch, in as few pieces as hold them.
+func importRows(memory *column.Owner, batch arrow.RecordBatch) ([]*column.Column, error) {
+	return column.Pieces(memory, 0, int(batch.NumRows()), func(a *column.Arena, lo, hi int) (*column.Column, error) {
+		return a.ImportBatch(batch, lo, hi), nil
+	})
+}
+
+// whole is the sink of a job without keys.
+type whole struct{ *series }
+
+func (w whole) write(batch arrow.RecordBatch) error {
+	memory := w.newLoan()
+	defer memory.release()
+	pieces, err := importRows(&memory.Owner, batch)
+	for i := 0; i < len(pieces) && err == nil; i++ {
+		err = w.series.write(pieces[i].Pick(w.Stored), memory)
+	}
+	return err
+}
