@@ -87,17 +87,25 @@ func (c *call) end(err error) error {
 		c.abandon()
 	}
 	c.cancel(nil)
-	if errors.Is(err, errAbandoned) && !c.settled { // the program may be about to exit, and the server should hear first
-		select {
-		case <-c.stopped:
-		case <-c.parent.Done():
-		}
+	if errors.Is(err, errAbandoned) { // the program may be about to exit, and the server should hear first
+		c.awaitStop()
 	}
 	for _, timer := range c.timers {
 		timer.Stop()
 	}
 	c.tracker.quiesce()
 	return err
+}
+
+// awaitStop waits, no longer than the caller's context allows, until the server has been told of a call's end.
+func (c *call) awaitStop() {
+	if c.settled {
+		return
+	}
+	select {
+	case <-c.stopped:
+	case <-c.parent.Done():
+	}
 }
 
 func (c *call) explain(err error) error {

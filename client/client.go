@@ -85,7 +85,6 @@ func (c *Client) Query(ctx context.Context, sql string, options ...Option) (Resu
 	if err != nil {
 		return nil, err
 	}
-	r.suit(profile)
 	bounds, err := profile.boundsOf(sql)
 	if err != nil {
 		return nil, err

@@ -32,12 +32,16 @@ func (f *failover) connectAny(ctx context.Context, l login, r *request) (*pooled
 	var failures []error
 	for _, host := range f.order() {
 		p, err := f.connect(ctx, host, l, r.header)
-		if err == nil || ctx.Err() != nil || codeOf(err) == codeAuthenticationFailed {
+		if err == nil || codeOf(err) == codeAuthenticationFailed {
 			return p, err
 		}
+		// Even if only the caller's time was up, or calls with short deadlines would never get past a silent host.
 		f.mutex.Lock()
 		f.failedAt[host] = time.Now()
 		f.mutex.Unlock()
+		if ctx.Err() != nil {
+			return nil, err
+		}
 		failures = append(failures, err)
 	}
 	return nil, errors.Join(failures...)

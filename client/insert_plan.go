@@ -103,7 +103,6 @@ func (c *Client) planInsert(ctx context.Context, t *target, source *arrow.Schema
 	if err != nil {
 		return nil, err
 	}
-	r.suit(profile)
 	r.configureWriter(config)
 	if err := c.secure(ctx, plan, profile); err != nil {
 		return nil, err

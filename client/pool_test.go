@@ -107,6 +107,17 @@ func TestFailover(t *testing.T) {
 	})
 }
 
+func TestShortDeadlinesGetPastASilentHost(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, f *fixture) {
+		silent := listen(t, func(net.Conn) { <-t.Context().Done() })
+		c := connect(t, fmt.Sprintf("%s://%s,%s?dial_timeout=1h", f.scheme, silent, f.address()))
+		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		defer cancel()
+		require.ErrorIs(t, c.Ping(ctx), context.DeadlineExceeded)
+		requireRows(t, c)
+	})
+}
+
 func TestDeadlineTakesEffectAtOnce(t *testing.T) {
 	for _, rows := range [][]string{nil, {"1"}} {
 		eachProtocol(t, func(t *testing.T, f *fixture) {

@@ -127,6 +127,7 @@ func (c *Client) applyProfile(ctx context.Context, r *request) (*Profile, error)
 		}
 	}
 	r.binaryTypes = p.isSet(encodeBinaryTypes) && !p.Allows(encodeBinaryTypes)
+	r.suit(p)
 	return p, nil
 }
 

@@ -65,6 +65,9 @@ func (t *transport) query(ctx context.Context, r *request) (*column.Reader, erro
 		case isBroken(err) && reused && !verify && c.received.Load() == 0:
 			verify = true
 			r = r.again()
+			if r.id == c.id { // a KILL for the last try must not hit the next
+				c.awaitStop()
+			}
 		case code == codeSessionLocked && time.Since(start) < t.dialTimeout: // by a statement that we have stopped
 			pause(ctx, 20*time.Millisecond)
 		case code == codeSessionNotFound:

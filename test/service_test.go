@@ -249,6 +249,17 @@ func TestInsertOfNullsAndNearValues(t *testing.T) {
 	})
 }
 
+func TestInsertedTextTakesTheZoneOfTheSession(t *testing.T) {
+	fields := []arrow.Field{{Name: "at", Type: arrow.BinaryTypes.String}}
+	eachProtocol(t, func(t *testing.T, p protocol) {
+		query(t, "CREATE OR REPLACE TABLE zoned (at DateTime) ENGINE = Memory")
+		c := p.connect(t, client.WithSetting("session_timezone", "Asia/Shanghai"))
+		_, err := c.Insert(t.Context(), "zoned", batchesOf(t, fields, `[{"at": "2024-03-05 12:00:00"}]`))
+		require.NoError(t, err)
+		assert.Equal(t, "2024-03-05 04:00:00", text(t, "SELECT toString(at, 'UTC') FROM zoned"))
+	})
+}
+
 func TestPausesLoseNothing(t *testing.T) {
 	s := startWithUsers(t, map[string]string{
 		"default": settingsXML("http_send_timeout=1", "http_receive_timeout=1", "send_timeout=1", "receive_timeout=1"),
