@@ -30,8 +30,8 @@ const (
 	ExitMisuse  = 2
 )
 
-// cleanupTime is how long an interrupted run may take to cancel its query and remove its files.
-const cleanupTime = 15 * time.Second
+// exitTime is how long an interrupted run may take in all, even if its summary cannot be written.
+const exitTime = 1900 * time.Millisecond
 
 // Main runs a command as the process, and exits.
 func Main(root *cobra.Command) {
@@ -40,7 +40,7 @@ func Main(root *cobra.Command) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, func() {
 		stop() // a second signal ends the process at once
-		time.Sleep(cleanupTime)
+		time.Sleep(exitTime)
 		os.Exit(ExitFailure)
 	})
 	os.Exit(Run(ctx, root, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -139,6 +140,8 @@ func ConnectionFlags(command *cobra.Command, j *job.Job) {
 	flags.StringVar(&s.Authority, "ca-cert", "", "a PEM `file` of the authorities to verify the server with")
 	flags.StringVar(&s.Certificate, "client-cert", "", "a PEM `file` with a client certificate")
 	flags.StringVar(&s.PrivateKey, "client-key", "", "a PEM `file` with its key (default the certificate's file)")
+	flags.DurationVar(&s.StallTimeout, "stall-timeout", 5*time.Minute,
+		"give up on a server that moves no byte for this long, unless it says that the query runs; 0 is never")
 	flags.Var(pairs(&j.Selection.Settings), "setting", "a ClickHouse setting; may be repeated")
 	flags.StringVar(&j.Selection.Table, "table", "", "a table, spelled as in SQL")
 }

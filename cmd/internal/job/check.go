@@ -57,7 +57,7 @@ func (j *Job) checkSource() error {
 	return cmp.Or(
 		j.need(j.Selection.Table != "", "--table", "where final"),
 		j.need(j.readsServer(), "--query or --table; to write to a server, use ch2parquet load",
-			"url host port user password database secure ca-cert client-cert setting param"),
+			"url host port user password database secure ca-cert client-cert stall-timeout setting param"),
 		j.need(!j.readsServer(), "a file as input; a server's columns have their own types",
 			"structure input-format input-compression input-binary-types input-json-as-string revision default-as-null"),
 		j.need(!j.readsServer(), "a file as input; for a server, use --setting session_timezone=ZONE", "timezone"),

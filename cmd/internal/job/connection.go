@@ -8,7 +8,9 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/ch-arrow/charrow/client"
 )
@@ -19,17 +21,33 @@ type Connection struct {
 	Secure                                    bool
 	// These name PEM files.
 	Authority, Certificate, PrivateKey string
+	StallTimeout                       time.Duration
+}
+
+// connect returns a client of the job's server, which Run closes. It has not connected yet.
+func (j *Job) connect() (*client.Client, error) {
+	var options []client.Option
+	if slices.Contains(j.Given, "stall-timeout") {
+		options = append(options, client.WithStallTimeout(j.Server.StallTimeout))
+	}
+	if j.Dataset.Parallel > 1 {
+		options = append(options, client.WithMaxConnections(j.Dataset.Parallel+1))
+	}
+	c, err := j.Server.Connect(options...)
+	if err == nil {
+		j.clients = append(j.clients, c)
+	}
+	return c, err
 }
 
 // Connect returns a client, which has not connected yet.
-func (c Connection) Connect() (*client.Client, error) {
+func (c Connection) Connect(options ...client.Option) (*client.Client, error) {
 	if c.URL != "" && c.Host+c.Port != "" {
 		return nil, misusef("give --url, or --host and --port, not both")
 	}
 	host := strings.Trim(cmp.Or(c.Host, os.Getenv("CLICKHOUSE_HOST"), "localhost"), "[]")
 	location := cmp.Or(c.URL, "clickhouse://"+net.JoinHostPort(host, c.Port))
 
-	var options []client.Option
 	user, password := loginFromEnvironment(location)
 	if user := cmp.Or(c.User, user); user != "" {
 		options = append(options, client.WithUser(user))
@@ -54,7 +72,10 @@ func (c Connection) Connect() (*client.Client, error) {
 // loginFromEnvironment returns what the environment has and the URL lacks.
 func loginFromEnvironment(location string) (user, password string) {
 	user, password = os.Getenv("CLICKHOUSE_USER"), os.Getenv("CLICKHOUSE_PASSWORD")
-	u, err := url.Parse(location)
+	// Package url refuses a list of hosts, so one stands in for it.
+	_, rest, _ := strings.Cut(location, "://")
+	end := strings.IndexAny(rest+"/", "/?#")
+	u, err := url.Parse("//" + rest[:strings.LastIndex(rest[:end], "@")+1] + "host" + rest[end:])
 	if err != nil {
 		return user, password
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/ch-arrow/charrow/client"
 	"github.com/ch-arrow/charrow/cmd/internal/export"
 	"github.com/ch-arrow/charrow/cmd/internal/formats"
+	"github.com/ch-arrow/charrow/cmd/internal/progress"
 	"github.com/ch-arrow/charrow/internal/parquetfile"
 	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/parquetconv"
@@ -48,7 +49,7 @@ func (j *Job) Convert(ctx context.Context) error {
 func (j *Job) readWhole(ctx context.Context, s *export.Source) (array.RecordReader, error) {
 	s.FitBlocks(ctx, j.blockBytes)
 	j.meter.ExpectRows(s.Rows())
-	if s.Rows() > 0 {
+	if s.Rows() > 0 || j.Quiet || cmp.Or(j.Progress, progress.None) == progress.None { // over HTTP, progress takes queries
 		return s.Open(ctx)
 	}
 	report := func(p client.Progress) { j.meter.Reach(int64(p.Rows), int64(p.TotalRows)) }

@@ -48,7 +48,7 @@ func (j *Job) openServer(ctx context.Context) (_ *export.Source, err error) {
 		selection.Columns, selection.Exclude = config.Columns, config.Exclude
 		config.Columns, config.Exclude = nil, nil
 	}
-	c, err := j.Server.Connect()
+	c, err := j.connect()
 	if err != nil {
 		return nil, err
 	}

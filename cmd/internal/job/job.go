@@ -9,9 +9,11 @@ import (
 	"io"
 	"os"
 	"sync"
+	"time"
 
 	"golang.org/x/term"
 
+	"github.com/ch-arrow/charrow/client"
 	"github.com/ch-arrow/charrow/cmd/internal/export"
 	"github.com/ch-arrow/charrow/cmd/internal/formats"
 	"github.com/ch-arrow/charrow/cmd/internal/progress"
@@ -55,6 +57,7 @@ type Job struct {
 	Summary  string
 
 	meter      *progress.Meter
+	clients    []*client.Client
 	glance     bool // the job only shows its input
 	blockBytes int  // to ask a server for
 	said       sync.Map
@@ -95,12 +98,38 @@ func (j *Job) Run(ctx context.Context, action Action) error {
 	}
 	j.meter = progress.Start(out, cmp.Or(j.Progress, progress.None))
 	j.Config.Reuse, j.Config.Notify = true, j.notice
-	err := action(j, ctx)
+	err := j.do(ctx, action)
 	summary := j.meter.Stop(err)
 	if err != nil {
 		summary.Error = Explain(err)
 	}
 	return cmp.Or(err, j.writeSummary(context.WithoutCancel(ctx), summary))
+}
+
+// cleanupTime is how long an interrupted action may take to cancel its queries and remove its files.
+const cleanupTime = 1400 * time.Millisecond
+
+// do gives up on an interrupted action that is stuck where no context reaches, such as in a pipe.
+func (j *Job) do(ctx context.Context, action Action) error {
+	done := make(chan error, 1)
+	go func() {
+		err := action(j, ctx)
+		for _, c := range j.clients {
+			_ = c.Close() // it only waits for the server to hear of cancelled queries
+		}
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(cleanupTime):
+		return ctx.Err()
+	}
 }
 
 // notice says each thing once, as the files of a dataset all have the same to say.

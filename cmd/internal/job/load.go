@@ -25,11 +25,10 @@ func (j *Job) Load(ctx context.Context) error {
 	if err := j.need(j.Table.Create, "--create", "engine order-by"); err != nil {
 		return err
 	}
-	c, err := j.Server.Connect()
+	c, err := j.connect()
 	if err != nil {
 		return err
 	}
-	defer c.Close()
 	j.planMemory()
 	j.Config.Mapping.Defaults = []typemap.Override{{Name: "type:String", Form: "bytes"}}
 	src, err := j.openFiles(ctx)
