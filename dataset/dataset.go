@@ -90,7 +90,7 @@ func Verify(ctx context.Context, location string, options ...Option) error {
 		return err
 	}
 	for _, file := range files {
-		if !file.HasManifest() {
+		if file.Manifest().Version == 0 {
 			return fmt.Errorf("%s is in no manifest, so there is nothing to check it against", file.Name)
 		}
 	}

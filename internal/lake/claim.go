@@ -100,7 +100,7 @@ func (e *export) tryClaim(ctx context.Context, wanted Manifest) (bool, error) {
 
 func (e *export) isDone(ctx context.Context) (bool, error) {
 	var step stepRecord
-	if e.at.step == 0 {
+	if e.at.step == 0 || e.generation.Sync {
 		return false, nil
 	}
 	if err := readRecord(ctx, e.dir, e.at.stepName(), &step); err != nil || !step.Done {
@@ -114,7 +114,7 @@ func (e *export) isDone(ctx context.Context) (bool, error) {
 func (e *export) next(last *generation, wanted Manifest) *generation {
 	g := &generation{Manifest: wanted, dir: e.dir, number: 1}
 	g.author, g.Dataset = e.author(), newID()
-	g.Run, g.RunGiven = cmp.Or(e.RunID, e.writer), e.RunID != ""
+	g.Run, g.RunGiven = cmp.Or(e.RunID, e.writer), e.RunID != "" && !g.Sync
 	if last == nil {
 		return g
 	}
@@ -128,6 +128,9 @@ func (e *export) next(last *generation, wanted Manifest) *generation {
 // joins reports whether this run is part of the latest generation or may start another. If neither, it fails.
 func (e *export) joins(ctx context.Context, h *history, wanted Manifest) (bool, error) {
 	last := h.latest()
+	if wanted.Sync {
+		return wanted.continues(last.Manifest), nil
+	}
 	_, state, err := last.finished(ctx)
 	if err != nil {
 		return false, err

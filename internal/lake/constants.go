@@ -25,11 +25,20 @@ type pathColumn struct {
 	before []Column
 }
 
-// Optional returns the columns of the file's path that no manifest declares, which a target need not have.
+// Optional returns the columns that a target need not have: those of the file's path that no manifest declares,
+// those that were computed for the dataset, and those that its source has dropped since the file was written.
 func (f File) Optional() (names []string) {
 	for _, c := range f.columns {
-		if c.declared.Type == "" {
+		if c.declared.Type == "" || c.declared.Computed {
 			names = append(names, c.name)
+		}
+	}
+	m := f.Manifest()
+	for _, columns := range m.EarlierSchemas {
+		for _, c := range columns {
+			if columnNamed(m.Columns, c.Name).Type == "" && !slices.Contains(names, c.Name) {
+				names = append(names, c.Name)
+			}
 		}
 	}
 	return names

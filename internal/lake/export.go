@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -21,6 +22,9 @@ type Source struct {
 	// Identity has named values that differ between sources, and hold no secret.
 	// It is nil for a source that cannot be read again.
 	Identity map[string]string
+	// Computed names the columns that are made only to partition by. Table may be nil.
+	Computed []string
+	Table    *Table
 	// Plan returns the units of the slice that this process writes.
 	Plan func(ctx context.Context) ([]Unit, error)
 	Open func(ctx context.Context, unit Unit) (array.RecordReader, error)
@@ -80,12 +84,18 @@ type export struct {
 
 	generation *generation
 	at         position
+	shrunk     sync.Map // the units that a sync found too few rows in
+}
+
+func newExport(dir store.Dir, src Source, options Options) *export {
+	e := &export{Options: options, dir: dir, src: src, writer: newID()}
+	e.Slices, e.Parallel = max(e.Slices, 1), max(e.Parallel, 1)
+	return e
 }
 
 // Export writes one slice of a dataset, and _SUCCESS if that completes it.
 func Export(ctx context.Context, dir store.Dir, src Source, options Options) error {
-	e := &export{Options: options, dir: dir, src: src, writer: newID()}
-	e.Slices, e.Parallel = max(e.Slices, 1), max(e.Parallel, 1)
+	e := newExport(dir, src, options)
 	wanted, err := e.prepare()
 	if err != nil {
 		return err
@@ -108,7 +118,8 @@ func (e *export) prepare() (m Manifest, err error) {
 		return m, err
 	}
 	m = Manifest{Version: version, Source: e.src.Identity, PartitionBy: e.PartitionBy, Slices: e.Slices}
-	if m.Columns, err = describeColumns(e.src.Schema); err != nil {
+	m.Table = e.src.Table
+	if m.Columns, err = describeColumns(e.src.Schema, e.src.Computed); err != nil {
 		return m, err
 	}
 	e.layout, err = newLayout(e.src.Schema, e.PartitionBy, e.KeepPartitionColumns)
@@ -141,25 +152,32 @@ func (e *export) writeSlice(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := e.dir.WriteFile(ctx, e.at.dir()+planName, marshal(plan), store.Replace); err != nil {
+	if err := e.begin(ctx, plan); err != nil {
 		return err
 	}
-	// Whoever takes over from now on starts from this plan, so what it leaves out can go.
-	if err := e.check(ctx); err != nil {
-		return err
+	todo := map[Unit]Change{}
+	for _, unit := range plan.Units {
+		todo[unit] = Change{}
 	}
-	if err := e.clear(ctx, plan.Kept); err != nil {
-		return err
+	for _, kept := range plan.Kept {
+		delete(todo, kept.Unit)
 	}
-	written, err := e.writeUnits(ctx, plan)
+	written, err := e.writeUnits(ctx, plan, todo)
 	if err != nil {
 		return err
 	}
-	units := make([]UnitRecord, len(plan.Units))
-	for i, unit := range plan.Units {
-		units[i].Unit = unit
+	return e.finishSlice(ctx, plan, written)
+}
+
+// begin writes the plan. Whoever takes over from then on starts from it, so what it leaves out can go.
+func (e *export) begin(ctx context.Context, plan planRecord) error {
+	if err := e.dir.WriteFile(ctx, e.at.dir()+planName, marshal(plan), store.Replace); err != nil {
+		return err
 	}
-	return e.finishSlice(ctx, overlay(units, slices.Concat(plan.Kept, written)))
+	if err := e.check(ctx); err != nil {
+		return err
+	}
+	return e.clear(ctx, plan.Kept)
 }
 
 // plan goes on with the slice's earlier plan if that is wanted, or if the slice was done and has lost files.
@@ -182,9 +200,9 @@ func (e *export) plan(ctx context.Context) (plan planRecord, err error) {
 	return plan, err
 }
 
-// clear removes _SUCCESS, and the files of the slice's earlier steps that are not kept.
+// clear removes the files of the slice's earlier steps that are not kept, and _SUCCESS unless the dataset stays whole.
 func (e *export) clear(ctx context.Context, kept []UnitRecord) error {
-	if e.dir.Holds(ctx, successName) {
+	if !e.generation.Sync && e.dir.Holds(ctx, successName) {
 		if err := e.dir.Remove(ctx, successName); err != nil {
 			return err
 		}
@@ -203,7 +221,12 @@ func (e *export) clear(ctx context.Context, kept []UnitRecord) error {
 }
 
 // finishSlice takes the next step, which fails if another process has.
-func (e *export) finishSlice(ctx context.Context, units []UnitRecord) error {
+func (e *export) finishSlice(ctx context.Context, plan planRecord, written []UnitRecord) error {
+	units := make([]UnitRecord, len(plan.Units))
+	for i, unit := range plan.Units {
+		units[i].Unit = unit
+	}
+	units = overlay(units, slices.Concat(plan.Kept, written))
 	if err := e.checkThoroughly(ctx); err != nil {
 		return err
 	}
@@ -232,6 +255,8 @@ func (e *export) giveUp(ctx context.Context, cause error) error {
 		return fmt.Errorf("%w (%w)", errLost, cause)
 	case lost || e.src.Identity == nil:
 		return cause
+	case e.generation.Sync:
+		return fmt.Errorf("%w; the next run goes on from here", cause)
 	}
 	return fmt.Errorf("%w; run again with %w to keep what is done", cause, hintResume)
 }
@@ -257,7 +282,7 @@ func (e *export) withdraw(ctx context.Context) error {
 	if _, state, err := h.generations[at].finished(ctx); state != unfinished || err != nil {
 		return err
 	}
-	isOwn := func(generation int) bool { return generation == e.at.generation }
-	_, err = h.sweep(ctx, func(_ string, by position) bool { return isOwn(by.generation) })
+	isOwn := func(p position) bool { return p.generation == h.generations[at].number }
+	_, err = h.sweep(ctx, func(_ string, by position) bool { return isOwn(by) })
 	return cmp.Or(err, h.forget(ctx, isOwn))
 }

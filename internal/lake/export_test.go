@@ -160,7 +160,8 @@ func eachSeed(t *testing.T, n uint64, test func(t *testing.T, random *rand.Rand,
 }
 
 // watch reads the dataset again and again, at moments when no process moves, until all of them have ended.
-func watch(t *testing.T, m *storetest.Memory, processes *sync.WaitGroup) {
+func watch(t *testing.T, processes *sync.WaitGroup, read func()) {
+	t.Helper()
 	ended := make(chan bool)
 	go func() {
 		processes.Wait()
@@ -173,7 +174,7 @@ func watch(t *testing.T, m *storetest.Memory, processes *sync.WaitGroup) {
 		case <-time.After(40 * time.Millisecond):
 			synctest.Wait()
 		}
-		require.Len(t, published(t, m), 1)
+		read()
 	}
 }
 
@@ -204,7 +205,7 @@ func TestOverlappingRunsNeverPublishAMixture(t *testing.T) {
 				succeeded[night] = Export(t.Context(), m.Dir(hook), src, o) == nil
 			})
 		}
-		watch(t, m, &processes)
+		watch(t, &processes, func() { require.Len(t, published(t, m), 1) })
 		if healthy {
 			night := listed(t, m)
 			require.Equal(t, published(t, m), night)
@@ -228,7 +229,7 @@ func TestSlicesOfTwoNightsWithRetriesNeverMix(t *testing.T) {
 				_ = exportNight(m.Dir(hook), night, o)
 			})
 		}
-		watch(t, m, &processes)
+		watch(t, &processes, func() { require.Len(t, published(t, m), 1) })
 
 		h, err := readHistory(t.Context(), m.Dir(nil))
 		require.NoError(t, err)

@@ -30,8 +30,17 @@ type File struct {
 // Open returns the file's bytes.
 func (f File) Open(ctx context.Context) (store.File, error) { return f.dir.Open(ctx, f.name) }
 
-// HasManifest reports whether a manifest vouches for the file.
-func (f File) HasManifest() bool { return f.dataset != nil }
+func (f *File) vouch(d *found, record FileRecord) {
+	f.dataset, f.record, f.Size = d, record, record.Size
+}
+
+// Manifest returns the manifest that vouches for the file, or the zero one.
+func (f File) Manifest() Manifest {
+	if f.dataset == nil {
+		return Manifest{}
+	}
+	return f.dataset.current.Manifest
+}
 
 func (f File) wholePath() string { return f.dir.Path() + f.name }
 
@@ -174,7 +183,7 @@ func (f *Finder) named(ctx context.Context, dir store.Dir, name string) (File, e
 	if !strings.EqualFold(owner.dir.Path()+record.Name, file.wholePath()) {
 		return file, fmt.Errorf("it has been moved from %s%s, so its path may be wrong", owner.dir, record.Name)
 	}
-	file.dataset, file.record, file.Size = owner, record, record.Size
+	file.vouch(owner, record)
 	return file, nil
 }
 
@@ -330,7 +339,7 @@ func (s *scan) addDataset(ctx context.Context, d *found) error {
 		name, below := strings.CutPrefix(d.dir.Path()+record.Name, s.dir.Path())
 		if below && s.matches(name) {
 			s.add(name, record.Size)
-			s.files[len(s.files)-1].dataset, s.files[len(s.files)-1].record = d, record
+			s.files[len(s.files)-1].vouch(d, record)
 		}
 	}
 	if len(s.files) > before {

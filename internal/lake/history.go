@@ -129,6 +129,7 @@ type progress struct {
 	planned []Unit // nil if no process got as far as a plan
 	units   []UnitRecord
 	done    bool
+	step    int
 }
 
 // progress returns what the latest step that has a plan or is done says, of those up to at.
@@ -139,7 +140,7 @@ func (g *generation) progress(ctx context.Context, at position) (progress, error
 			return progress{}, err
 		}
 		if step.Done {
-			p := progress{planned: []Unit{}, units: step.Units, done: true}
+			p := progress{planned: []Unit{}, units: step.Units, done: true, step: at.step}
 			for _, unit := range step.Units {
 				p.planned = append(p.planned, unit.Unit)
 			}
@@ -242,15 +243,60 @@ func (g *generation) finished(ctx context.Context) (units []UnitRecord, _ state,
 type view struct {
 	*generation
 	units []UnitRecord
+	empty string // the file that stands in if there is no other
 }
 
 func (h *history) view(ctx context.Context) (view, error) {
-	for _, g := range slices.Backward(h.generations) {
-		if units, state, err := g.finished(ctx); state != unfinished || err != nil {
-			return view{g, units}, err
+	v, whole, err := h.viewSoFar(ctx)
+	if err == nil && !whole {
+		err = ErrUnfinished
+	}
+	return v, err
+}
+
+// viewSoFar returns the latest generation that has been finished, if there is one, with what syncs have done since.
+func (h *history) viewSoFar(ctx context.Context) (v view, whole bool, _ error) {
+	since := h.generations
+	for i, g := range slices.Backward(h.generations) {
+		units, state, err := g.finished(ctx)
+		if err != nil {
+			return v, false, err
+		}
+		if state == unfinished {
+			continue
+		}
+		v, whole, since = view{g, units, g.emptyName()}, true, h.generations[i:]
+		if state == complete {
+			since = since[1:]
+		}
+		break
+	}
+	for _, g := range since {
+		if err := v.follow(ctx, g); err != nil {
+			return v, false, err
 		}
 	}
-	return view{}, ErrUnfinished
+	return v, whole, nil
+}
+
+// follow replaces the share of each slice that a sync has planned.
+func (v *view) follow(ctx context.Context, g *generation) error {
+	if !g.Sync {
+		return nil
+	}
+	for _, slice := range slices.Sorted(maps.Keys(g.lastStep)) {
+		p, err := g.progress(ctx, position{g.number, slice, g.lastStep[slice]})
+		if err != nil {
+			return err
+		}
+		if p.planned == nil {
+			continue
+		}
+		inSlice := func(unit UnitRecord) bool { return SliceOf(unit.Partition, g.Slices) == slice }
+		v.generation, v.units = g, append(slices.DeleteFunc(byPartition(v.units), inSlice), p.units...)
+		slices.SortFunc(v.units, func(a, b UnitRecord) int { return strings.Compare(a.Partition, b.Partition) })
+	}
+	return nil
 }
 
 // files returns at least one file.
@@ -258,5 +304,5 @@ func (v view) files() []FileRecord {
 	if files := filesOf(v.units); files != nil {
 		return files
 	}
-	return []FileRecord{{Name: v.emptyName()}}
+	return []FileRecord{{Name: v.empty}}
 }

@@ -51,6 +51,15 @@ type Manifest struct {
 	Columns     []Column          `json:"columns"`
 	PartitionBy []string          `json:"partition_by,omitempty"`
 	Slices      int               `json:"slices"`
+	Table       *Table            `json:"table,omitempty"`
+
+	// Sync means that the generation starts from the units of those before it.
+	Sync bool `json:"sync,omitempty"`
+	// Schema numbers Columns. EarlierSchemas has the columns of units that were kept through a change of them.
+	Schema         int              `json:"schema,omitempty"`
+	EarlierSchemas map[int][]Column `json:"earlier_schemas,omitempty"`
+	// PrefixV1 starts the names of the files that were taken over from a dataset of version 1.
+	PrefixV1 string `json:"version_1_prefix,omitempty"`
 }
 
 // author makes the records of two processes differ.
@@ -66,6 +75,8 @@ type Column struct {
 	// Forms and Zone are as in a typemap.Origin.
 	Forms []typemap.Override `json:"forms,omitempty"`
 	Zone  string             `json:"zone,omitempty"`
+	// Computed marks a partition column that was made for the dataset, and is not one of its source's.
+	Computed bool `json:"computed,omitempty"`
 }
 
 // Unit is a share of a source's rows that is written, and retried, as a whole. The zero Unit is all of a slice.
@@ -86,6 +97,10 @@ type UnitRecord struct {
 	Unit
 	Rows  int64        `json:"rows"`
 	Files []FileRecord `json:"files"`
+	// Schema is the number of its columns in the Manifest.
+	Schema int `json:"schema,omitempty"`
+	// Fingerprint has named values that tell whether its source has changed.
+	Fingerprint map[string]string `json:"fingerprint,omitempty"`
 }
 
 // FileRecord is a data file. Version 1 knows only its name.
@@ -110,14 +125,14 @@ type planRecord struct {
 	Kept  []UnitRecord `json:"kept,omitempty"`
 }
 
-func describeColumns(schema *arrow.Schema) ([]Column, error) {
+func describeColumns(schema *arrow.Schema, computed []string) ([]Column, error) {
 	columns := make([]Column, schema.NumFields())
 	for i, field := range schema.Fields() {
 		t, err := typemap.Infer(field)
 		if err != nil {
 			return nil, wire.InColumn(field.Name, err)
 		}
-		columns[i] = Column{Name: field.Name, Type: t.Text()}
+		columns[i] = Column{Name: field.Name, Type: t.Text(), Computed: slices.Contains(computed, field.Name)}
 		if origin, ok := typemap.OriginOf(field); ok && origin.Fits(field.Type) {
 			columns[i].Forms, columns[i].Zone = origin.Overrides, origin.Zone
 		}
@@ -130,6 +145,8 @@ func (m Manifest) difference(other Manifest) string {
 	switch {
 	case other.Version != version:
 		return "an earlier release wrote it"
+	case m.Sync != other.Sync:
+		return "only one of the two is a sync"
 	case len(m.Source) == 0 || len(other.Source) == 0:
 		return "the source cannot be compared with its own"
 	case !maps.Equal(m.Source, other.Source):

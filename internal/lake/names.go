@@ -1,6 +1,7 @@
 package lake
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"path"
@@ -33,7 +34,7 @@ func (p position) dir() string {
 }
 
 var (
-	generationPattern = regexp.MustCompile(`^(\d{1,9})/`)
+	generationPattern = regexp.MustCompile(`^(\d{1,9})/(?:(\d{1,9})-(\d{1,9})/)?`)
 	stepPattern       = regexp.MustCompile(`^(\d{1,9})-(\d{1,9})-(\d{1,9})\.json$`)
 	filePattern       = regexp.MustCompile(`^part-(\w{8})-(\d{1,9})-(?:(\d{1,9})-(\d{1,9})|empty)-`)
 	unsafeInNames     = regexp.MustCompile(`[^A-Za-z0-9_-]`)
@@ -48,7 +49,7 @@ func positionOf(groups []string) position {
 	return position{numbers[0], numbers[1], numbers[2]}
 }
 
-// recordPosition tells which generation a name below recordsDir belongs to.
+// recordPosition tells which generation a name below recordsDir belongs to, and which step if any.
 func recordPosition(name string) (p position, isStep, ok bool) {
 	if match := stepPattern.FindStringSubmatch(name); match != nil {
 		return positionOf(match[1:]), true, true
@@ -59,14 +60,18 @@ func recordPosition(name string) (p position, isStep, ok bool) {
 	return p, false, false
 }
 
-func (m Manifest) runInNames() string {
-	return fmt.Sprintf("%.40s", unsafeInNames.ReplaceAllString(m.Run, "_"))
+func runInNames(run string) string {
+	return fmt.Sprintf("%.40s", unsafeInNames.ReplaceAllString(run, "_"))
 }
 
 // fileName is unique in its dataset, whatever its directory.
-func (m Manifest) fileName(p position, unit int, number int64) string {
+func (e *export) fileName(unit int, number int64) string {
+	run := e.generation.Run
+	if e.generation.Sync { // many runs share the generation
+		run = cmp.Or(e.RunID, e.writer)
+	}
 	return fmt.Sprintf("part-%s-%d-%d-%d-%05d-%05d-%s.parquet",
-		m.Dataset, p.generation, p.slice, p.step, unit, number, m.runInNames())
+		e.generation.Dataset, e.at.generation, e.at.slice, e.at.step, unit, number, runInNames(run))
 }
 
 // emptyName is the file of a generation without rows, which gives readers its schema.
@@ -74,7 +79,7 @@ func (g *generation) emptyName() string {
 	if g.Version == 1 {
 		return g.prefixV1() + "empty.parquet"
 	}
-	return fmt.Sprintf("part-%s-%d-empty-%s.parquet", g.Dataset, g.number, g.runInNames())
+	return fmt.Sprintf("part-%s-%d-empty-%s.parquet", g.Dataset, g.number, runInNames(g.Run))
 }
 
 // writerOf tells who wrote a data file, if it is one of this dataset's.
@@ -83,6 +88,9 @@ func (h *history) writerOf(name string) (position, bool) {
 	for _, g := range h.generations {
 		if g.Version == 1 && g.ownsV1(name) {
 			return position{generation: g.number}, true
+		}
+		if g.PrefixV1 != "" && g.ownsV1(name) {
+			return position{}, true
 		}
 		if match != nil && match[1] == g.Dataset {
 			return positionOf(match[2:]), true

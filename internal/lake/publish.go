@@ -47,7 +47,7 @@ func (e *export) settle(ctx context.Context) (*generation, error) {
 		} else if !current {
 			continue
 		}
-		failure := e.markSuccess(ctx, h, view{g, units})
+		failure := e.markSuccess(ctx, h, view{g, units, g.emptyName()})
 		if current, err := h.isCurrent(ctx); current || err != nil {
 			return g, cmp.Or(failure, err)
 		}
@@ -84,7 +84,7 @@ func (e *export) markSuccess(ctx context.Context, h *history, v view) error {
 		e.notify(fmt.Errorf("%d files that no export wrote are left in the output, such as %s; "+
 			"the dataset cannot be read as a whole until they are moved", len(strangers), strangers[0]))
 	}
-	if err := h.forget(ctx, func(number int) bool { return number < v.number }); err != nil {
+	if err := h.forget(ctx, v.isSuperseded); err != nil {
 		return err
 	}
 	if err := e.dir.Sub(recordsDir).RemoveUnfinished(ctx, v.comesTooLate); err != nil {
@@ -96,12 +96,15 @@ func (e *export) markSuccess(ctx context.Context, h *history, v view) error {
 	return e.writeShared(ctx, successName, nil)
 }
 
+// isSuperseded reports whether readers and writers are past a record, g being complete.
+// An export keeps its own, so that a first one needs no right to delete.
+func (g *generation) isSuperseded(at position) bool {
+	return at.generation < g.number || g.Sync && at.generation == g.number && 0 < at.step && at.step < g.lastStep[at.slice]
+}
+
 // comesTooLate reports whether a record that is not written yet would change nothing, g being complete.
 func (g *generation) comesTooLate(name string) bool {
-	at, isStep, _ := recordPosition(name)
-	if !isStep {
-		_, _ = fmt.Sscanf(name, "%d/%d-%d/", &at.generation, &at.slice, &at.step) // a manifest leaves them 0
-	}
+	at, _, _ := recordPosition(name)
 	return at.generation == g.number && at.step <= g.lastStep[at.slice]
 }
 
@@ -127,22 +130,34 @@ func (e *export) writeEmpty(ctx context.Context, name string) error {
 	return e.writeShared(ctx, name, empty.Bytes())
 }
 
-func (e *export) checkPresent(ctx context.Context, v view) error {
-	entries, err := e.dir.Walk(ctx)
-	if err != nil {
-		return err
-	}
+// presence returns a test of whether a file is there with its size. It takes one listing.
+func presence(ctx context.Context, dir store.Dir) (func(FileRecord) bool, error) {
+	entries, err := dir.Walk(ctx)
 	sizes := make(map[string]int64, len(entries))
 	for _, entry := range entries {
 		sizes[strings.ToLower(entry.Name)] = entry.Size
 	}
+	return func(file FileRecord) bool {
+		size, found := sizes[strings.ToLower(file.Name)]
+		return found && (size == file.Size || file.XXH64 == "")
+	}, err
+}
+
+func (e *export) checkPresent(ctx context.Context, v view) error {
+	isThere, err := presence(ctx, e.dir)
+	if err != nil {
+		return err
+	}
 	for _, file := range filesOf(v.units) {
-		if size, found := sizes[strings.ToLower(file.Name)]; !found || size != file.Size && v.Version > 1 {
-			return fmt.Errorf("%s%s has been lost or changed since it was written; run its export again with %w",
-				e.dir, file.Name, hintResume)
+		if !isThere(file) {
+			return damaged(e.dir, file, "has been lost or changed since it was written")
 		}
 	}
 	return nil
+}
+
+func (e *export) remove(ctx context.Context, files []FileRecord) error {
+	return inParallel(len(files), func(i int) error { return e.dir.Remove(ctx, files[i].Name) })
 }
 
 // intact returns the units whose files are all as they were written.
@@ -234,12 +249,12 @@ func rootsIn(entries []store.Entry) (roots []string) {
 	return slices.Compact(roots)
 }
 
-// forget removes the records of generations. The manifests go last, as they lead to whatever is left.
-func (h *history) forget(ctx context.Context, isOld func(generation int) bool) error {
+// forget removes records. The manifests go last, as they lead to whatever is left.
+func (h *history) forget(ctx context.Context, isOld func(position) bool) error {
 	records := h.dir.Sub(recordsDir)
 	match := func(name string) bool {
 		p, _, ok := recordPosition(name)
-		return ok && isOld(p.generation)
+		return ok && isOld(p)
 	}
 	if err := records.RemoveUnfinished(ctx, match); err != nil {
 		return err

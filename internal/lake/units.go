@@ -20,80 +20,56 @@ import (
 	"github.com/ch-arrow/charrow/internal/store"
 )
 
-// writeUnits writes and records the units of a plan that it does not keep.
-func (e *export) writeUnits(ctx context.Context, plan planRecord) (written []UnitRecord, err error) {
-	kept := map[Unit]bool{}
-	for _, unit := range plan.Kept {
-		kept[unit.Unit] = true
-	}
+// writeUnits writes and records the units of a plan that are to do.
+func (e *export) writeUnits(ctx context.Context, plan planRecord, todo map[Unit]Change) ([]UnitRecord, error) {
 	working, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	finished := make(chan UnitRecord, len(plan.Units))
+	r := &recorder{export: e, replaced: map[Unit][]FileRecord{}, finished: make(chan *unitFiles, len(todo))}
+	for _, kept := range plan.Kept {
+		r.replaced[kept.Unit] = kept.Files
+	}
 	var recording errgroup.Group
-	recording.Go(func() (err error) {
-		written, err = e.record(ctx, finished)
-		if err != nil {
-			stop(err)
-		}
-		return err
-	})
+	recording.Go(func() error { return r.run(ctx, stop) })
 
 	tasks, working := errgroup.WithContext(working)
 	tasks.SetLimit(e.Parallel)
 	for i, unit := range plan.Units {
-		if kept[unit] {
+		change, wanted := todo[unit]
+		if !wanted {
 			continue
 		}
+		change.Unit = unit
 		tasks.Go(func() error {
-			record, err := e.writeWithRetries(working, i, unit)
+			files, err := e.writeWithRetries(ctx, working, i, change)
 			if err == nil {
-				finished <- record
+				r.finished <- files
 			}
 			return err
 		})
 	}
-	err = tasks.Wait()
-	close(finished)
+	err := tasks.Wait()
+	close(r.finished)
 	err = cmp.Or(recording.Wait(), err)
-	return written, err
+	return r.written, err
 }
 
-// record writes behind the units, and puts all that have finished meanwhile into one record.
-func (e *export) record(ctx context.Context, finished <-chan UnitRecord) (written []UnitRecord, _ error) {
-	for first := range finished {
-		units := []UnitRecord{first}
-		for len(finished) > 0 {
-			units = append(units, <-finished)
-		}
-		name := fmt.Sprintf("%sunits-%06d.json", e.at.dir(), len(written))
-		written = append(written, units...)
-		if e.src.Identity == nil {
-			continue // nobody will resume it
-		}
-		if err := e.dir.WriteFile(ctx, name, marshal(units), store.Replace); err != nil {
-			return nil, err
-		}
-	}
-	return written, nil
-}
-
-func (e *export) writeWithRetries(ctx context.Context, number int, unit Unit) (UnitRecord, error) {
+// writeWithRetries reads under working. Files that wait for their names last as long as ctx.
+func (e *export) writeWithRetries(ctx, working context.Context, number int, change Change) (*unitFiles, error) {
 	numbers := new(atomic.Int64) // shared by the tries, so that a request that comes late harms no other
 	for try := 0; ; try++ {
-		files := &unitFiles{export: e, unit: number, numbers: numbers}
-		err := files.write(ctx, unit)
+		files := &unitFiles{export: e, ctx: ctx, change: change, number: number, numbers: numbers}
+		err := files.write(working)
 		if err == nil {
-			return files.record(unit), nil
+			return files, nil
 		}
-		discardErr := files.discard(context.WithoutCancel(ctx))
-		if discardErr != nil || ctx.Err() != nil || try == e.Retries || !e.src.Transient(err) {
-			return UnitRecord{}, err
+		if files.discard() != nil || working.Err() != nil || try == e.Retries || !e.src.Transient(err) {
+			return nil, err
 		}
 		pause := time.Second / 2 << min(try, 6)
 		e.notify(fmt.Errorf("unit %d will be tried again in %s: %w", number, pause, err))
 		select {
-		case <-ctx.Done():
-			return UnitRecord{}, ctx.Err()
+		case <-working.Done():
+			return nil, working.Err()
 		case <-time.After(pause):
 		}
 	}
@@ -102,35 +78,36 @@ func (e *export) writeWithRetries(ctx context.Context, number int, unit Unit) (U
 // unitFiles is what one try at a unit has written.
 type unitFiles struct {
 	*export
-	unit        int
+	ctx         context.Context //nolint:containedctx // a unit lives within one call
+	change      Change
+	number      int
 	numbers     *atomic.Int64
 	rows, bytes atomic.Int64
-	commits     *errgroup.Group
+	closing     *errgroup.Group
 
-	mutex sync.Mutex
-	files []FileRecord
+	mutex   sync.Mutex
+	files   []FileRecord
+	unnamed []store.Pending // a sync names a unit's files together, just before the old ones go
 }
 
-func (u *unitFiles) write(ctx context.Context, unit Unit) error {
+func (u *unitFiles) write(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	src, err := u.src.Open(ctx, unit)
-	if err != nil {
-		return err
-	}
-	defer src.Release()
-	if err := sameColumns(u.src.Schema, src.Schema()); err != nil {
-		return fmt.Errorf("the schema has changed during the export: %w", err)
-	}
-	u.commits, ctx = errgroup.WithContext(ctx)
-	u.commits.SetLimit(requests)
-	u.commits.Go(func() error {
-		return partition.Write(ctx, countingReader{src, u}, u.layout.plan(func(dir string) (partition.File, error) {
-			return u.create(ctx, dir)
-		}), u.Files)
+	u.closing, ctx = errgroup.WithContext(ctx)
+	u.closing.SetLimit(requests)
+	u.closing.Go(func() error {
+		src, err := u.src.Open(ctx, u.change.Unit)
+		if err != nil {
+			return err
+		}
+		defer src.Release()
+		if err := sameColumns(u.src.Schema, src.Schema()); err != nil {
+			return fmt.Errorf("the schema has changed during the export: %w", err)
+		}
+		return partition.Write(ctx, countingReader{src, u}, u.layout.plan(u.create), u.Files)
 	})
-	return u.commits.Wait()
+	return u.closing.Wait()
 }
 
 func sameColumns(want, got *arrow.Schema) error {
@@ -159,37 +136,42 @@ func (r countingReader) Next() bool {
 	return true
 }
 
-func (u *unitFiles) record(unit Unit) UnitRecord {
+func (u *unitFiles) record() UnitRecord {
 	slices.SortFunc(u.files, func(a, b FileRecord) int {
 		return cmp.Or(strings.Compare(directoryOf(a.Name), directoryOf(b.Name)), len(a.Name)-len(b.Name),
 			strings.Compare(a.Name, b.Name))
 	})
-	return UnitRecord{Unit: unit, Rows: u.rows.Load(), Files: append([]FileRecord{}, u.files...)}
+	return UnitRecord{
+		Unit: u.change.Unit, Rows: u.rows.Load(), Files: append([]FileRecord{}, u.files...),
+		Schema: u.generation.Schema, Fingerprint: u.change.Fingerprint,
+	}
 }
 
 func directoryOf(name string) string { return name[:strings.LastIndexByte(name, '/')+1] }
 
-func (u *unitFiles) discard(ctx context.Context) error {
+func (u *unitFiles) discard() error {
 	u.report(-u.rows.Load(), -u.bytes.Load(), -int64(len(u.files)))
-	return inParallel(len(u.files), func(i int) error { return u.dir.Remove(ctx, u.files[i].Name) })
+	for _, file := range u.unnamed {
+		file.Discard()
+	}
+	return u.remove(context.WithoutCancel(u.ctx), u.files)
 }
 
 // dataFile is a file that is being written.
 type dataFile struct {
 	store.Pending
 	*unitFiles
-	ctx  context.Context //nolint:containedctx // a file lives within one call
 	name string
 	hash *xxhash.Digest
 }
 
-func (u *unitFiles) create(ctx context.Context, dir string) (partition.File, error) {
-	name := dir + u.generation.fileName(u.at, u.unit, u.numbers.Add(1)-1)
-	pending, err := u.dir.Create(ctx, name, store.Replace)
+func (u *unitFiles) create(dir string) (partition.File, error) {
+	name := dir + u.fileName(u.number, u.numbers.Add(1)-1)
+	pending, err := u.dir.Create(u.ctx, name, store.Replace)
 	if err != nil {
 		return nil, err
 	}
-	return &dataFile{pending, u, ctx, name, xxhash.New()}, nil
+	return &dataFile{pending, u, name, xxhash.New()}, nil
 }
 
 func (f *dataFile) Write(b []byte) (int, error) {
@@ -199,20 +181,24 @@ func (f *dataFile) Write(b []byte) (int, error) {
 	return f.Pending.Write(b)
 }
 
-// Close syncs and names the file while the next ones are written.
+// Close syncs the file while the next ones are written.
 func (f *dataFile) Close(summary parquetfile.Summary) {
-	f.commits.Go(func() error {
+	f.mutex.Lock()
+	f.files = append(f.files, FileRecord{f.name, summary.Rows, summary.Size, checksumText(f.hash)})
+	if f.generation.Sync {
+		f.unnamed = append(f.unnamed, f.Pending)
+	}
+	f.mutex.Unlock()
+	f.report(0, 0, 1)
+	if f.generation.Sync {
+		f.closing.Go(f.Finish)
+		return
+	}
+	f.closing.Go(func() error {
 		defer f.Discard()
-		if err := f.Finish(); err != nil {
-			return err
-		}
 		if err := f.check(f.ctx); err != nil {
 			return err
 		}
-		f.mutex.Lock() // before the commit, which may succeed and yet report a failure
-		f.files = append(f.files, FileRecord{f.name, summary.Rows, summary.Size, checksumText(f.hash)})
-		f.mutex.Unlock()
-		f.report(0, 0, 1)
 		return f.Commit()
 	})
 }

@@ -37,8 +37,10 @@ func Verify(ctx context.Context, files []File) error {
 		checks = append(checks, func() error { return checkFile(ctx, file.dataset.dir, file.record) })
 	}
 	for d, names := range wanted {
-		for i := 0; d.current.Version == 1 && i < len(d.current.units); i++ {
-			checks = append(checks, func() error { return checkUnitV1(ctx, d.dir, d.current.units[i], names) })
+		for _, unit := range d.current.units {
+			if len(unit.Files) > 0 && unit.Files[0].XXH64 == "" {
+				checks = append(checks, func() error { return checkUnitV1(ctx, d.dir, unit, names) })
+			}
 		}
 	}
 	return inParallel(len(checks), func(i int) error { return checks[i]() })

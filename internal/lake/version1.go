@@ -15,7 +15,7 @@ import (
 	"github.com/ch-arrow/charrow/typemap"
 )
 
-// Datasets of version 1 are read and replaced, but never added to. Beside manifest.json they have:
+// Datasets of version 1 are read, replaced and taken over by a sync, but never resumed. Beside manifest.json they have:
 //
 //	plan-I.json     the units of slice I
 //	unit-I-U.json   the rows and the file names of its unit U
@@ -43,13 +43,16 @@ func (g *generation) parseV1(text []byte) error {
 }
 
 func (g *generation) prefixV1() string {
+	if g.PrefixV1 != "" {
+		return g.PrefixV1
+	}
 	text, _ := json.Marshal([]any{g.number, g.sourceV1}) // plain values cannot fail
 	return fmt.Sprintf("part-%.4x-", sha256.Sum256(text))
 }
 
 func (g *generation) ownsV1(name string) bool {
 	inPlace := strings.Count(name, "/") == len(g.PartitionBy) && strings.Count(name, "=") >= len(g.PartitionBy)
-	return inPlace && strings.HasPrefix(path.Base(name), g.prefixV1()) || name == g.emptyName()
+	return inPlace && strings.HasPrefix(path.Base(name), g.prefixV1()) || name == g.prefixV1()+"empty.parquet"
 }
 
 func (g *generation) finishedV1(ctx context.Context) (units []UnitRecord, _ state, _ error) {

@@ -71,7 +71,7 @@ func (j *Job) exportDataset(ctx context.Context) error {
 	if src.Identity != nil && j.Compat != "" { // the files of one dataset must have one schema
 		src.Identity["compat"] = j.Compat
 	}
-	return lake.Export(ctx, dir, src, options)
+	return adviseOn(lake.Export(ctx, dir, src, options))
 }
 
 // adviseOn adds what only the command can do about a dataset.
