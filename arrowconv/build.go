@@ -63,7 +63,8 @@ func build[A arrow.Array, V comparable](
 		c := column.NewFixed(a.Zeros(len(values)*t.Width()), t.Width())
 		for i, value := range values {
 			if value != null && !put(c.Value(i), value) {
-				return nil, &typemap.Error{Row: int64(i) + 1, Err: number.Refusal(fmt.Sprint(value), number.ErrRange, t)}
+				refused := number.Refusal(fmt.Sprint(value), number.ErrRange, t)
+				return nil, &typemap.Error{Row: int64(i) + 1, Err: refused}
 			}
 		}
 		return c.WithValid(a.ValidWhere(c.Len, func(i int) bool { return values[i] != null })), nil

@@ -3,9 +3,11 @@ package arrowconv_test
 import (
 	"fmt"
 	"log"
+	"net/netip"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/csv"
 
 	"github.com/ch-arrow/charrow/arrowconv"
@@ -30,4 +32,15 @@ func ExampleRecast() {
 	// Output:
 	// date32 extension<clickhouse.ipv4>
 	// [["2025-03-01"] ["10.0.0.1"]] <nil>
+}
+
+func ExampleValue() {
+	addresses, err := arrowconv.NewIPArray(typemap.IPv4, []netip.Addr{netip.MustParseAddr("10.0.0.1")}, nil)
+	if err != nil {
+		log.Panic(err)
+	}
+	schema := arrow.NewSchema([]arrow.Field{{Name: "client", Type: addresses.DataType()}}, nil)
+	value, err := arrowconv.Value(array.NewRecordBatch(schema, []arrow.Array{addresses}, 1), 0, 0)
+	fmt.Printf("%T %v %v\n", value, value, err)
+	// Output: netip.Addr 10.0.0.1 <nil>
 }

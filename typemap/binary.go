@@ -41,9 +41,13 @@ type encoder struct {
 	err error
 }
 
-func (e *encoder) putByte(n int)      { e.out = append(e.out, byte(n)) }
-func (e *encoder) putCount(n int)     { e.out = binary.AppendUvarint(e.out, uint64(n)) }
-func (e *encoder) putString(s string) { e.putCount(len(s)); e.out = append(e.out, s...) }
+func (e *encoder) putByte(n int)  { e.out = append(e.out, byte(n)) }
+func (e *encoder) putCount(n int) { e.out = binary.AppendUvarint(e.out, uint64(n)) }
+
+func (e *encoder) putString(s string) {
+	e.putCount(len(s))
+	e.out = append(e.out, s...)
+}
 
 func (e *encoder) putType(t *Type) {
 	tag := int(kinds[t.Kind].tag)
@@ -67,7 +71,8 @@ func (e *encoder) putType(t *Type) {
 		e.putCount(len(t.Labels))
 		for _, label := range t.Labels {
 			e.putString(label.Name)
-			if e.putByte(label.Value); t.Kind == Enum16 {
+			e.putByte(label.Value)
+			if t.Kind == Enum16 {
 				e.putByte(label.Value >> 8)
 			}
 		}
@@ -92,7 +97,8 @@ func (e *encoder) putType(t *Type) {
 		}
 	case QBit:
 		e.putType(t.Elems[0])
-		if e.putCount(t.Size); t.Stride != t.Size {
+		e.putCount(t.Size)
+		if t.Stride != t.Size {
 			e.putCount(t.Stride)
 		}
 	case AggregateFunction, SimpleAggregateFunction:
@@ -130,6 +136,9 @@ func (e *encoder) putParams(literals []string) {
 	}
 }
 
+// keywordParams are the encodings of the literals that are words.
+var keywordParams = map[string][]byte{"NULL": {paramNull}, "false": {paramBool, 0}, "true": {paramBool, 1}}
+
 func (e *encoder) putParam(literal string) {
 	p := newParser(literal)
 	if n, err := strconv.ParseUint(literal, 10, 64); err == nil {
@@ -141,18 +150,30 @@ func (e *encoder) putParam(literal string) {
 	} else if p.tok.kind == stringToken && p.tok.end == len(literal) {
 		e.putByte(paramString)
 		e.putString(p.text())
-	} else if tag, ok := map[string][]byte{"NULL": {paramNull}, "false": {paramBool, 0}, "true": {paramBool, 1}}[literal]; ok {
-		e.out = append(e.out, tag...)
-	} else if tag, ok := map[string]int{"[": paramArray, "(": paramTuple}[p.next().text]; ok && len(literal) < maxDepth {
-		var items []string
-		for more := !p.tok.is("]"); more; more = p.accept(",") {
-			items = append(items, p.expression())
-		}
-		e.putByte(tag)
-		e.putParams(items)
+	} else if encoded, ok := keywordParams[literal]; ok {
+		e.out = append(e.out, encoded...)
 	} else {
-		e.err = fmt.Errorf("the parameter %.40s has no binary encoding", literal)
+		e.putListParam(literal, p)
 	}
+}
+
+func (e *encoder) putListParam(literal string, p *parser) {
+	tag := paramTuple
+	if p.accept("[") {
+		tag = paramArray
+	} else if !p.accept("(") {
+		tag = paramNull
+	}
+	if tag == paramNull || len(literal) >= maxDepth {
+		e.err = fmt.Errorf("the parameter %.40s has no binary encoding", literal)
+		return
+	}
+	var items []string
+	for more := !p.accept("]"); more; more = p.accept(",") {
+		items = append(items, p.expression())
+	}
+	e.putByte(tag)
+	e.putParams(items)
 }
 
 // ParseBinary reads a type in ClickHouse's binary type encoding from the start
@@ -215,7 +236,9 @@ func (d *decoder) repeat(read func()) {
 
 // kindsByTag also holds the tags that add 1 or more to their kind's.
 var kindsByTag = func() map[int]Kind {
-	byTag := map[int]Kind{0x12: DateTime, 0x14: DateTime64, 0x1a: Decimal, 0x1b: Decimal, 0x1c: Decimal, 0x20: Tuple, 0x37: QBit}
+	byTag := map[int]Kind{
+		0x12: DateTime, 0x14: DateTime64, 0x1a: Decimal, 0x1b: Decimal, 0x1c: Decimal, 0x20: Tuple, 0x37: QBit,
+	}
 	for k := range kinds {
 		byTag[int(kinds[k].tag)] = Kind(k)
 	}
@@ -239,7 +262,8 @@ func (d *decoder) readType(depth int) *Type {
 		}
 	case tag == tagNamed:
 		name := d.readString()
-		if t.Kind = exactNames[name].kind; !t.Kind.IsGeo() {
+		t.Kind = exactNames[name].kind
+		if !t.Kind.IsGeo() {
 			d.fail(fmt.Errorf("unknown type %.40q", name))
 		}
 	default:
@@ -255,7 +279,10 @@ func (d *decoder) readType(depth int) *Type {
 
 func (d *decoder) readArguments(t *Type, extended bool, depth int) {
 	elem := func() { t.Elems = append(t.Elems, d.readType(depth)) }
-	field := func() { t.Names = append(t.Names, d.readString()); elem() }
+	field := func() {
+		t.Names = append(t.Names, d.readString())
+		elem()
+	}
 
 	switch t.Kind {
 	case Decimal:
@@ -299,14 +326,16 @@ func (d *decoder) readArguments(t *Type, extended bool, depth int) {
 	case QBit:
 		elem()
 		t.Size = d.readCount()
-		if t.Stride = t.Size; extended {
+		t.Stride = t.Size
+		if extended {
 			t.Stride = d.readCount()
 		}
 	case AggregateFunction, SimpleAggregateFunction:
 		if t.Kind == AggregateFunction {
 			t.Version = d.readCount()
 		}
-		if t.Function = d.readString(); quoteName(t.Function) != t.Function {
+		t.Function = d.readString()
+		if quoteName(t.Function) != t.Function {
 			d.fail(fmt.Errorf("%.40q is not the name of a function", t.Function))
 		}
 		t.Params = d.readParams(depth)
@@ -346,7 +375,8 @@ func (d *decoder) readParam(depth int) string {
 	case paramTuple:
 		return "(" + strings.Join(d.readParams(depth+1), ", ") + ")"
 	default:
-		d.fail(fmt.Errorf("a function parameter of binary type 0x%02x is not supported; select finalizeAggregation or hex of the state", tag))
+		d.fail(fmt.Errorf("a function parameter of binary type 0x%02x is not supported; "+
+			"select finalizeAggregation or hex of the state", tag))
 		return ""
 	}
 }

@@ -57,7 +57,8 @@ const wideField = "little_endian"
 // wideInteger wraps its bytes in a struct. Kernels would sort and compare bare bytes from the
 // lowest digit up, whereas they refuse a struct.
 func wideInteger(name string, width int) arrow.DataType {
-	return newExtension[BigIntArray](ownPrefix+name, arrow.StructOf(arrow.Field{Name: wideField, Type: fixedBinary(width)}))
+	storage := arrow.StructOf(arrow.Field{Name: wideField, Type: fixedBinary(width)})
+	return newExtension[BigIntArray](ownPrefix+name, storage)
 }
 
 // wideBytes returns the bytes inside the storage of a wide integer, and any other type as it is.

@@ -33,7 +33,8 @@ func (t *Type) normalize() error {
 	one := len(t.Elems) == 1
 	switch t.Kind {
 	case Decimal:
-		return need(within(t.Precision, 1, 76) && within(t.Scale, 0, t.Precision), "a precision of 1 to 76 and a scale within it")
+		return need(within(t.Precision, 1, 76) && within(t.Scale, 0, t.Precision),
+			"a precision of 1 to 76 and a scale within it")
 	case FixedString:
 		return need(within(t.Size, 1, maxFixedString), "a size of 1 to 16777215")
 	case DateTime64:

@@ -35,7 +35,8 @@ func newParser(s string) *parser {
 }
 
 func (p *parser) parseType() *Type {
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		p.failf("types nest more than %d deep", maxDepth)
 	}
 	defer func() { p.depth-- }()
@@ -165,7 +166,8 @@ func (p *parser) parseLabels(t *Type) {
 	value := 0
 	p.list(func(int) {
 		name := p.text()
-		if value++; p.accept("=") {
+		value++
+		if p.accept("=") {
 			value = p.integer()
 		}
 		t.Labels = append(t.Labels, Label{name, value})
@@ -222,11 +224,13 @@ func (p *parser) parseFunctionArgument(t *Type) {
 	}
 }
 
-// parameter refuses what would not read back from a type's name, such as tokens that run together without their spacing.
+// parameter refuses what would not read back from a type's name,
+// such as tokens that run together without their spacing.
 func (p *parser) parameter() string {
 	text := p.expression()
 	again := lexer{src: asText(text)}
-	if again.next(); text == "" || again.expression() != text || again.err != nil {
+	again.next()
+	if text == "" || again.expression() != text || again.err != nil {
 		p.failf("expected a literal as the parameter")
 	}
 	return text

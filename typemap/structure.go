@@ -44,8 +44,11 @@ func (p *parser) parseStructure() []Column {
 	}
 	if enclosed {
 		p.expect(")") // what follows is the table's engine
-	} else if p.accept(";"); p.tok.kind != endToken {
-		p.failf("expected a comma")
+	} else {
+		p.accept(";")
+		if p.tok.kind != endToken {
+			p.failf("expected a comma")
+		}
 	}
 	if len(columns) == 0 {
 		p.failf("expected columns, such as 'id UInt64, name String'")

@@ -35,19 +35,26 @@ var spellings = map[string]string{
 	"Tuple":                         "Tuple()",
 	"Tuple(a UInt8,)":               "Tuple(a UInt8)",
 	"Tuple(String Int8)":            "Tuple(String Int8)",
-	"Tuple(\"a b\" bool, `1` Date, `select` Int8, `é` Int8, `q\\`` Int8)": "Tuple(`a b` Bool, `1` Date, `select` Int8, `é` Int8, `q\\`` Int8)",
-	"Array( /* note */\n\tInt8 )":                                         "Array(Int8)",
-	"Variant(UUID,UInt8,UInt16,Int8,Int128,IPv4,IPv4,Nothing)":            "Variant(IPv4, Int128, Int8, UInt16, UInt8, UUID)",
-	"Dynamic(max_types = 32)":                                             "Dynamic",
-	"Dynamic(max_types = 3)":                                              "Dynamic(max_types=3)",
-	"json()":                                                              "JSON",
-	"JSON(z Int8, a.b UInt8, SKIP x.y, SKIP REGEXP '^a\\\\d', max_dynamic_paths=5, max_dynamic_paths UInt8, `skip` Int8)": "JSON(max_dynamic_paths=5, `a.b` UInt8, max_dynamic_paths UInt8, `skip` Int8, z Int8, SKIP `x.y`, SKIP REGEXP '^a\\\\d')",
+	"Tuple(\"a b\" bool, `1` Date, `select` Int8, `é` Int8, `q\\`` Int8)": "" +
+		"Tuple(`a b` Bool, `1` Date, `select` Int8, `é` Int8, `q\\`` Int8)",
+	"Array( /* note */\n\tInt8 )": "Array(Int8)",
+	"Variant(UUID,UInt8,UInt16,Int8,Int128,IPv4,IPv4,Nothing)": "" +
+		"Variant(IPv4, Int128, Int8, UInt16, UInt8, UUID)",
+	"Dynamic(max_types = 32)": "Dynamic",
+	"Dynamic(max_types = 3)":  "Dynamic(max_types=3)",
+	"json()":                  "JSON",
+	"JSON(z Int8, a.b UInt8, SKIP x.y, SKIP REGEXP '^a\\\\d', " +
+		"max_dynamic_paths=5, max_dynamic_paths UInt8, `skip` Int8)": "" +
+		"JSON(max_dynamic_paths=5, `a.b` UInt8, max_dynamic_paths UInt8, `skip` Int8, z Int8, " +
+		"SKIP `x.y`, SKIP REGEXP '^a\\\\d')",
 	"QBit(Float32,16,16)": "QBit(Float32, 16)",
 	"QBit(Float32,16,8)":  "QBit(Float32, 16, 8)",
 	"GEOMETRY":            "Geometry",
-	"SimpleAggregateFunction(groupUniqArrayArray(10),Array(String))":       "SimpleAggregateFunction(groupUniqArrayArray(10), Array(String))",
-	"AggregateFunction(1,sumMapFiltered([1,-2]),Array(Int8),Array(UInt8))": "AggregateFunction(1, sumMapFiltered([1, -2]), Array(Int8), Array(UInt8))",
-	"AggregateFunction(f(0.5,'x',true,NULL))":                              "AggregateFunction(f(0.5, 'x', true, NULL))",
+	"SimpleAggregateFunction(groupUniqArrayArray(10),Array(String))": "" +
+		"SimpleAggregateFunction(groupUniqArrayArray(10), Array(String))",
+	"AggregateFunction(1,sumMapFiltered([1,-2]),Array(Int8),Array(UInt8))": "" +
+		"AggregateFunction(1, sumMapFiltered([1, -2]), Array(Int8), Array(UInt8))",
+	"AggregateFunction(f(0.5,'x',true,NULL))": "AggregateFunction(f(0.5, 'x', true, NULL))",
 }
 
 func TestSpellings(t *testing.T) {
@@ -99,7 +106,8 @@ func TestBadTypes(t *testing.T) {
 const showCreate = "CREATE TABLE db.`my (t)`\n(\n    `id` UInt64 CODEC(Delta(8), ZSTD(1)),\n" +
 	"    `a b` Nullable(String) DEFAULT concat('),', 'x') COMMENT 'it\\'s' TTL d + toIntervalDay(1),\n" +
 	"    `twice` UInt64 MATERIALIZED id * 2,\n    `n.k` Array(Date) DEFAULT [],\n    index Int8,\n" +
-	"    INDEX date id TYPE minmax GRANULARITY 1,\n    PROJECTION p\n    (\n        SELECT id, count()\n        GROUP BY id\n    ),\n" +
+	"    INDEX date id TYPE minmax GRANULARITY 1,\n" +
+	"    PROJECTION p\n    (\n        SELECT id, count()\n        GROUP BY id\n    ),\n" +
 	"    CONSTRAINT c CHECK id > 0\n)\nENGINE = MergeTree\nORDER BY id"
 
 func TestStructuresAsPeoplePasteThem(t *testing.T) {
@@ -114,7 +122,9 @@ func TestStructuresAsPeoplePasteThem(t *testing.T) {
 	} {
 		assert.Equal(t, want, Structure(t, pasted), pasted)
 	}
-	for pasted, message := range map[string]string{"": "expected columns", "id": "expected a type", "a Int8 b Int8": "expected a comma", "(a Int8": `expected ")"`} {
+	for pasted, message := range map[string]string{
+		"": "expected columns", "id": "expected a type", "a Int8 b Int8": "expected a comma", "(a Int8": `expected ")"`,
+	} {
 		_, err := typemap.ParseStructure(pasted)
 		assert.ErrorContains(t, err, message)
 	}
@@ -153,7 +163,8 @@ func TestMapping(t *testing.T) {
 		{"DateTime64(7)", "timestamp[us, tz=UTC]", " DateTime64 = US "},
 		{"UInt128", "decimal(38, 0)", "c=decimal(38)"},
 		{"LowCardinality(String)", "utf8", "type:LowCardinality=plain", "UUID=text"},
-		{"Dynamic", "dense_union<Enum8('=' = 1): type=dictionary<values=utf8, indices=int32, ordered=false>=0, NULL: type=null, nullable=1>", "c=Variant(Enum8('='=1))"},
+		{"Dynamic", "dense_union<Enum8('=' = 1): type=dictionary<values=utf8, indices=int32, ordered=false>=0, " +
+			"NULL: type=null, nullable=1>", "c=Variant(Enum8('='=1))"},
 	} {
 		field, err := fieldOf(t, c[0], c[2:]...)
 		require.NoError(t, err)
@@ -165,11 +176,16 @@ func TestMapping(t *testing.T) {
 }
 
 func TestBadOverrides(t *testing.T) {
-	for override, message := range map[string]string{"x=bytes": "no column or type family", "c=bytes": "Int8 has no such form", "Int8=text": "has no such form", "string=bytes": "spells it String"} {
+	for override, message := range map[string]string{
+		"x=bytes": "no column or type family", "c=bytes": "Int8 has no such form",
+		"Int8=text": "has no such form", "string=bytes": "spells it String",
+	} {
 		_, err := fieldOf(t, "Int8", override)
 		require.ErrorContains(t, err, message)
 	}
-	for override, message := range map[string]string{"c": "NAME=FORM", "c=blob": "the forms are", "c=decimal(9,2)": "one precision"} {
+	for override, message := range map[string]string{
+		"c": "NAME=FORM", "c=blob": "the forms are", "c=decimal(9,2)": "one precision",
+	} {
 		_, err := typemap.ParseOverride(override)
 		assert.ErrorContains(t, err, message)
 	}

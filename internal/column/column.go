@@ -80,6 +80,11 @@ func (a *Arena) NewUnion(codes []int32, members []*Column) *Column {
 	return &Column{Shape: Union, Len: len(codes), Codes: codes, Index: index, Children: members}
 }
 
+// MakeUnion returns a Union column of n values, whose codes, indexes and children are yet to be set.
+func (a *Arena) MakeUnion(n int) *Column {
+	return &Column{Shape: Union, Len: n, Codes: Make[int32](a, n), Index: Make[int32](a, n)}
+}
+
 // Positions numbers the values of each member of a union, and counts them.
 func (a *Arena) Positions(codes []int32, members int) (index, counts []int32) {
 	index, counts = Make[int32](a, len(codes)), make([]int32, members+1)
@@ -195,7 +200,11 @@ func (a *Arena) BothValid(x, y []byte, n int) []byte {
 
 // Buffers returns the memory of c, without that of its children.
 func (c *Column) Buffers() [6][]byte {
-	return [...][]byte{c.Valid, c.Data, kernel.View[byte](c.Offsets), kernel.View[byte](c.Spans), kernel.View[byte](c.Index), kernel.View[byte](c.Codes)}
+	return [...][]byte{
+		c.Valid, c.Data,
+		kernel.View[byte](c.Offsets), kernel.View[byte](c.Spans),
+		kernel.View[byte](c.Index), kernel.View[byte](c.Codes),
+	}
 }
 
 // Size returns about how many bytes c takes.

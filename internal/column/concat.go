@@ -153,7 +153,8 @@ func (a *Arena) Regroup(c *Column, targets []int, n int, empty func(target int) 
 			sizes[target] += int32(c.Children[i].Len)
 		}
 	}
-	out := &Column{Shape: Union, Len: c.Len, Codes: Make[int32](a, c.Len), Index: Make[int32](a, c.Len), Children: make([]*Column, n)}
+	out := a.MakeUnion(c.Len)
+	out.Children = make([]*Column, n)
 	for target, group := range groups {
 		if group == nil {
 			group = append(group, empty(target))

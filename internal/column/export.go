@@ -211,7 +211,8 @@ func (e *exporter) union(dt *arrow.DenseUnionType, c *Column) {
 	codes, index := e.Bytes(c.Len), Make[int32](e.Arena, c.Len)
 	nulls := int32(0)
 	for i, code := range c.Codes {
-		if index[i] = c.Index[i]; code < 0 {
+		index[i] = c.Index[i]
+		if code < 0 {
 			code, index[i] = int32(len(fields)-1), nulls
 			nulls++
 		}

@@ -232,7 +232,7 @@ func (in importer) runs() *Column {
 
 func (in importer) union(dt arrow.UnionType) *Column {
 	n := in.hi - in.lo
-	c := &Column{Shape: Union, Len: n, Codes: Make[int32](in.Arena, n), Index: Make[int32](in.Arena, n)}
+	c := in.MakeUnion(n)
 	childOf := dt.ChildIDs()
 	for i, code := range in.fixed(1, 1) {
 		c.Codes[i], c.Index[i] = int32(childOf[code]), int32(in.lo+i)

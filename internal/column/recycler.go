@@ -32,7 +32,8 @@ type recycler struct {
 	made        int64
 }
 
-// classOf returns the smallest size class that holds n bytes.
+// classOf returns the smallest size class that holds n bytes. There are four for each power of two,
+// such as 1,280, 1,536, 1,792 and 2,048, so at most a fifth of a buffer is wasted.
 func classOf(n int) (class, size int) {
 	n = max(n, minClassSize) - 1
 	shift := bits.Len(uint(n)) - 3
@@ -48,7 +49,8 @@ func (r *recycler) Allocate(n int) []byte {
 		return b[:n]
 	}
 	// A program that needs much gets it in huge pages, which a slab lets smaller buffers share.
-	switch r.made += int64(size); {
+	r.made += int64(size)
+	switch {
 	case size > slabSize/4:
 		return kernel.Large(size)[:n]
 	case r.made < slabSize/2 || size < 4<<10:
@@ -91,7 +93,8 @@ func (r *recycler) Free(b []byte) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if r.fresh == nil {
-		if r.fresh = new(freeLists); r.idle == nil {
+		r.fresh = new(freeLists)
+		if r.idle == nil {
 			time.AfterFunc(idleTime, r.age)
 		}
 	}
@@ -101,7 +104,8 @@ func (r *recycler) Free(b []byte) {
 func (r *recycler) age() {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if r.fresh, r.idle = nil, r.fresh; r.idle != nil {
+	r.fresh, r.idle = nil, r.fresh
+	if r.idle != nil {
 		time.AfterFunc(idleTime, r.age)
 	} else {
 		r.slab, r.made = nil, 0

@@ -112,7 +112,9 @@ func (a *Arena) Sequence(lo, hi int) []int32 {
 func (a *Arena) Take(c *Column, indexes []int32) *Column {
 	out := a.takeValues(c, indexes)
 	if c.Shape != Union && (c.Valid != nil || len(indexes) > 0 && kernel.Min(indexes) < 0) {
-		out.Valid = a.ValidWhere(len(indexes), func(i int) bool { return indexes[i] >= 0 && !c.IsNull(int(indexes[i])) })
+		out.Valid = a.ValidWhere(len(indexes), func(i int) bool {
+			return indexes[i] >= 0 && !c.IsNull(int(indexes[i]))
+		})
 	}
 	return out
 }
@@ -279,7 +281,8 @@ func (a *Arena) CopyDictionaries(c *Column) {
 
 // FlattenAll is Flatten at every depth.
 func (a *Arena) FlattenAll(c *Column) *Column {
-	if c = a.Flatten(c); len(c.Children) == 0 {
+	c = a.Flatten(c)
+	if len(c.Children) == 0 {
 		return c
 	}
 	return c.WithChildren(mapped(c.Children, a.FlattenAll)...)

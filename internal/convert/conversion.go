@@ -176,8 +176,11 @@ func eachFixed(width int, convert func(dst, value []byte) error) conversion {
 	}
 }
 
+// valueWriter appends what value i of c becomes.
+type valueWriter func(dst []byte, c *column.Column, i int) ([]byte, error)
+
 // eachBytes makes strings one by one. A value that fails, but is not live, becomes empty.
-func eachBytes(write func(dst []byte, c *column.Column, i int) ([]byte, error)) conversion {
+func eachBytes(write valueWriter) conversion {
 	return func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
 		out, err := a.Build(c.Len, func(dst []byte, i int) ([]byte, error) {
 			if c.IsNull(i) {

@@ -12,7 +12,6 @@ import (
 	"github.com/ch-arrow/charrow/internal/kernel"
 	"github.com/ch-arrow/charrow/internal/layout"
 	"github.com/ch-arrow/charrow/internal/number"
-	"github.com/ch-arrow/charrow/internal/textform"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -157,7 +156,7 @@ func (p *decodePlan) scalar(t *typemap.Type, dt arrow.DataType) (conversion, err
 	case k.IsEnum() && isString(dt):
 		return toLabels(t, p.wayOut("integer")).then(flatten), nil
 	case isUTF8(dt):
-		format, _, err := textform.Rules{Zone: p.zone, Offsets: true}.Of(t)
+		format, _, err := printedIn(p.zone).Of(t)
 		if k == typemap.FixedString {
 			return toText(format).then(checkText(p.wayOut("bytes"))), err
 		}

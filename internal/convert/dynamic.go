@@ -99,6 +99,7 @@ func (p *decodePlan) declaredVariant(dt arrow.DataType) (conversion, error) {
 	if err != nil {
 		return nil, err
 	}
+	refuse := refusedWith(wrap(typemap.Variant, types...).String(), errors.New("add that to the declared Variant"))
 	regroup := conversion(func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
 		targets := make([]int, len(c.Types))
 		for i, t := range c.Types {
@@ -111,8 +112,7 @@ func (p *decodePlan) declaredVariant(dt arrow.DataType) (conversion, error) {
 			member := at.inside(c, i)
 			for j := range c.Children[i].Len {
 				cause := func() error {
-					advice := errors.New("add that to the declared Variant")
-					return refusedWith(wrap(typemap.Variant, types...).String(), advice)("a value of type "+t.String(), number.ErrRange)
+					return refuse("a value of type "+t.String(), number.ErrRange)
 				}
 				if err := member.refuse(c.Children[i], j, cause); err != nil {
 					return nil, err
@@ -186,7 +186,7 @@ func (p *encodePlan) restoreDynamic(t *typemap.Type) conversion {
 
 // scanEach makes a column of type t from the RowBinary that write appends for each value.
 // For what is not a value, write is given a nil column.
-func scanEach(t *typemap.Type, options layout.Options, write func(dst []byte, c *column.Column, i int) ([]byte, error)) conversion {
+func scanEach(t *typemap.Type, options layout.Options, write valueWriter) conversion {
 	options.JSONAsString = false
 	return func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
 		l, err := layout.New(t, options)

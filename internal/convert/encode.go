@@ -11,6 +11,7 @@ import (
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/jsonform"
 	"github.com/ch-arrow/charrow/internal/layout"
+	"github.com/ch-arrow/charrow/internal/number"
 	"github.com/ch-arrow/charrow/internal/textform"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
@@ -127,7 +128,7 @@ func contains(t *typemap.Type, matches func(*typemap.Type) bool) bool {
 func (p *encodePlan) jsonReader(from source, t *typemap.Type) *jsonform.Reader {
 	rules, printed := p.rules(from, t), from.ownKind() == typemap.JSON
 	if printed {
-		rules.Zone = p.origin.Zone
+		rules.Zone, rules.Offsets = p.origin.Zone, true
 	}
 	return jsonform.NewReader(rules, p.Layout.Limits.Depth, printed)
 }
@@ -169,7 +170,7 @@ func checkDimension(t *typemap.Type) conversion {
 			}
 			even = false
 			cause := func() error {
-				return &typemap.ValueError{Value: fmt.Sprintf("%d elements", hi-lo), Reason: "do not fit", Type: t.String()}
+				return number.Refusal(fmt.Sprintf("%d elements", hi-lo), errors.New("do not fit"), t)
 			}
 			if err := at.refuse(c, i, cause); err != nil {
 				return nil, err
@@ -226,7 +227,8 @@ func (p *encodePlan) absentField(t *typemap.Type, i int) (conversion, error) {
 		if t.Elems[i].HoldsNull() {
 			value = "NULL"
 		}
-		p.Notify(fmt.Sprintf("the input lacks the field %.80q of column %.100q, so it gets %s", t.Names[i], p.column, value))
+		p.Notify(fmt.Sprintf("the input lacks the field %.80q of column %.100q, so it gets %s",
+			t.Names[i], p.column, value))
 	}
 	filling := *p
 	filling.NullAsDefault = true

@@ -63,7 +63,8 @@ func (p *encodePlan) castNumber(from amounts, t *typemap.Type) (conversion, erro
 	case isInteger && k.IsDate():
 		return daysToDate(from.Number, t), nil
 	case (isInteger || from.kind == typemap.Decimal) && k.IsDateTime():
-		return rescale(from.Number, plausibleSeconds(t), p.rounding(number.Instant), refusedBy(t).withAdvice(unknownUnit)), nil
+		refuse := refusedBy(t).withAdvice(unknownUnit)
+		return rescale(from.Number, plausibleSeconds(t), p.rounding(number.Instant), refuse), nil
 	case from.Dimension == number.Plain && to.Dimension != number.None:
 		return nil, fmt.Errorf("%w: %s", noCast(from.source, t), unknownUnit)
 	}

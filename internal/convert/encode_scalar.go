@@ -53,13 +53,14 @@ func (p *encodePlan) restore(from source, t *typemap.Type) (conversion, error) {
 		return nil, err
 	}
 	stored := number.Arrow(from.dt)
+	asBytes := recorded.ID() == arrow.FIXED_SIZE_BINARY && own.Kind != typemap.FixedString
 	switch {
 	case arrow.IsInteger(recorded.ID()) && !own.Kind.IsInteger() && isWhole(stored):
 		if t.Kind.IsInteger() && own.Scale == 0 { // the number is also what ClickHouse casts the value to
 			return nil, nil
 		}
 		return rescale(stored, number.Integer(own.Width(), own.Signed()), exactly, refusedBy(own)), nil
-	case recorded.ID() == arrow.FIXED_SIZE_BINARY && own.Kind != typemap.FixedString && arrow.TypeEqual(recorded, from.dt):
+	case asBytes && arrow.TypeEqual(recorded, from.dt):
 		return sameBytes(own), nil
 	case own.Kind.IsDateTime() && isUTF8(recorded) && isString(from.dt) && number.Wire(t).Dimension != number.None:
 		return parseText(own, textform.Rules{Zone: p.origin.Zone})

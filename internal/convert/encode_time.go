@@ -79,7 +79,8 @@ func (p *encodePlan) timeToDate(from amounts, t *typemap.Type) (conversion, erro
 		wall := instant + textform.Offset(instant, zone)
 		if wall%number.SecondsPerDay != 0 && !p.Round {
 			if start, _ := textform.StartOfDay(wall/number.SecondsPerDay, zone); start != instant {
-				return number.Refusal(time.Unix(instant, 0).In(zone).Format(time.DateTime+" MST"), number.ErrPrecision, t)
+				local := time.Unix(instant, 0).In(zone)
+				return number.Refusal(local.Format(time.DateTime+" MST"), number.ErrPrecision, t)
 			}
 		}
 		number.PutSmall(dst, wall)

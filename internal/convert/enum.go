@@ -32,7 +32,8 @@ func toLabels(t *typemap.Type, advice error) conversion {
 				continue
 			}
 			cause := func() error {
-				return refusedWith(t.String(), advice)(strconv.FormatInt(number.Small(c.Value(i), true), 10), errNoLabel)
+				value := strconv.FormatInt(number.Small(c.Value(i), true), 10)
+				return refusedWith(t.String(), advice)(value, errNoLabel)
 			}
 			if err := at.refuse(c, i, cause); err != nil {
 				return nil, err

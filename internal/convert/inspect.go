@@ -44,7 +44,8 @@ func Inspect(
 func Text(batch arrow.RecordBatch) ([][]string, error) {
 	texts := make([][]string, batch.NumCols())
 	for i, values := range batch.Columns() {
-		err := Inspect(batch.Schema().Field(i), values, 0, values.Len(), func(c *column.Column, origin typemap.Origin) error {
+		field := batch.Schema().Field(i)
+		err := Inspect(field, values, 0, values.Len(), func(c *column.Column, origin typemap.Origin) error {
 			printer := jsonform.NewPrinter(textform.Rules{Zone: origin.Zone})
 			printValue := printer.Of(wrap(typemap.Nullable, origin.Type))
 			for row := range c.Len {

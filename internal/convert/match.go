@@ -149,7 +149,8 @@ func (index *nameIndex) unmatched(name, where string) error {
 	case len(candidates) == 1:
 		advice = fmt.Errorf("another of the input is meant for %q, so rename or drop it", index.names[candidates[0]])
 	case len(candidates) > 1:
-		advice = fmt.Errorf("it could mean %q or %q, so rename it", index.names[candidates[0]], index.names[candidates[1]])
+		one, other := index.names[candidates[0]], index.names[candidates[1]]
+		advice = fmt.Errorf("it could mean %q or %q, so rename it", one, other)
 	}
 	return wire.InColumn(name, fmt.Errorf("%w; %w", unknown, advice))
 }

@@ -47,7 +47,7 @@ func (p *decodePlan) object(t *typemap.Type, dt arrow.DataType) (conversion, err
 	if dt.ID() != arrow.STRUCT {
 		p.layout.CheckText = true
 		wayOut := p.wayOut("struct")
-		printRows := refuseRepeatedPaths(t).then(printEach(t, p.zone, wayOut))
+		printRows := refuseRepeatedPaths(t).then(printEach(t, printedIn(p.zone), wayOut))
 		return whenShape(column.Bytes, checkText(wayOut)).then(whenShape(column.Struct, printRows)), nil
 	}
 	reader := jsonform.NewReader(textform.Rules{Zone: p.zone}, p.layout.Limits.Depth, false)
@@ -63,9 +63,12 @@ func (p *decodePlan) object(t *typemap.Type, dt arrow.DataType) (conversion, err
 
 var errDamaged = errors.New("has a string that is not UTF-8, or an Enum value without a label, so it does not fit")
 
+// printedIn returns the rules of our own text.
+func printedIn(zone string) textform.Rules { return textform.Rules{Zone: zone, Offsets: true} }
+
 // printEach turns a column of type t into JSON text.
-func printEach(t *typemap.Type, zone string, advice error) conversion {
-	printer := jsonform.NewPrinter(textform.Rules{Zone: zone, Offsets: true})
+func printEach(t *typemap.Type, rules textform.Rules, advice error) conversion {
+	printer := jsonform.NewPrinter(rules)
 	printValue := printer.Of(t)
 	return eachBytes(func(dst []byte, c *column.Column, i int) ([]byte, error) {
 		printer.Damaged = false
@@ -93,15 +96,16 @@ func (p *encodePlan) object(from source, t *typemap.Type) (conversion, error) {
 		fields, err := p.values(from, objectAsTuple(t, group.Field(group.NumFields()-1).Name))
 		return p.asSent(fields.then(always(sortRest)).then(refuseRepeatedPaths(t)), t), err
 	}
-	toText, err := p.objectText(from, t)
+	toText, reader, err := p.objectText(from, t)
 	if err != nil {
 		return nil, err
 	}
-	otherZone := from.ownKind() == typemap.JSON && p.Zone != "" && !sameZone(p.Zone, p.origin.Zone)
-	if p.Layout.JSONAsString && !otherZone {
+	// A server would read our own text in its zone.
+	ownZone := from.ownKind() == typemap.JSON && p.Zone != "" && !sameZone(p.Zone, p.origin.Zone)
+	if p.Layout.JSONAsString && !ownZone {
 		return toText.then(orEmptyObject), nil
 	}
-	parse, err := parseJSON(t, p.jsonReader(from, t), p.Layout)
+	parse, err := parseJSON(t, reader, p.Layout)
 	return p.asSent(toText.then(parse), t), err
 }
 
@@ -116,24 +120,35 @@ func (p *encodePlan) asSent(convert conversion, t *typemap.Type) conversion {
 	if !p.Layout.JSONAsString {
 		return convert
 	}
-	return convert.then(printEach(t, p.Zone, nil)).then(orEmptyObject)
+	return convert.then(printEach(t, printedIn(p.Zone), nil)).then(orEmptyObject)
 }
 
-// objectText converts strings, structs and maps to JSON text.
-func (p *encodePlan) objectText(from source, t *typemap.Type) (conversion, error) {
-	if isString(from.dt) {
-		return unchanged, nil
+// objectText converts strings, structs and maps to JSON text, and returns the reader for that text.
+func (p *encodePlan) objectText(from source, t *typemap.Type) (conversion, *jsonform.Reader, error) {
+	if id := column.Storage(from.dt).ID(); !isString(from.dt) && id != arrow.STRUCT && id != arrow.MAP {
+		return nil, nil, noCast(from, t)
 	}
-	if id := column.Storage(from.dt).ID(); id != arrow.STRUCT && id != arrow.MAP {
-		return nil, noCast(from, t)
+	isOurs := from.ownKind() == typemap.JSON
+	if isString(from.dt) && (!isOurs || from.is(t)) {
+		return unchanged, p.jsonReader(from, t), nil
 	}
 	own, err := p.typeOf(from)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	fields, err := p.values(from, own)
-	return fields.then(printEach(own, p.Zone, nil)), err
+	// Local times would be misread where the two types differ in their zones.
+	rules := printedIn(p.Zone)
+	rules.InUTC, rules.Round = contains(own, namesZone) || contains(t, namesZone), p.Round
+	if isString(from.dt) && !rules.InUTC {
+		return unchanged, p.jsonReader(from, t), nil
+	}
+	binary := *p
+	binary.Layout.JSONAsString = false
+	toOwn, err := binary.values(from, own)
+	return toOwn.then(printEach(own, rules, nil)), jsonform.NewReader(rules, p.Layout.Limits.Depth, isOurs), err
 }
+
+func namesZone(t *typemap.Type) bool { return t.Zone != "" }
 
 // orEmptyObject gives ClickHouse's parser something to read under NULLs.
 func orEmptyObject(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
@@ -151,7 +166,8 @@ func isObjectStruct(dt *arrow.StructType) bool {
 		return false
 	}
 	last := dt.Field(dt.NumFields() - 1)
-	return last.Type.ID() == arrow.MAP && strings.HasPrefix(last.Name, "_") && strings.TrimLeft(last.Name, "_") == "rest"
+	isRest := strings.HasPrefix(last.Name, "_") && strings.TrimLeft(last.Name, "_") == "rest"
+	return isRest && last.Type.ID() == arrow.MAP
 }
 
 // sortRest puts the untyped paths of each row in order.

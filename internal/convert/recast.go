@@ -24,7 +24,8 @@ import (
 // A nil mem is Go's heap; column.Recycler reuses memory. Of the options, Target and KeepNulls play no part,
 // and the mapping's Zone beats theirs. The caller releases the result, and then src.
 func Recast(
-	src array.RecordReader, columns []typemap.Column, mapping typemap.Mapping, mem memory.Allocator, options EncodeOptions,
+	src array.RecordReader, columns []typemap.Column, mapping typemap.Mapping,
+	mem memory.Allocator, options EncodeOptions,
 ) (array.RecordReader, error) {
 	from := src.Schema()
 	if len(columns) != from.NumFields() {
@@ -84,7 +85,9 @@ func recastFields(from *arrow.Schema, columns []typemap.Column, mapping typemap.
 		typed, isColumn := isTyped[o.Name]
 		return isColumn && !typed
 	})
-	others := slices.DeleteFunc(slices.Clone(mapping.Overrides), func(o typemap.Override) bool { return isTyped[o.Name] })
+	others := slices.DeleteFunc(slices.Clone(mapping.Overrides), func(o typemap.Override) bool {
+		return isTyped[o.Name]
+	})
 	if _, err := (typemap.Mapping{Overrides: others}).Schema(nil); err != nil {
 		return nil, err
 	}

@@ -31,7 +31,7 @@ func unionMembers(dt arrow.DataType) (members []arrow.Field) {
 
 // flattenUnion returns an imported union as a flat one.
 func flattenUnion(a *column.Arena, c *column.Column) *column.Column {
-	out := &column.Column{Shape: column.Union, Len: c.Len, Codes: column.Make[int32](a, c.Len), Index: column.Make[int32](a, c.Len)}
+	out := a.MakeUnion(c.Len)
 	members, firsts := slices.Clone(c.Children), make([]int32, len(c.Children))
 	for code, member := range members {
 		firsts[code] = int32(len(out.Children))
@@ -133,7 +133,8 @@ func fromMemberStruct(names []string) conversion {
 				codes[i] = -1
 			}
 		}
-		return a.Tighten(&column.Column{Shape: column.Union, Len: c.Len, Codes: codes, Index: a.Sequence(0, c.Len), Children: c.Children[1:]}), nil
+		sparse := &column.Column{Shape: column.Union, Len: c.Len, Codes: codes, Index: a.Sequence(0, c.Len)}
+		return a.Tighten(sparse.WithChildren(c.Children[1:]...)), nil
 	}
 }
 
@@ -152,7 +153,8 @@ func asFlatUnion(dt arrow.DataType) ([]arrow.Field, conversion) {
 	if arrow.IsUnion(column.Storage(dt).ID()) {
 		return unionMembers(dt), always(flattenUnion)
 	}
-	if group, ok := dt.(*arrow.StructType); ok && group.NumFields() > 1 && group.Field(0).Name == "type" && isString(group.Field(0).Type) {
+	group, ok := dt.(*arrow.StructType)
+	if ok && group.NumFields() > 1 && group.Field(0).Name == "type" && isString(group.Field(0).Type) {
 		members := group.Fields()[1:]
 		if !slices.ContainsFunc(members, func(f arrow.Field) bool { return memberType(f) == nil }) {
 			return members, fromMemberStruct(fieldNames(members))

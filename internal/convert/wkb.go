@@ -124,7 +124,10 @@ func (r *wkbReader) geometry(t *typemap.Type) {
 	if t.Kind == typemap.Geometry {
 		members := t.Underlying().Elems
 		i := slices.IndexFunc(members, func(m *typemap.Type) bool {
-			return wkbCodes[m.Kind] == code && (code != wkbCodes[typemap.Ring] || (m.Kind == typemap.Ring) == (first == 0))
+			if code == wkbCodes[typemap.Ring] && first == 0 {
+				return m.Kind == typemap.Ring
+			}
+			return wkbCodes[m.Kind] == code && m.Kind != typemap.Ring
 		})
 		r.out = append(r.out, byte(i))
 		if i >= 0 {

@@ -148,7 +148,7 @@ func (r *Reader) isDate(n *node, m *dynamicMember) bool {
 		return err == nil
 	}
 	if m.format == nil {
-		m.format, _, _ = textform.Rules{Zone: r.rules.Zone, Offsets: true}.Of(m.t) // the zone was known to read
+		m.format, _, _ = r.rules.Of(m.t) // the zone was known to read
 	}
 	return bytes.Equal(m.format(make([]byte, 0, 40), value), n.text)
 }

@@ -43,7 +43,8 @@ type dynamicMember struct {
 	format   textform.Formatter // of a date, once it is needed
 }
 
-// NewReader returns a Reader of text that nests up to maxDepth deep. Set printed if a Printer wrote the text.
+// NewReader returns a Reader of text that nests up to maxDepth deep.
+// Set printed if a Printer with these rules wrote the text.
 func NewReader(rules textform.Rules, maxDepth int, printed bool) *Reader {
 	return &Reader{rules: rules, maxDepth: maxDepth, printed: printed, members: map[string]*dynamicMember{}}
 }

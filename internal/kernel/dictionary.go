@@ -58,7 +58,8 @@ func slotsFor(n int) int { return 1 << bits.Len(uint(max(2*(n+probeBatch), min(8
 
 func (d *Dictionary) rehash(size int) {
 	old := d.slots
-	if d.slots = d.spare; cap(d.slots) < size {
+	d.slots = d.spare
+	if cap(d.slots) < size {
 		d.slots = View[slot](Large(size * Size[slot]()))
 	}
 	d.slots, d.spare, d.shift = d.slots[:size], old, uint(64-bits.Len(uint(size-1)))
@@ -183,7 +184,8 @@ func (d *Dictionary) insert(numbers []int32, data []byte, offsets, misses []int3
 	for _, i := range misses {
 		size := offsets[i+1] - offsets[i] + 1
 		s, steps := d.find(d.keys[i], size)
-		if total += steps; s.size == 0 {
+		total += steps
+		if s.size == 0 {
 			*s = slot{d.keys[i], size, d.add(data[offsets[i]:offsets[i+1]])}
 		}
 		numbers[i] = s.number

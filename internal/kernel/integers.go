@@ -161,7 +161,8 @@ func (r *Range) outside(data []byte, width int) int {
 			low, borrow := bits.Sub64(v.Low, r.Low[0], 0)
 			high, _ := bits.Sub64(v.High, r.Low[1], borrow)
 			_, borrow = bits.Sub64(r.Span[0], low, 0)
-			if _, borrow = bits.Sub64(r.Span[1], high, borrow); borrow != 0 {
+			_, borrow = bits.Sub64(r.Span[1], high, borrow)
+			if borrow != 0 {
 				return i
 			}
 		}

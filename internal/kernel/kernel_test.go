@@ -57,7 +57,8 @@ func TestBits(t *testing.T) {
 
 func TestResize(t *testing.T) {
 	each(t, func(r *rand.Rand, n int) {
-		for _, widths := range [][2]int{{1, 4}, {2, 4}, {4, 8}, {8, 16}, {16, 8}, {8, 4}, {4, 2}, {4, 1}, {1 << r.IntN(6), 1 << r.IntN(6)}} {
+		common := [][2]int{{1, 4}, {2, 4}, {4, 8}, {8, 16}, {16, 8}, {8, 4}, {4, 2}, {4, 1}}
+		for _, widths := range append(common, [2]int{1 << r.IntN(6), 1 << r.IntN(6)}) {
 			from, to, signed := widths[0], widths[1], r.IntN(2) == 0
 			src, dst, want := randomBytes(r, n*from), randomBytes(r, n*to), []byte{}
 			for value := range slices.Chunk(src, from) {
@@ -139,7 +140,8 @@ func randomStrings(r *rand.Rand, n int) (values [][]byte, data []byte, offsets [
 			value = append(value, letters[r.IntN(len(letters))]...)
 		}
 		values, data = append(values, value), append(data, value...)
-		offsets, joined = append(offsets, int32(len(data))), append(binary.AppendUvarint(joined, uint64(len(value))), value...)
+		offsets = append(offsets, int32(len(data)))
+		joined = append(binary.AppendUvarint(joined, uint64(len(value))), value...)
 	}
 	return values, data, offsets, joined
 }
@@ -153,11 +155,13 @@ func TestStrings(t *testing.T) {
 		const guard = "guard"
 		split, ends := append(make([]byte, len(data)), guard...), make([]int32, n+1)
 		count, read := SplitStrings(split[:len(data)], ends, joined, 1000)
-		require.Equal(t, []any{n, len(joined), offsets, string(data) + guard}, []any{count, read, ends, string(split)})
+		require.Equal(t, []any{n, len(joined), offsets, string(data) + guard},
+			[]any{count, read, ends, string(split)})
 
 		rejoined := append(make([]byte, len(joined)+5), guard...)
 		count, written := JoinStrings(rejoined[:len(joined)+5], data, offsets)
-		require.Equal(t, []any{n, string(joined), guard}, []any{count, string(rejoined[:written]), string(rejoined[len(joined)+5:])})
+		require.Equal(t, []any{n, string(joined), guard},
+			[]any{count, string(rejoined[:written]), string(rejoined[len(joined)+5:])})
 
 		views, want := make([]Bytes16, n), make([]Bytes16, n)
 		_, ok := ViewStrings(views, joined, 1000, true)
@@ -196,7 +200,8 @@ func TestStrings(t *testing.T) {
 		Interleave(interleaved, make([]uint32, n), cells)
 		require.Equal(t, rows, interleaved[:len(rows)])
 		if n > 0 {
-			require.Equal(t, [][]byte{slices.MinFunc(values, bytes.Compare), slices.MaxFunc(values, bytes.Compare)}, [][]byte{b.Min, b.Max})
+			require.Equal(t, [][]byte{slices.MinFunc(values, bytes.Compare), slices.MaxFunc(values, bytes.Compare)},
+				[][]byte{b.Min, b.Max})
 		}
 	})
 }
@@ -230,7 +235,8 @@ func TestDictionary(t *testing.T) {
 }
 
 func TestDictionarySurvivesKeysThatShareASlot(t *testing.T) {
-	inverse := new(big.Int).ModInverse(new(big.Int).SetUint64(goldenRatio), new(big.Int).Lsh(big.NewInt(1), 64)).Uint64()
+	modulus := new(big.Int).Lsh(big.NewInt(1), 64)
+	inverse := new(big.Int).ModInverse(new(big.Int).SetUint64(goldenRatio), modulus).Uint64()
 	keys, numbers := make([]uint64, 100000), make([]int32, 100000)
 	for i := range keys {
 		keys[i] = uint64(i) * inverse

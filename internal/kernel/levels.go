@@ -20,7 +20,8 @@ func NullsOfLevels(mask, def, rep []byte, lists, slot, present byte) []byte {
 	return mask[:n]
 }
 
-// SpansOfLevels writes to spans, which is longer than def, where each list starts among its elements, and where the last ends.
+// SpansOfLevels writes to spans, which is longer than def, where each list starts among its elements,
+// and where the last ends.
 func SpansOfLevels(spans []int64, def, rep []byte, lists, slot, present byte) []int64 {
 	n, elements := 0, 0
 	for i, level := range def {

@@ -11,7 +11,8 @@ type Strided struct {
 // GatherAt copies a value of the given width from offset bytes past each position in src.
 // Like the other functions on positions, it trusts them to leave Slack bytes of src after each value.
 func GatherAt(dst, src []byte, where Strided, offset, width int) {
-	switch src = src[offset:]; width {
+	src = src[offset:]
+	switch width {
 	case 1:
 		gatherAt(dst, src, where)
 	case 2:
@@ -73,7 +74,8 @@ func MeasureAt(starts, offsets []int32, src []byte, where Strided, mask []byte) 
 	end, ends := offsets[0], offsets[1:][:len(starts)]
 	for i := range starts {
 		p, present := int(*at[int32](positions, next)), -1
-		if next += step; mask != nil {
+		next += step
+		if mask != nil {
 			p, present = p+1, (int(mask[i])-1)>>8
 		}
 		size, prefix := int(*at[byte](src, p))&present, 1
@@ -121,7 +123,8 @@ func scatter[T any](dst []byte, src []T, stride int) {
 type Cell struct {
 	Data  []byte
 	Parts []Part
-	// Narrow is the size up to which 32 bytes are copied, and not Slack. It is 32, or -1 where that guess would often be wrong.
+	// Narrow is the size up to which 32 bytes are copied, and not Slack.
+	// It is 32, or -1 where that guess would often be wrong.
 	Narrow int
 }
 
@@ -159,7 +162,8 @@ func interleaveGo(dst []byte, ends []uint32, cells []Cell) {
 				continue
 			}
 			d, s := at[[4]Bytes32](dst, to), at[[4]Bytes32](cell.Data, from)
-			if d[0] = s[0]; size > cell.Narrow {
+			d[0] = s[0]
+			if size > cell.Narrow {
 				d[1], d[2], d[3] = s[1], s[2], s[3]
 			}
 			to += size

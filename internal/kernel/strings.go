@@ -18,7 +18,8 @@ func SplitStrings(dst []byte, offsets []int32, src []byte, limit int) (count, re
 		if limit >= Slack {
 			var n int
 			n, read, written = splitShort(dst, ends[count:], src, read, written, base)
-			if count += n; count == len(ends) {
+			count += n
+			if count == len(ends) {
 				break
 			}
 		}
@@ -54,7 +55,8 @@ func JoinStrings(dst, data []byte, offsets []int32) (count, written int) {
 	for count < len(offsets)-1 {
 		var n int
 		n, written = joinShort(dst, data, offsets[count:], written)
-		if count += n; count == len(offsets)-1 {
+		count += n
+		if count == len(offsets)-1 {
 			break
 		}
 		value := data[offsets[count]:offsets[count+1]]
@@ -83,10 +85,12 @@ func joinShortGo(dst, data []byte, offsets []int32, written int) (int, int) {
 	return len(offsets) - 1, written
 }
 
-// CopyStrings copies the string at src[starts[i]:] to dst[offsets[i]:offsets[i+1]], and may overwrite the rest of dst's capacity.
+// CopyStrings copies the string at src[starts[i]:] to dst[offsets[i]:offsets[i+1]],
+// and may overwrite the rest of dst's capacity.
 func CopyStrings(dst []byte, offsets []int32, src []byte, starts []int32) {
 	for i := 0; i < len(starts); i++ {
-		if i += copyShort(dst[:cap(dst)], offsets[i:], src, starts[i:]); i < len(starts) {
+		i += copyShort(dst[:cap(dst)], offsets[i:], src, starts[i:])
+		if i < len(starts) {
 			copy(dst[offsets[i]:offsets[i+1]], src[starts[i]:])
 		}
 	}
@@ -183,7 +187,8 @@ func ViewStrings(views []Bytes16, src []byte, limit int, needText bool) (read in
 		if needText && !fastutf8.Valid(src[start:read]) {
 			return 0, false
 		}
-		if views = views[n:]; n == batch || len(views) == 0 {
+		views = views[n:]
+		if n == batch || len(views) == 0 {
 			continue
 		}
 		size, prefix := binary.Uvarint(src[read:])

@@ -9,14 +9,16 @@ import "golang.org/x/sys/cpu"
 var hasAVX2 = cpu.X86.HasAVX2 && cpu.X86.HasPOPCNT
 
 func packBlocks(dst, src []byte, flip uint64) (done, nonzero int) {
-	if done = len(src) &^ 31; !hasAVX2 || done == 0 {
+	done = len(src) &^ 31
+	if !hasAVX2 || done == 0 {
 		return 0, 0
 	}
 	return done, packAVX2(dst[:done/8], src[:done], flip)
 }
 
 func unpackBlocks(dst, src []byte, flip byte) (done int) {
-	if done = len(dst) &^ 31; !hasAVX2 || done == 0 {
+	done = len(dst) &^ 31
+	if !hasAVX2 || done == 0 {
 		return 0
 	}
 	unpackAVX2(dst[:done], src[:done/8], uint64(flip)*lowBits)
@@ -24,7 +26,8 @@ func unpackBlocks(dst, src []byte, flip byte) (done int) {
 }
 
 func swapBlocks(dst, src []byte) (done int) {
-	if done = len(src) &^ 31; !hasAVX2 || done == 0 {
+	done = len(src) &^ 31
+	if !hasAVX2 || done == 0 {
 		return 0
 	}
 	swap64AVX2(dst[:done], src[:done])
@@ -56,7 +59,8 @@ func resizeBlocks(dst []byte, dstWidth int, src []byte, srcWidth int, signed boo
 	case [2]int{4, 1}:
 		kernel = cut32To8AVX2
 	}
-	if done = len(src) / srcWidth &^ 31; !hasAVX2 || kernel == nil || done == 0 {
+	done = len(src) / srcWidth &^ 31
+	if !hasAVX2 || kernel == nil || done == 0 {
 		return 0
 	}
 	kernel(dst[:done*dstWidth], src[:done*srcWidth])
@@ -76,7 +80,8 @@ func highestOfBlocks(data []byte, width int, flip, shift uint64) (highest uint64
 		return 0, 0
 	}
 	var lanes [32]byte
-	switch data = data[:size]; width {
+	data = data[:size]
+	switch width {
 	case 1:
 		highest8AVX2(&lanes, data, flip, shift)
 	case 2:

@@ -28,7 +28,8 @@ func (l *array) Read(r *Reader, n int) (*column.Column, error) {
 		return nil, err
 	}
 	if i := kernel.Descent(spans); i >= 0 {
-		return nil, fmt.Errorf("array %d of the block ends at element %d, before it starts at %d", i, spans[i], spans[i-1])
+		return nil, fmt.Errorf("array %d of the block ends at element %d, before it starts at %d",
+			i, spans[i], spans[i-1])
 	}
 	if uint64(spans[n]) > maxCount {
 		return nil, fmt.Errorf("the input claims %d elements", spans[n])
@@ -45,7 +46,8 @@ func (l *array) Write(w *Writer, c *column.Column) {
 func (l *array) Scan(s *Scanner, p, n int) int {
 	for ; n > 0 && p >= 0; n-- {
 		var count int
-		if count, p = s.count(p); p < 0 {
+		count, p = s.count(p)
+		if p < 0 {
 			break
 		}
 		l.spans.add(s.Arena, count)

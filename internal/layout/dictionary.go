@@ -112,7 +112,8 @@ func dropNullKey(a *column.Arena, c *column.Column) {
 	}
 	c.Valid = a.ValidFromMask(mask)
 	keys := *c.Children[0]
-	if keys.Len--; keys.Shape == column.Fixed {
+	keys.Len--
+	if keys.Shape == column.Fixed {
 		keys.Data = keys.Data[keys.Width:]
 	} else if keys.Offsets != nil {
 		keys.Offsets = keys.Offsets[1:]
@@ -141,7 +142,8 @@ func (d *dictionary) Write(w *Writer, c *column.Column) {
 	if d.firstKey == 1 {
 		index = column.MakeScratch[int32](w.Arena, c.Len)
 		for i, key := range c.Index {
-			if index[i] = key + 1; c.Valid != nil {
+			index[i] = key + 1
+			if c.Valid != nil {
 				index[i] = key + int32(c.Valid[i/8]>>(i%8)&1)
 			}
 		}

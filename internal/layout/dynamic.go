@@ -66,7 +66,8 @@ func (d *dynamic) ReadPrefix(r *Reader) error {
 	if err != nil {
 		return err
 	}
-	if d.flattened = version == dynamicFlattened; !d.flattened && count >= nullDiscriminator {
+	d.flattened = version == dynamicFlattened
+	if !d.flattened && count >= nullDiscriminator {
 		return fmt.Errorf("a Dynamic column lists %d types", count)
 	}
 	var list []listedType
@@ -114,7 +115,8 @@ func (d *dynamic) read(r *Reader, n int, sparse bool) (c *column.Column, rows []
 		codes, rows, err = d.readIndexes(r, n, sparse)
 	} else {
 		var discriminators []byte
-		if discriminators, err = d.listed.readDiscriminators(r, n); err != nil {
+		discriminators, err = d.listed.readDiscriminators(r, n)
+		if err != nil {
 			return nil, nil, err
 		}
 		if sparse {
@@ -125,7 +127,8 @@ func (d *dynamic) read(r *Reader, n int, sparse bool) (c *column.Column, rows []
 	if err != nil {
 		return nil, nil, err
 	}
-	if c, err = d.listed.readMembers(r, codes); err != nil {
+	c, err = d.listed.readMembers(r, codes)
+	if err != nil {
 		return nil, nil, err
 	}
 	c.Types = slices.Clone(d.types)
@@ -205,14 +208,18 @@ func (d *dynamic) choose(w *Writer, c *column.Column) []listedType {
 			list = append(list, listedType{name: t.String(), typ: t, source: i})
 		}
 	}
-	slices.SortStableFunc(list, func(a, b listedType) int { return cmp.Compare(c.Children[b.source].Len, c.Children[a.source].Len) })
+	slices.SortStableFunc(list, func(a, b listedType) int {
+		return cmp.Compare(c.Children[b.source].Len, c.Children[a.source].Len)
+	})
 	var chosen []listedType
 	for _, t := range list {
-		if len(chosen) == d.maxTypes || slices.ContainsFunc(chosen, func(o listedType) bool { return o.name == t.name }) {
+		sameName := func(other listedType) bool { return other.name == t.name }
+		if len(chosen) == d.maxTypes || slices.ContainsFunc(chosen, sameName) {
 			continue
 		}
 		var err error
-		if t.layout, err = d.member(t.typ); err != nil {
+		t.layout, err = d.member(t.typ)
+		if err != nil {
 			w.Fail(err)
 			break
 		}
@@ -235,7 +242,8 @@ func (d *dynamic) share(w *Writer, c *column.Column, list []listedType) *column.
 	codes := column.MakeScratch[int32](w.Arena, c.Len)
 	var rest []int32
 	for i, code := range c.Codes {
-		if codes[i] = -1; code >= 0 {
+		codes[i] = -1
+		if code >= 0 {
 			codes[i] = codeOf[code]
 		}
 		if int(codes[i]) == shared {
@@ -266,7 +274,8 @@ func (d *dynamic) appendStrings(w *Writer, c *column.Column, rows []int32) *colu
 	return encoded
 }
 
-// present returns the rows whose index is not null, and those indexes.
+// present returns the rows whose index is not null, and those indexes: for 255 0 255 2, the rows 1 3 and 0 2.
+// Most rows lack most JSON paths, so it passes over a word of NULLs at a time.
 func present(a *column.Arena, indexes []byte, width, null int) (rows []int32, kept []byte) {
 	var found column.Buffer[int32]
 	lane := uint64(1)<<(8*width) - 1
@@ -281,7 +290,8 @@ func present(a *column.Arena, indexes []byte, width, null int) (rows []int32, ke
 			copy(last, rest)
 			word = binary.LittleEndian.Uint64(last)
 		}
-		if word ^= allNull; word == 0 {
+		word ^= allNull
+		if word == 0 {
 			continue
 		}
 		room, count := found.Extend(a, perWord), 0

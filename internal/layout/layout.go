@@ -55,7 +55,7 @@ type Options struct {
 // Unlimited are the options for types and values that are in memory already, and so claim nothing.
 var Unlimited = Options{Limits: typemap.Limits{
 	Columns: math.MaxInt32, Rows: math.MaxInt32, StringSize: math.MaxInt32, TypeSize: math.MaxInt32,
-	Depth: 1000, FrameSize: math.MaxInt32, Filler: math.MaxInt32 - 1,
+	Depth: 1000, FrameSize: math.MaxInt32, Filler: math.MaxInt32,
 }}
 
 // New returns the layout of t.
@@ -71,7 +71,8 @@ func (b builder) build(t *typemap.Type) (Layout, error) {
 	if _, err := wire.Check(uint64(b.depth), "Depth", b.Limits.Depth); err != nil {
 		return nil, err
 	}
-	switch t = t.Underlying(); t.Kind {
+	t = t.Underlying()
+	switch t.Kind {
 	case typemap.Nothing:
 		return &empty{shape: column.Null}, nil
 	case typemap.String:
@@ -113,7 +114,8 @@ func (b builder) buildAll(types []*typemap.Type) ([]Layout, error) {
 	layouts := make([]Layout, len(types))
 	for i, t := range types {
 		var err error
-		if layouts[i], err = b.build(t); err != nil {
+		layouts[i], err = b.build(t)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -147,7 +149,8 @@ type Budget struct {
 }
 
 func (b *Budget) spend(count, width int) error {
-	total, err := wire.Check(uint64(b.Filler)+uint64(min(count, b.Limits.Filler+1))*uint64(width), "Filler", b.Limits.Filler)
+	claim := uint64(b.Filler) + min(uint64(count), uint64(b.Limits.Filler)+1)*uint64(width)
+	total, err := wire.Check(claim, "Filler", b.Limits.Filler)
 	b.Filler = max(b.Filler, total)
 	return err
 }
@@ -200,7 +203,8 @@ func (r *Reader) Type(binary bool) (*typemap.Type, string, error) {
 			return t, t.String(), nil
 		}
 		if err == io.ErrUnexpectedEOF { //nolint:errorlint // returned as it is
-			if _, err = wire.Check(uint64(len(window)), "TypeSize", r.Limits.TypeSize); err == nil {
+			_, err = wire.Check(uint64(len(window)), "TypeSize", r.Limits.TypeSize)
+			if err == nil {
 				err = r.More()
 			}
 		}

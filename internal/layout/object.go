@@ -2,13 +2,13 @@ package layout
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/kernel"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -37,7 +37,10 @@ type object struct {
 func (b builder) object(t *typemap.Type) (Layout, error) {
 	b.Views, b.Temporary = false, nil
 	typed, err := b.buildAll(t.Elems)
-	o := &object{builder: b, t: t, typed: typed, text: b.strings(), lastSeen: make([]int, len(typed)), values: b.dynamic(t.MaxTypes)}
+	o := &object{
+		builder: b, t: t, typed: typed, text: b.strings(),
+		lastSeen: make([]int, len(typed)), values: b.dynamic(t.MaxTypes),
+	}
 	if b.JSONAsString {
 		return textObject{o.text}, err
 	}
@@ -59,7 +62,7 @@ func (o *object) Scan(s *Scanner, p, n int) int {
 			if at < 0 {
 				return -1
 			}
-			i, typed := slices.BinarySearchFunc(o.t.Names, path, func(name string, path []byte) int { return cmp.Compare(name, string(path)) })
+			i, typed := slices.BinarySearch(o.t.Names, kernel.String(path))
 			switch {
 			case typed && o.lastSeen[i] > o.rows:
 				return s.fail(p, fmt.Errorf("the JSON path %.80q appears twice in one row", path))
@@ -169,7 +172,8 @@ func untypedPaths(c *column.Column) (list, paths, values *column.Column) {
 
 func (o *object) Append(w *Writer, dst []byte, c *column.Column, lo, hi int) []byte {
 	if c.Shape == column.Bytes {
-		w.Fail(errors.New("JSON that arrived as text has no binary form here; read it without output_format_native_write_json_as_string"))
+		w.Fail(errors.New("JSON that arrived as text has no binary form here; " +
+			"read it without output_format_native_write_json_as_string"))
 		return dst
 	}
 	list, paths, values := untypedPaths(c)

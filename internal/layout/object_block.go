@@ -31,7 +31,8 @@ const (
 )
 
 func (o *object) ReadPrefix(r *Reader) (err error) {
-	if o.version, err = r.Uint64(); err != nil || o.version == objectText {
+	o.version, err = r.Uint64()
+	if err != nil || o.version == objectText {
 		return err
 	}
 	if o.version > objectV3 {
@@ -151,7 +152,8 @@ func (o *object) readShared(r *Reader, n int) (part pathValues, names *column.Co
 	if entries.Children[0].Offsets == nil || entries.Len > math.MaxInt32 {
 		return part, nil, errors.New("the JSON paths of one block pass 2 GiB; lower max_block_size")
 	}
-	if part.values, err = o.values.scanStrings(r, entries.Children[1]); err != nil {
+	part.values, err = o.values.scanStrings(r, entries.Children[1])
+	if err != nil {
 		return part, nil, err
 	}
 	paths := r.Arena.Index(entries.Children[0])
@@ -168,6 +170,10 @@ func (o *object) readShared(r *Reader, n int) (part pathValues, names *column.Co
 }
 
 // interleave puts the entries of all parts in the order of their rows. No value is copied.
+//
+// It is a counting sort. If the path a is in rows 0 and 2, and b in row 2, the rows have 1, 0 and 2 entries.
+// Counted two places to the right and summed, next is 0 0 1 1 3, so next[row+1] is where a row's next entry goes.
+// Placing the entries moves each of those to its row's end, which leaves the spans: 0 1 1 3.
 func interleave(a *column.Arena, n int, parts []pathValues, names *column.Column) *column.Column {
 	next := kernel.View[int64](a.Zeros(8 * (n + 2)))
 	for _, part := range parts {
@@ -182,17 +188,20 @@ func interleave(a *column.Arena, n int, parts []pathValues, names *column.Column
 	}
 	total := int(next[n+1])
 	index := column.MakeScratch[int32](a, total)
-	values := &column.Column{Shape: column.Union, Len: total, Codes: column.MakeScratch[int32](a, total), Index: column.MakeScratch[int32](a, total)}
+	values := &column.Column{Shape: column.Union, Len: total}
+	values.Codes, values.Index = column.MakeScratch[int32](a, total), column.MakeScratch[int32](a, total)
 	for _, part := range parts {
 		first := int32(len(values.Children))
 		for i, row := range part.rows {
 			if code := part.values.Codes[i]; code >= 0 {
 				at := next[row+1]
 				next[row+1]++
-				index[at], values.Codes[at], values.Index[at] = part.names[min(i, len(part.names)-1)], first+code, part.values.Index[i]
+				index[at] = part.names[min(i, len(part.names)-1)]
+				values.Codes[at], values.Index[at] = first+code, part.values.Index[i]
 			}
 		}
-		values.Types, values.Children = append(values.Types, part.values.Types...), append(values.Children, part.values.Children...)
+		values.Types = append(values.Types, part.values.Types...)
+		values.Children = append(values.Children, part.values.Children...)
 	}
 	return SortPaths(a, next[:n+1], column.NewDictionary(index, names), values)
 }
@@ -232,7 +241,8 @@ func (o *object) plan(w *Writer, c *column.Column) {
 	a := w.Arena
 	list, paths, values := untypedPaths(c)
 	_, counts := a.Positions(paths.Index, paths.Children[0].Len)
-	chosen := slices.DeleteFunc(a.Sequence(0, len(counts)), func(path int32) bool { return int(counts[path]) <= c.Len/rarePath })
+	isRare := func(path int32) bool { return int(counts[path]) <= c.Len/rarePath }
+	chosen := slices.DeleteFunc(a.Sequence(0, len(counts)), isRare)
 	slices.SortStableFunc(chosen, func(x, y int32) int { return cmp.Compare(counts[y], counts[x]) })
 	chosen = chosen[:min(len(chosen), o.t.MaxPaths)]
 	slices.Sort(chosen)
@@ -262,5 +272,6 @@ func (o *object) plan(w *Writer, c *column.Column) {
 		o.planned = append(o.planned, a.Take(values, entryByRow[path]))
 	}
 	sharedPaths := a.Flatten(a.Take(paths, shared))
-	o.planned = append(o.planned, column.NewList(spans, column.NewStruct(len(shared), sharedPaths, o.values.appendStrings(w, values, shared))))
+	entries := column.NewStruct(len(shared), sharedPaths, o.values.appendStrings(w, values, shared))
+	o.planned = append(o.planned, column.NewList(spans, entries))
 }

@@ -11,6 +11,8 @@ import (
 // planes is QBit, which RowBinary has as an array. Native has, for each group
 // of stride elements, a column for each bit of the element, the highest first.
 // A row of it is a big-endian number whose bit i belongs to element i.
+//
+// So the Int8 vector [1, 3, -128] has 0b100 in the first plane, 0b010 in the seventh and 0b011 in the last.
 type planes struct {
 	array
 	elements     *fixed
@@ -91,7 +93,8 @@ func (l *planes) Scan(s *Scanner, p, n int) int {
 
 func (l *planes) pad(s *Scanner) {
 	size := l.size * l.elements.width
-	if s.Filler += size; s.Filler > s.Limits.Filler {
+	s.Filler += size
+	if s.Filler > s.Limits.Filler {
 		l.array.pad(s) // the batch is refused
 		return
 	}

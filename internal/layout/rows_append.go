@@ -9,6 +9,23 @@ import (
 
 // assembly is the scratch memory for writing a tile of a plan. Each step first
 // becomes a cell, column by column, and one loop then interleaves the cells.
+//
+// A cell has some bytes, and a part for each row: a head of up to seven bytes, and then a range of those bytes.
+// Take two rows of (a UInt8, b UInt8, s Nullable(String), l Array(UInt8)):
+//
+//	(1, 2, 'hi', [7, 8])
+//	(3, 4, NULL, [])
+//
+//	step        bytes         part of row 0       part of row 1
+//	a and b     01 02 03 04   no head, [0:2]      no head, [2:4]
+//	s           68 69         head 00 02, [0:2]   head 01, no range
+//	l           07 08         head 02, [0:2]      head 00, no range
+//
+// Only the run of a and b is copied beforehand; the other cells point into their columns.
+// Reading the table down each column of parts gives the rows:
+//
+//	01 02  00 02 68 69  02 07 08
+//	03 04  01           00
 type assembly struct {
 	cells   []kernel.Cell
 	scratch [][]byte // by step
@@ -26,7 +43,8 @@ func (r *Rows) AppendTile(w *Writer, dst []byte, c *column.Column, lo, hi int) [
 	return r.Append(w, dst, c, lo, hi)
 }
 
-// assemble appends values [lo, hi) of c, and sets ends to where each ends, from the first. It fails if they are too large.
+// assemble appends values [lo, hi) of c, and sets ends to where each ends, from the first.
+// It fails if they are too large.
 func (p *plan) assemble(w *Writer, dst []byte, c *column.Column, lo, hi int) (_ []byte, ok bool) {
 	if p.cells == nil {
 		p.cells, p.scratch = make([]kernel.Cell, len(p.steps)), make([][]byte, len(p.steps))
@@ -38,10 +56,12 @@ func (p *plan) assemble(w *Writer, dst []byte, c *column.Column, lo, hi int) (_ 
 	for i := range p.steps {
 		p.cells[i].Parts = kernel.WithLen(p.cells[i].Parts, n)
 		size, ok := p.fill(w, i, c, lo, hi)
-		if bound += size + 8*n; !ok || size > maxTileSize || bound > maxTileSize {
+		bound += size + 8*n
+		if !ok || size > maxTileSize || bound > maxTileSize {
 			return nil, false
 		}
-		if p.cells[i].Narrow = 32; size > 20*n && p.steps[i].kind > nullableFixed {
+		p.cells[i].Narrow = 32
+		if size > 20*n && !p.steps[i].kind.isFixed() {
 			p.cells[i].Narrow = -1
 		}
 	}
@@ -64,25 +84,26 @@ func (p *plan) fill(w *Writer, i int, row *column.Column, lo, hi int) (size int,
 	c := s.parts[0].columnIn(row)
 	switch s.kind {
 	case fixedRun, nullableFixed:
-		if size = (hi - lo) * s.size; hi-lo > maxTileSize/s.size {
+		size = (hi - lo) * s.size
+		if hi-lo > maxTileSize/s.size {
 			return 0, false
 		}
 		cell.Data = s.joinFixed(w, scratch, row, lo, hi)
-		// Without NULLs, the parts are the same from tile to tile.
-		if parts, width := cell.Parts, uint32(s.size); c.Valid != nil || len(parts) > s.ready {
-			for j := range parts {
-				parts[j] = kernel.Part{Start: uint32(j) * width, Size: width}
-			}
-			if s.ready = 0; c.Valid == nil {
-				s.ready = len(parts)
-			}
-		} else {
+		if c.Valid == nil && len(cell.Parts) <= s.ready { // without NULLs, the parts are the same from tile to tile
 			return size, true
+		}
+		width := uint32(s.size)
+		for j := range cell.Parts {
+			cell.Parts[j] = kernel.Part{Start: uint32(j) * width, Size: width}
+		}
+		s.ready = 0
+		if c.Valid == nil {
+			s.ready = len(cell.Parts)
 		}
 	case text, nullableText:
 		size = textParts(cell, c, lo, hi)
 	case fixedArray, plannedArray:
-		return s.arrayParts(w, cell, scratch, c, lo, hi)
+		return p.arrayParts(w, i, c, lo, hi)
 	case other:
 		data := (*scratch)[:0]
 		for j := range cell.Parts {
@@ -109,8 +130,11 @@ func (s *step) joinFixed(w *Writer, scratch *[]byte, row *column.Column, lo, hi 
 			w.gathered = kernel.WithLen(w.gathered, (hi-lo)*width)
 			data = w.gathered
 			kernel.Gather(data, c.Children[0].Data[:c.Children[0].Len*width], width, c.Index[lo:hi])
-		} else if data = c.Data[lo*width : hi*width]; len(s.parts) == 1 {
-			return data
+		} else {
+			data = c.Data[lo*width : hi*width]
+			if len(s.parts) == 1 {
+				return data
+			}
 		}
 		if offset == 0 {
 			*scratch = slices.Grow((*scratch)[:0], (hi-lo)*s.size+kernel.Slack)[:(hi-lo)*s.size]
@@ -123,31 +147,39 @@ func (s *step) joinFixed(w *Writer, scratch *[]byte, row *column.Column, lo, hi 
 	return *scratch
 }
 
+// counted returns the part that has a count, and then the bytes from start to end.
+func counted(count, start, end int) kernel.Part {
+	return kernel.Part{Head: kernel.Head(uint64(count)), Start: uint32(start), Size: uint32(end - start)}
+}
+
 func textParts(cell *kernel.Cell, c *column.Column, lo, hi int) (size int) {
 	parts := cell.Parts
 	if c.Shape != column.Dictionary {
 		cell.Data = c.Data
 		start := c.Offsets[lo]
 		for j, end := range c.Offsets[lo+1 : hi+1][:len(parts)] {
-			parts[j] = kernel.Part{Head: kernel.Head(uint64(end - start)), Start: uint32(start), Size: uint32(end - start)}
+			parts[j] = counted(int(end-start), int(start), int(end))
 			start = end
 		}
 		return int(start - c.Offsets[lo])
 	}
 	entries := c.Children[0]
-	if cell.Data = entries.Data; entries.Len == 0 { // all are NULL
+	cell.Data = entries.Data
+	if entries.Len == 0 { // all are NULL
 		clear(cell.Parts)
 		return 0
 	}
 	var total int64
 	for j, key := range c.Index[lo:hi][:len(parts)] {
 		start, end := entries.Offsets[key], entries.Offsets[key+1]
-		parts[j] = kernel.Part{Head: kernel.Head(uint64(end - start)), Start: uint32(start), Size: uint32(end - start)}
+		parts[j] = counted(int(end-start), int(start), int(end))
 		total += int64(end - start)
 	}
 	return int(min(total, maxTileSize+1))
 }
 
+// addNullFlags puts the byte 0 before the head of each value, and makes the part of each NULL the byte 1 alone.
+// A head has its bytes from the lowest up, and its length in the highest.
 func addNullFlags(parts []kernel.Part, valid []byte, lo int) {
 	const flagSize, null = 1 << 56, 1<<56 | 1
 	for j := range parts {
@@ -161,14 +193,18 @@ func addNullFlags(parts []kernel.Part, valid []byte, lo int) {
 	}
 }
 
-func (s *step) arrayParts(w *Writer, cell *kernel.Cell, scratch *[]byte, c *column.Column, lo, hi int) (size int, ok bool) {
+// arrayParts is fill for an array. Elements that are not of one width are assembled first, by their own plan.
+func (p *plan) arrayParts(w *Writer, i int, c *column.Column, lo, hi int) (size int, ok bool) {
+	s, cell := &p.steps[i], &p.cells[i]
 	first, last := int(c.Spans[lo]), int(c.Spans[hi])
 	if s.elems == nil {
 		cell.Data = c.Children[0].Data[first*s.size : last*s.size]
-	} else if cell.Data, ok = s.elems.assemble(w, (*scratch)[:0], c.Children[0], first, last); ok {
-		*scratch = cell.Data
 	} else {
-		return 0, false
+		elements, ok := s.elems.assemble(w, p.scratch[i][:0], c.Children[0], first, last)
+		if !ok {
+			return 0, false
+		}
+		cell.Data, p.scratch[i] = elements, elements
 	}
 	start := 0
 	for j := range cell.Parts {
@@ -177,7 +213,7 @@ func (s *step) arrayParts(w *Writer, cell *kernel.Cell, scratch *[]byte, c *colu
 		if s.elems != nil {
 			end = int(s.elems.ends[to-first])
 		}
-		cell.Parts[j] = kernel.Part{Head: kernel.Head(uint64(to - from)), Start: uint32(start), Size: uint32(end - start)}
+		cell.Parts[j] = counted(to-from, start, end)
 		start = end
 	}
 	return len(cell.Data), true

@@ -13,6 +13,10 @@ import (
 // Reading walks a tile of rows only to find where its values are, passing a run
 // of fixed fields in one step, and then copies column by column. Whatever is
 // not a scalar, a tuple or an array is left to its own layout.
+//
+// The rows (a UInt8, b UInt8, s String), for instance, take two steps: a run of 2 bytes, and a text.
+// Walking 01 02 02 68 69  03 04 00 notes the positions 0 2 and 5 7. Then a is gathered from 0 and 5,
+// b from one byte further, and the strings from 2 and 7.
 type Rows struct {
 	Layout
 	plan    *plan
@@ -44,6 +48,8 @@ const (
 	plannedArray
 	other
 )
+
+func (k stepKind) isFixed() bool { return k == fixedRun || k == nullableFixed }
 
 type step struct {
 	kind  stepKind
@@ -94,7 +100,8 @@ func (p *plan) add(l Layout, path []int) {
 	switch {
 	case it.fixed != nil && it.mask == nil:
 		if last := len(p.steps) - 1; last >= 0 && p.steps[last].kind == fixedRun {
-			p.steps[last].size, p.steps[last].parts = p.steps[last].size+it.fixed.width, append(p.steps[last].parts, it)
+			p.steps[last].size += it.fixed.width
+			p.steps[last].parts = append(p.steps[last].parts, it)
 			return
 		}
 		s.kind, s.size = fixedRun, it.fixed.width
@@ -173,11 +180,13 @@ func (w *walker) walk(plan *plan, p, n int, top bool) (done, end int) {
 			case fixedRun:
 				p += s.size
 			case nullableFixed:
-				if p++; src[p-1] == 0 {
+				p++
+				if src[p-1] == 0 {
 					p += s.size
 				}
 			case nullableText:
-				if p++; src[p-1] != 0 {
+				p++
+				if src[p-1] != 0 {
 					break
 				}
 				fallthrough
@@ -231,7 +240,8 @@ func (w *walker) nested(s *step, p int) int {
 		}
 		return beyond
 	}
-	if p = s.parts[0].Scan(w.s, p, 1); p < 0 {
+	p = s.parts[0].Scan(w.s, p, 1)
+	if p < 0 {
 		return beyond
 	}
 	return p

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -55,7 +56,8 @@ func Carrier(t *typemap.Type) *typemap.Type {
 func (b builder) stateOf(function string, args []*typemap.Type) skipper {
 	plain := make([]*typemap.Type, len(args))
 	for i, arg := range args {
-		if plain[i] = arg.NotNull().Underlying(); plain[i].Kind == typemap.LowCardinality {
+		plain[i] = arg.NotNull().Underlying()
+		if plain[i].Kind == typemap.LowCardinality {
 			plain[i] = plain[i].Elems[0].Underlying()
 		}
 	}
@@ -74,8 +76,9 @@ func (b builder) stateOf(function string, args []*typemap.Type) skipper {
 
 	// Whether NULLs put a flag before the state differs by function, as observed on the engine.
 	var flag bool
+	takesOrNull := slices.Contains([]string{"sum", "avg", "min", "max", "any", "anyLast"}, function)
 	switch {
-	case skip == nil, orNull && anyNullable && (conditional || !slices.Contains([]string{"sum", "avg", "min", "max", "any", "anyLast"}, function)):
+	case skip == nil, orNull && anyNullable && (conditional || !takesOrNull):
 		return nil
 	case orNull:
 		return sequence(skip, skipBytes(1))
@@ -138,12 +141,9 @@ func (b builder) plainState(function string, args []*typemap.Type) skipper {
 
 // isPlainNumber reports whether uniqExact keeps values of t rather than their hashes.
 func isPlainNumber(t *typemap.Type) bool {
-	switch k := t.Kind; k {
-	case typemap.Bool, typemap.Date, typemap.Date32, typemap.DateTime, typemap.Enum8, typemap.Enum16, typemap.UUID, typemap.IPv4:
-		return true
-	default:
-		return k.IsInteger() || k.IsFloat()
-	}
+	k := t.Kind
+	others := []typemap.Kind{typemap.Bool, typemap.DateTime, typemap.UUID, typemap.IPv4}
+	return k.IsInteger() || k.IsFloat() || k.IsDate() || k.IsEnum() || slices.Contains(others, k)
 }
 
 func onlyIf(ok bool, skip skipper) skipper {
@@ -173,7 +173,8 @@ func (b builder) optionalValue(t *typemap.Type) skipper {
 
 func sequence(first, second skipper) skipper {
 	return onlyIf(first != nil && second != nil, func(s *Scanner, p int) int {
-		if p = first(s, p); p < 0 {
+		p = first(s, p)
+		if p < 0 {
 			return -1
 		}
 		return second(s, p)
@@ -239,8 +240,8 @@ func (l *states) Scan(s *Scanner, p, n int) int {
 		if end < 0 {
 			return -1
 		}
-		if end-p > s.Limits.StringSize {
-			return s.fail(p, &typemap.LimitError{Name: "StringSize", Claim: uint64(end - p), Limit: s.Limits.StringSize})
+		if _, err := wire.Check(uint64(end-p), "StringSize", s.Limits.StringSize); err != nil {
+			return s.fail(p, err)
 		}
 		l.Add(s.Arena, s.Src[p:end])
 		p = end

@@ -48,7 +48,8 @@ func (l *stringLayout) Read(r *Reader, n int) (*column.Column, error) {
 		data = data[:start+int(batch[count]-batch[0])]
 		if count == 0 {
 			var err error
-			if data, count, err = l.readStuck(r, data, done, n); err != nil {
+			data, count, err = l.readStuck(r, data, done, n)
+			if err != nil {
 				return nil, err
 			}
 			batch[count] = int32(len(data))
@@ -120,7 +121,8 @@ func (l *stringLayout) Write(w *Writer, c *column.Column) {
 		size := int(c.Offsets[c.Len]-c.Offsets[done]) + c.Len - done + 2*kernel.Slack
 		count, written := kernel.JoinStrings(w.Room(size), c.Data, c.Offsets[done:])
 		w.Advance(written)
-		if done += count; count == 0 {
+		done += count
+		if count == 0 {
 			w.Uvarint(len(c.Value(done)))
 			w.Bytes(c.Value(done))
 			done++
@@ -131,7 +133,8 @@ func (l *stringLayout) Write(w *Writer, c *column.Column) {
 func (l *stringLayout) Scan(s *Scanner, p, n int) int {
 	for range n {
 		var value []byte
-		if value, p = s.text(p); p < 0 {
+		value, p = s.text(p)
+		if p < 0 {
 			return -1
 		}
 		l.Add(s.Arena, value)
@@ -144,7 +147,8 @@ func (l *stringLayout) check() {
 	if !l.checkText || l.notText || len(l.Offsets.Items) == 0 {
 		return
 	}
-	if rest := l.Data.Items[l.checkedSize:]; len(rest) <= math.MaxInt32 && kernel.IsText(rest, l.Offsets.Items[l.checked:]) {
+	rest := l.Data.Items[l.checkedSize:]
+	if len(rest) <= math.MaxInt32 && kernel.IsText(rest, l.Offsets.Items[l.checked:]) {
 		l.checked, l.checkedSize = len(l.Offsets.Items)-1, len(l.Data.Items)
 	} else {
 		l.notText = true

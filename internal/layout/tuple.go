@@ -20,7 +20,8 @@ func (t *tuple) Read(r *Reader, n int) (*column.Column, error) {
 	c := column.NewStruct(n, make([]*column.Column, len(t.fields))...)
 	for i, f := range t.fields {
 		var err error
-		if c.Children[i], err = f.Read(r, n); err != nil {
+		c.Children[i], err = f.Read(r, n)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -42,7 +43,8 @@ func (t *tuple) Write(w *Writer, c *column.Column) {
 func (t *tuple) Scan(s *Scanner, p, n int) int {
 	for range n {
 		for i, f := range t.fields {
-			if p = f.Scan(s, p, 1); p < 0 {
+			p = f.Scan(s, p, 1)
+			if p < 0 {
 				s.Field = i
 				return -1
 			}

@@ -53,7 +53,8 @@ func (v *typedValues) Scan(s *Scanner, p, n int) int {
 			continue
 		}
 		var code int
-		if code, p = v.scanType(s, p); p >= 0 {
+		code, p = v.scanType(s, p)
+		if p >= 0 {
 			v.add(s.Arena, code)
 			p = v.members[code].Scan(s, p, 1)
 		}
@@ -129,7 +130,8 @@ func (v *typedValues) Append(w *Writer, dst []byte, c *column.Column, lo, hi int
 			}
 			*writer = valueWriter{w.appendType(nil, c.Types[code]), l}
 		}
-		dst = writer.layout.Append(w, append(dst, writer.encoding...), c.Children[code], int(c.Index[i]), int(c.Index[i])+1)
+		at := int(c.Index[i])
+		dst = writer.layout.Append(w, append(dst, writer.encoding...), c.Children[code], at, at+1)
 	}
 	return dst
 }

@@ -67,7 +67,8 @@ func (v *variant) readDiscriminators(r *Reader, n int) ([]byte, error) {
 			return nil, err
 		}
 		if rows == 0 || rows > uint64(n-len(all.Items)) {
-			return nil, fmt.Errorf("a run of %d Variant values does not fit the %d that are left", rows, n-len(all.Items))
+			return nil, fmt.Errorf("a run of %d Variant values does not fit the %d that are left",
+				rows, n-len(all.Items))
 		}
 		if err := readRun(r, &all, int(rows)); err != nil {
 			return nil, err
@@ -116,10 +117,12 @@ func (v *variant) unknown(discriminator byte) error {
 
 func (v *variant) readMembers(r *Reader, codes []int32) (*column.Column, error) {
 	index, counts := r.Arena.Positions(codes, len(v.members))
-	c := &column.Column{Shape: column.Union, Len: len(codes), Codes: codes, Index: index, Children: make([]*column.Column, len(counts))}
+	c := &column.Column{Shape: column.Union, Len: len(codes), Codes: codes, Index: index}
+	c.Children = make([]*column.Column, len(counts))
 	for i, member := range v.members {
 		var err error
-		if c.Children[i], err = member.Read(r, int(counts[i])); err != nil {
+		c.Children[i], err = member.Read(r, int(counts[i]))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -168,7 +171,8 @@ func (v *variant) Flush(a *column.Arena) *column.Column { return v.flush(a, v.me
 func (v *variant) Append(w *Writer, dst []byte, c *column.Column, lo, hi int) []byte {
 	for i := lo; i < hi; i++ {
 		code := c.Codes[i]
-		if dst = append(dst, byte(code)); code >= 0 {
+		dst = append(dst, byte(code))
+		if code >= 0 {
 			dst = v.members[code].Append(w, dst, c.Children[code], int(c.Index[i]), int(c.Index[i])+1)
 		}
 	}

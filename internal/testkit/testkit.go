@@ -124,6 +124,7 @@ func Collect[R array.RecordReader](t testing.TB, r R, err error) (batches []arro
 // JSON returns the values of the named column of the batches, as arrow-go marshals them.
 func JSON(t testing.TB, batches []arrow.RecordBatch, name string) string {
 	t.Helper()
+	require.NotEmpty(t, batches)
 	var parts []string
 	for _, batch := range batches {
 		text, err := batch.Column(batch.Schema().FieldIndices(name)[0]).MarshalJSON()
@@ -177,20 +178,24 @@ type FailingWriter struct {
 
 func (w *FailingWriter) Write(b []byte) (int, error) {
 	n := min(len(b), w.Room)
-	if w.Room -= n; n < len(b) {
+	w.Room -= n
+	if n < len(b) {
 		return n, w.Err
 	}
 	return n, nil
 }
 
-// RequireSameValues compares the types and the values of two lists of batches.
+// RequireSameValues compares the types and the values of two lists of batches. It fails if there is nothing
+// to compare, or if the values of either cannot be shown.
 func RequireSameValues(t testing.TB, want, got []arrow.RecordBatch) {
 	t.Helper()
+	require.NotEmpty(t, want)
 	require.Len(t, got, len(want))
 	for i := range want {
-		wantText, wantErr := arrowconv.Text(want[i])
-		gotText, gotErr := arrowconv.Text(got[i])
-		require.Equal(t, wantErr, gotErr)
+		wantText, err := arrowconv.Text(want[i])
+		require.NoError(t, err)
+		gotText, err := arrowconv.Text(got[i])
+		require.NoError(t, err)
 		require.Equal(t, wantText, gotText)
 		require.True(t, want[i].Schema().Equal(got[i].Schema()), "%s\n%s", want[i].Schema(), got[i].Schema())
 	}
@@ -209,7 +214,7 @@ func Repeated(t testing.TB, name string, rows int) []byte {
 	batches, err := Collect(t, r, err)
 	require.NoError(t, err)
 	schema := batches[0].Schema()
-	encoder, err := convert.NewEncoder(schema, convert.EncodeOptions{Layout: layout.Options{Limits: wire.DefaultLimits}})
+	encoder, err := convert.NewEncoder(schema, convert.EncodeOptions{})
 	require.NoError(t, err)
 	var arena column.Owner
 	defer arena.Release()
@@ -227,7 +232,7 @@ func Repeated(t testing.TB, name string, rows int) []byte {
 		picks[i] = random.Int32N(int32(all.Len))
 	}
 	var out bytes.Buffer
-	sink, err := (&stream.Config{Layout: layout.Options{Limits: wire.DefaultLimits}}).NewSink(&out, schema)
+	sink, err := (&stream.Config{Layout: layout.Unlimited}).NewSink(&out, schema)
 	require.NoError(t, err)
 	require.NoError(t, sink.Close(func() { sink.WriteBlock(sink.Arena.Take(all, picks)) }))
 	return out.Bytes()
@@ -235,7 +240,8 @@ func Repeated(t testing.TB, name string, rows int) []byte {
 
 // Only returns a batch of column i alone.
 func Only(batch arrow.RecordBatch, i int) arrow.RecordBatch {
-	return array.NewRecordBatch(arrow.NewSchema(batch.Schema().Fields()[i:i+1], nil), batch.Columns()[i:i+1], batch.NumRows())
+	schema := arrow.NewSchema(batch.Schema().Fields()[i:i+1], nil)
+	return array.NewRecordBatch(schema, batch.Columns()[i:i+1], batch.NumRows())
 }
 
 // AsRows returns the batches as RowBinary, which has no dictionaries and nothing under NULLs.
@@ -251,13 +257,16 @@ func AsRows(t testing.TB, batches []arrow.RecordBatch) []byte {
 func HugeClaims() [][]byte {
 	const many = 999_999_999
 	return [][]byte{
-		Block("UInt256", many), Block("String", many), Block("Array(UInt8)", many), Block("Nullable(UInt8)", many), Block("Tuple()", many),
+		Block("UInt256", many), Block("String", many), Block("Array(UInt8)", many),
+		Block("Nullable(UInt8)", many), Block("Tuple()", many),
 		Block("FixedString(16777215)", many), Block("QBit(Float64, 100000000)", many), Block("String", 1, "ffffffff03"),
 		Block("Array(String)", 1, "ffffffffffffff0f"), Block("LowCardinality(String)", 1, 1, 0x600, "ffffff7f00000000"),
-		Block("Variant(UInt8)", many, 1, "ff93ebdc03 01 ff"), Block("JSON", many, 3, "00"), Block("Array(JSON)", 1, 3, "00", "ffffff7f00000000"),
+		Block("Variant(UInt8)", many, 1, "ff93ebdc03 01 ff"), Block("JSON", many, 3, "00"),
+		Block("Array(JSON)", 1, 3, "00", "ffffff7f00000000"),
 		Block("Dynamic", 1, 3, "c0843d"), Block("AggregateFunction(groupArray, UInt64)", 1, "ffffffff0f"),
 		Block("Dynamic", 1, 2, "00", 0, "00", Text("\x1e\x1f\x00\xff\xff\xff\xff\xff\x0f")),
 		Block("Dynamic", 1, 2, "00", 0, "00", Text(strings.Repeat("\x1e\x2b\x20\x01", 100000))),
-		Block(strings.Repeat("Array(", 900)+"UInt8"+strings.Repeat(")", 900), 1), Bytes("ffffffff0f 01"), Bytes("01 01 ffffff07"),
+		Block(strings.Repeat("Array(", 900)+"UInt8"+strings.Repeat(")", 900), 1),
+		Bytes("ffffffff0f 01"), Bytes("01 01 ffffff07"),
 	}
 }

@@ -70,6 +70,10 @@ func parseIP(dst, text []byte) error {
 		binary.LittleEndian.PutUint32(dst, address)
 		return nil
 	}
+	return parseAnyIP(dst, text)
+}
+
+func parseAnyIP(dst, text []byte) error {
 	address, err := netip.ParseAddr(kernel.String(text))
 	if err != nil || address.Zone() != "" || len(dst) == 4 && !address.Unmap().Is4() {
 		return number.ErrSyntax

@@ -26,7 +26,8 @@ type clock struct {
 func newClock(t *typemap.Type, rules Rules) *clock {
 	n := number.Wire(t)
 	return &clock{
-		Rules: rules, scale: t.Scale, perSecond: number.Pow10(t.Scale).Int64(), low: n.Low.Int64(), high: n.High.Int64(),
+		Rules: rules, scale: t.Scale, perSecond: number.Pow10(t.Scale).Int64(),
+		low: n.Low.Int64(), high: n.High.Int64(),
 	}
 }
 
@@ -39,6 +40,10 @@ func (c *clock) formatInstant(dst, value []byte) []byte {
 	seconds, fraction := ticks/c.perSecond, ticks%c.perSecond
 	if fraction < 0 {
 		seconds, fraction = seconds-1, fraction+c.perSecond
+	}
+	if c.InUTC {
+		dst = time.Unix(seconds, 0).UTC().AppendFormat(dst, time.DateTime)
+		return append(c.appendFraction(dst, uint64(fraction)), 'Z')
 	}
 	local := time.Unix(seconds, 0).In(c.zone)
 	dst = c.appendFraction(local.AppendFormat(dst, time.DateTime), uint64(fraction))

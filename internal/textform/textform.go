@@ -31,6 +31,8 @@ type Rules struct {
 	Round bool
 	// Offsets adds the offset to a local time that the clocks show for the second time, so that it reads back.
 	Offsets bool
+	// InUTC prints every DateTime in UTC with a Z, so that it reads back in a type of any zone.
+	InUTC bool
 }
 
 // Of returns the text form of a scalar of fixed width. It fails for an unknown time zone.
