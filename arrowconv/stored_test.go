@@ -29,7 +29,7 @@ func TestArrowFilesOfTheFirstReleaseOpenWhole(t *testing.T) {
 		assert.Equal(t, AsRows(t, want), AsRows(t, got), name)
 		for i, field := range want[0].Schema().Fields() {
 			if kind, _ := typemap.ExtensionKind(field.Type); kind.IsInteger() {
-				assert.True(t, arrow.TypeEqual(field.Type, got[0].Column(i).DataType()), "%s has today's storage", field.Name)
+				assert.True(t, arrow.TypeEqual(field.Type, got[0].Column(i).DataType()), field.Name)
 			}
 		}
 	}

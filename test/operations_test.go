@@ -127,7 +127,8 @@ var operations = []struct {
 	}},
 	{"filter", func(ctx context.Context, o operand) error {
 		mask := testkit.Array(o.t, arrow.FixedWidthTypes.Boolean, "[false, true, false]")
-		got, err := compute.FilterArray(ctx, o.values, array.NewSlice(mask, 0, int64(len(o.rows))), compute.FilterOptions{})
+		mask = array.NewSlice(mask, 0, int64(len(o.rows)))
+		got, err := compute.FilterArray(ctx, o.values, mask, compute.FilterOptions{})
 		return o.expect(got, err, 1)
 	}},
 	{"cast to utf8", func(ctx context.Context, o operand) error {

@@ -30,7 +30,8 @@ func TestEveryKindHasItsRow(t *testing.T) {
 
 func TestFormsInAnyLetterCase(t *testing.T) {
 	for typed, canonical := range map[string]string{
-		"TEXT-IF-VALID": "text-if-valid", "Decimal( 38 )": "decimal(38)", "VARIANT(String,Int8)": "Variant(Int8, String)",
+		"TEXT-IF-VALID": "text-if-valid", "Decimal( 38 )": "decimal(38)",
+		"VARIANT(String,Int8)": "Variant(Int8, String)",
 	} {
 		parsed, err := ParseOverride("c=" + typed)
 		require.NoError(t, err)

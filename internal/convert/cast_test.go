@@ -209,7 +209,8 @@ func TestRound(t *testing.T) {
 		{double, `[0.30000000000000004, -0.125]`, "Decimal(18, 2)", "0.3|-0.13"},
 		{double, `[2.5, -2.5, 2.4]`, "Int8", "3|-3|2"},
 		{long, `[16777217]`, "Float32", "16777216.0"},
-		{mills, `["0.125", "-0.125", "0.124", "999.994", "-999.994"]`, "Decimal(5, 2)", "0.13|-0.13|0.12|999.99|-999.99"},
+		{mills, `["0.125", "-0.125", "0.124"]`, "Decimal(5, 2)", "0.13|-0.13|0.12"},
+		{mills, `["999.994", "-999.994"]`, "Decimal(5, 2)", "999.99|-999.99"},
 		{mills, `["0.001", "999.995"]`, "Decimal(5, 2)", "!999.995 does not fit"},
 		{huge, `["0.125", "-0.125", "-0.124"]`, "Decimal(50, 2)", "0.13|-0.13|-0.12"},
 		{nanos, `[999999999, -1]`, "DateTime64(3)", "1970-01-01 00:00:00.999|1969-12-31 23:59:59.999"},
@@ -245,7 +246,8 @@ func TestNullAsDefault(t *testing.T) {
 		{text, `[null]`, "JSON(a UInt8)", "{a:0}"},
 		{arrow.Null, `[null]`, signs, "minus"},
 		{arrow.Null, `[null]`, "LowCardinality(String)", ""},
-		{arrow.Null, `[null]`, "Tuple(Map(String, UInt8), Nullable(UUID), QBit(Int8, 2), Point)", "[{},null,[0,0],[0.0,0.0]]"},
+		{arrow.Null, `[null]`, "Tuple(Map(String, UInt8), Nullable(UUID))", "[{},null]"},
+		{arrow.Null, `[null]`, "Tuple(QBit(Int8, 2), Point)", "[[0,0],[0.0,0.0]]"},
 	} {
 		batch := Batch(Array(t, c.from, c.values), true)
 		check(t, batch, c.target, "!NULL does not fit", options{})

@@ -88,7 +88,7 @@ func TestMatch(t *testing.T) {
 		{"ID Int8", "id Int8, Id Int8", `!it could mean "id" or "Id"`},
 		{"ID Int8, id Int8", "id Int8", `!column "ID": the target has no such column; another of the input is meant`},
 		{"x Int8", "id Int8", `!column "x": the target has no such column`},
-		{"N Array(Tuple(b Int8, a Int8))", "`n.a` Array(Int8), `n.b` Array(Int8), `n.c` Array(Int8)", "n.a<N.a n.b<N.b"},
+		{"N Array(Tuple(b Int8, a Int8))", "n.a Array(Int8), n.b Array(Int8), n.c Array(Int8)", "n.a<N.a n.b<N.b"},
 		{"n Array(Tuple(a Int8, x Int8))", "`n.a` Array(Int8)", `!column "n.x": the target has no such column`},
 		{"n Array(Tuple(a Int8))", "n Nested(a Int8), `n.a` Array(Int8)", "n<n"},
 		{"`n.b` Array(Int8), `n.a` Array(Int8)", "n Nested(a Int8, b Int8)", "n.a<n.a n.b<n.b"},
@@ -128,7 +128,8 @@ func TestAListOfStructsFillsAFlattenedNested(t *testing.T) {
 func TestKeepNullsMakesColumnsNullable(t *testing.T) {
 	schema := schemaOf(t, "a Nullable(Int8), b Int8, c Nullable(String), d Nullable(String), e Nullable(Int8)")
 	target := "a Int8, b Int8, c LowCardinality(String), d Array(Int8), e SimpleAggregateFunction(max, Int8)"
-	encoder, err := convert.NewEncoder(schema, options{Target: Structure(t, target), NullAsDefault: true, KeepNulls: true})
+	encoder, err := convert.NewEncoder(schema,
+		options{Target: Structure(t, target), NullAsDefault: true, KeepNulls: true})
 	require.NoError(t, err)
 	assert.Equal(t,
 		Structure(t, "a Nullable(Int8), b Int8, c LowCardinality(Nullable(String)), d Array(Int8), e Nullable(Int8)"),

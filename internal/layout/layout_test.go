@@ -107,7 +107,8 @@ func TestTiles(t *testing.T) {
 }
 
 func TestDepthIsTheCallersLimit(t *testing.T) {
-	deep := Structure(t, "c "+strings.Repeat("Array(", 299)+"AggregateFunction(uniqTheta, UInt8)"+strings.Repeat(")", 299))
+	const state = "AggregateFunction(uniqTheta, UInt8)"
+	deep := Structure(t, "c "+strings.Repeat("Array(", 299)+state+strings.Repeat(")", 299))
 	carrier := layout.Carrier(deep[0].Type)
 	assert.Contains(t, carrier.String(), "(String)")
 	_, err := layout.New(carrier, layout.Options{Limits: typemap.Limits{Depth: 300}})

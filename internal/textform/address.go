@@ -42,7 +42,11 @@ func appendIPv4(dst []byte, address uint32) []byte {
 	return dst[:len(dst)+n-1]
 }
 
-// readIPv4 takes what appendIPv4 writes, from 8 bytes on. It guesses each octet, and compares it with its text.
+// readIPv4 takes what appendIPv4 writes, from 8 bytes on. Parquet has addresses as text, so a load parses each.
+// On random ones BenchmarkParseIPv4 takes 17 ns with it, and 32 ns with netip alone (AMD EPYC, Go 1.26).
+//
+// It guesses each octet without a branch, and compares it with its text. In "10.0.0.25", the word "10.0" has
+// its dot in the third byte, so its digits are shifted to 0 1 0 and give 10, whose text "10." the word starts with.
 func readIPv4(text []byte) (address uint32, ok bool) {
 	n := uint(len(text))
 	if n < 8 || n > 15 {
