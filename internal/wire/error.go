@@ -3,7 +3,6 @@
 package wire
 
 import (
-	"errors"
 	"strings"
 
 	"github.com/ch-arrow/charrow/typemap"
@@ -11,7 +10,7 @@ import (
 
 // Locate returns err as an Error, so that the caller can add what it knows of the position.
 func Locate(err error) *typemap.Error {
-	if e, ok := errors.AsType[*typemap.Error](err); ok && error(e) == err { //nolint:errorlint // only the outermost error may change
+	if e, ok := err.(*typemap.Error); ok { //nolint:errorlint // only the outermost error may change
 		return e
 	}
 	return &typemap.Error{Err: err}

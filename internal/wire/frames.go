@@ -95,7 +95,8 @@ func (r *frameReader) next() error {
 	if checksum(frame) != [checksumSize]byte(frame) {
 		return errors.New("the checksum does not match, so the data is corrupt")
 	}
-	if r.unread, err = r.decompress(method, frame[headerSize:], dataSize); err == nil && len(r.unread) != dataSize {
+	r.unread, err = r.decompress(method, frame[headerSize:], dataSize)
+	if err == nil && len(r.unread) != dataSize {
 		return fmt.Errorf("it claims %d bytes and holds %d", dataSize, len(r.unread))
 	}
 	return err
@@ -111,7 +112,8 @@ func (r *frameReader) decompress(method Method, payload []byte, size int) (_ []b
 		return r.buffer[:n], err
 	}
 	if r.zstd == nil {
-		if r.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1)); err != nil {
+		r.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -143,7 +145,8 @@ func NewFrameWriter(dst io.Writer, method Method) (*FrameWriter, error) {
 func (w *FrameWriter) Write(b []byte) (int, error) {
 	for rest := b; len(rest) > 0; {
 		n := min(len(rest), frameData-len(w.data))
-		if w.data, rest = append(w.data, rest[:n]...), rest[n:]; len(w.data) == frameData {
+		w.data, rest = append(w.data, rest[:n]...), rest[n:]
+		if len(w.data) == frameData {
 			if err := w.Flush(); err != nil {
 				return 0, err
 			}
@@ -153,7 +156,8 @@ func (w *FrameWriter) Write(b []byte) (int, error) {
 }
 
 var zstdEncoder = sync.OnceValue(func() *zstd.Encoder {
-	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false)) // the options are valid
+	// The options are valid.
+	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false))
 	return encoder
 })
 

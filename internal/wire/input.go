@@ -21,6 +21,15 @@ const (
 
 // Input is a window on a stream, or on bytes in memory.
 // It reads from a stream only when it lacks a byte that it was asked for.
+//
+// Small values are parsed in the window, and large ones are read past it, straight into their
+// final memory. Say that a stream has given 10 bytes, of which 4 are consumed:
+//
+//	                   buffer         base  pos  Offset
+//	at first           abcd[efghij]      0    4       4
+//	Next(2) = ef       abcdef[ghij]      0    6       6
+//	Fill(6)            [ghijklmn]        6    0       6   the window moves to the front, and one Read adds to it
+//	ReadFull(20,000)   ghijklmn[]   19,998    8  20,006   8 bytes are copied, and the rest never touches the buffer
 type Input struct {
 	src    io.Reader // nil for bytes in memory
 	buffer []byte
@@ -77,12 +86,14 @@ func (in *Input) More() error { return in.fill(len(in.Window())+1, largeRead) }
 // for a parser that starts over each time.
 func (in *Input) Double() error {
 	had := len(in.Window())
-	if err := in.fill(2*had+1, largeRead); len(in.Window()) == had {
+	err := in.fill(2*had+1, largeRead)
+	if len(in.Window()) == had {
 		return err
 	}
 	return nil
 }
 
+// fill reads until the window has n bytes, and asks for up to readSize at a time.
 func (in *Input) fill(n, readSize int) error {
 	if in.err == nil && in.pos > 0 {
 		in.base += int64(in.pos)
@@ -93,18 +104,25 @@ func (in *Input) fill(n, readSize int) error {
 			return in.failure()
 		}
 		have := len(in.buffer)
-		want := max(n, have+min(readSize, max(smallRead, int(min(in.base, largeRead)))))
-		if cap(in.buffer)-have < min(want-have, smallRead) || cap(in.buffer) < min(want, 2*largeRead) {
-			in.buffer = append(make([]byte, 0, min(want+smallRead, max(4*have, 2*largeRead))), in.buffer...)
+		// Reads grow with what has been consumed, so that a short input takes little memory.
+		ahead := min(readSize, max(smallRead, int(min(in.base, largeRead))))
+		want := max(n, have+ahead)
+		nearlyFull := cap(in.buffer)-have < min(want-have, smallRead)
+		if nearlyFull || cap(in.buffer) < min(want, 2*largeRead) {
+			// n may be a false claim, so the buffer grows to no more than four times what has arrived.
+			size := min(want+smallRead, max(4*have, 2*largeRead))
+			in.buffer = append(make([]byte, 0, size), in.buffer...)
 		}
-		in.buffer = in.buffer[:have+in.read(in.buffer[have:min(want, cap(in.buffer))])]
+		got := in.read(in.buffer[have:min(want, cap(in.buffer))])
+		in.buffer = in.buffer[:have+got]
 	}
 	return nil
 }
 
 func (in *Input) read(dst []byte) (n int) {
 	for tries := 0; n == 0 && in.err == nil; tries++ {
-		if n, in.err = in.src.Read(dst); n == 0 && in.err == nil && tries == 100 {
+		n, in.err = in.src.Read(dst)
+		if n == 0 && in.err == nil && tries == 100 {
 			in.err = io.ErrNoProgress
 		}
 	}
@@ -119,7 +137,8 @@ func (in *Input) failure() error {
 }
 
 // Expect vets the claim that count values of at least width bytes follow,
-// before memory is allocated for them, and returns their size.
+// before memory is allocated for them, and returns their size. A claim of 1 GiB
+// on a stream, for instance, is believed once 64 MiB have arrived in the window.
 func (in *Input) Expect(count, width int) (int, error) {
 	if width > 0 && count > math.MaxInt/64/width {
 		return 0, io.ErrUnexpectedEOF
