@@ -405,7 +405,7 @@ func TestTableFlags(t *testing.T) {
 		query(t, "CREATE OR REPLACE TABLE copy "+structure)
 		_, stderr, err := tryCommand("load", path, "--url", p.url(), "--table", "copy")
 		require.NoError(t, err, stderr)
-		assert.Contains(t, stderr, `column "twice" is left out`)
+		assert.Empty(t, stderr)
 		requireSameRows(t, "(SELECT k, twice, finalizeAggregation(u) FROM states FINAL WHERE k < 10 ORDER BY k)", "(SELECT k, twice, finalizeAggregation(u) FROM copy ORDER BY k)")
 
 		assert.Regexp(t, `u +AggregateFunction\(quantileTDigest\(0.5\), UInt64\) +binary`, ch2parquet(t, "schema", "--url", p.url(), "--table", "states"))

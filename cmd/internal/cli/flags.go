@@ -163,6 +163,11 @@ func LoadFlags(command *cobra.Command, j *job.Job) {
 	flags.StringVar(&t.Engine, "engine", "", "the engine of the new table (default MergeTree)")
 	flags.StringVar(&t.OrderBy, "order-by", "", "the sorting key of the new table (default none)")
 	flags.BoolVar(&j.Config.NullAsEmpty, "null-as-empty", false, "insert a NULL list, map or struct as an empty one")
+	flags.BoolVar(&j.Config.NullAsDefault, "null-as-default", false,
+		"insert a NULL that its column cannot hold as the column's DEFAULT")
+	flags.BoolVar(&j.Config.Round, "round", false, "round numbers, and cut times, to the digits that their column has")
+	flags.BoolVar(&j.Dataset.Resume, "resume", false, "store each file once, however often this is killed and run again")
+	flags.IntVar(&j.Dataset.Parallel, "parallel", 1, "read and insert this many files at once")
 }
 
 // ReportFlags say what is shown of a run.

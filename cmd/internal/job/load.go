@@ -2,11 +2,8 @@ package job
 
 import (
 	"context"
-	"fmt"
 
-	"github.com/ch-arrow/charrow/client"
-	"github.com/ch-arrow/charrow/cmd/internal/export"
-	"github.com/ch-arrow/charrow/native"
+	"github.com/ch-arrow/charrow/cmd/internal/load"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -18,9 +15,11 @@ type TableOptions struct {
 
 // Load inserts the input files into a table.
 func (j *Job) Load(ctx context.Context) error {
-	table := j.Selection.Table
-	if table == "" {
+	switch {
+	case j.Selection.Table == "":
 		return misusef("name the table with --table")
+	case j.Dataset.Parallel < 1:
+		return misusef("--parallel must be positive")
 	}
 	if err := j.need(j.Table.Create, "--create", "engine order-by"); err != nil {
 		return err
@@ -30,24 +29,16 @@ func (j *Job) Load(ctx context.Context) error {
 		return err
 	}
 	j.planMemory()
-	j.Config.Mapping.Defaults = []typemap.Override{{Name: "type:String", Form: "bytes"}}
-	src, err := j.openFiles(ctx)
+	files, err := j.findFiles(ctx)
 	if err != nil {
 		return err
 	}
-	defer src.Release()
-	options := j.Selection.Options()
-	if j.Table.Create {
-		if err := export.Create(ctx, c, table, src, j.Table.Engine, j.Table.OrderBy, options...); err != nil {
-			return err
-		}
-	}
-	options = append(options, client.WithComputedColumnsSkipped(func(name string) {
-		j.notice(fmt.Sprintf("column %q is left out, as the table computes it", name))
-	}))
-	if j.Config.NullAsEmpty {
-		options = append(options, client.WithNative(native.WithNullAsEmpty()))
-	}
-	_, err = c.Insert(ctx, table, j.meter.CountingRows(src), options...)
-	return err
+	j.Config.Mapping.Defaults = []typemap.Override{{Name: "type:String", Form: "bytes"}}
+	return load.Files(ctx, c, files, load.Options{
+		Table: j.Selection.Table, Read: j.readOptions(), Client: j.Selection.Options(),
+		Create: j.Table.Create, Engine: j.Table.Engine, OrderBy: j.Table.OrderBy,
+		Resume: j.Dataset.Resume, Parallel: j.Dataset.Parallel,
+		Notify: j.notice, Rows: &j.meter.Rows,
+		Checked: func() { j.meter.Done.Store(0) }, // the bytes that were read to check the files are read again
+	})
 }

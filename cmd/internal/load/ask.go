@@ -1,0 +1,78 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/ch-arrow/charrow/client"
+	"github.com/ch-arrow/charrow/internal/sqltext"
+)
+
+// ClickHouse's codes.
+const (
+	codeTableExists      = 57
+	codeUnknownTable     = 60
+	codeSyntax           = 62
+	codeReadOnly         = 164
+	codeQueryIsRunning   = 216
+	codeInvalidPartition = 248
+	codeTooLargeToDrop   = 359
+	codeAccessDenied     = 497
+)
+
+func hasCode(err error, codes ...int) bool {
+	exception, ok := errors.AsType[*client.Exception](err)
+	return ok && slices.Contains(codes, exception.Code)
+}
+
+func (l *loader) exec(ctx context.Context, sql string, options ...client.Option) error {
+	return l.client.Exec(ctx, sql, slices.Concat(l.Client, options)...)
+}
+
+var distorting = []string{"use_query_cache", "force_primary_key", "force_index_by_date", "limit", "offset", "final"}
+
+// ask returns the rows of a small result as text. They are fresh, and all of them, whatever the settings of the load.
+func (l *loader) ask(ctx context.Context, sql string, options ...client.Option) (rows [][]string, _ error) {
+	options = slices.Concat(l.Client, options)
+	for _, name := range distorting {
+		if l.profile.Value(name) != "" && l.profile.Allows(name) {
+			options = append(options, client.WithSetting(name, "0"))
+		}
+	}
+	result, err := l.client.Query(ctx, sql, options...)
+	if err != nil {
+		return nil, err
+	}
+	defer result.Release()
+	for result.Next() {
+		batch := result.RecordBatch()
+		for i := range int(batch.NumRows()) {
+			var row []string
+			for _, values := range batch.Columns() {
+				row = append(row, strings.Clone(values.ValueStr(i)))
+			}
+			rows = append(rows, row)
+		}
+	}
+	return rows, result.Err()
+}
+
+// inSystemTables returns the condition that finds a table there.
+func inSystemTables(t sqltext.Table) string {
+	database := "currentDatabase()"
+	if t.Database != "" {
+		database = sqltext.String(t.Database)
+	}
+	return "database = " + database + " AND name = " + sqltext.String(t.Name)
+}
+
+// arrayOf returns a literal.
+func arrayOf(texts []string) string {
+	literals := make([]string, len(texts))
+	for i, text := range texts {
+		literals[i] = sqltext.String(text)
+	}
+	return "[" + strings.Join(literals, ", ") + "]"
+}

@@ -1,0 +1,159 @@
+package load
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ch-arrow/charrow/client"
+	"github.com/ch-arrow/charrow/internal/sqltext"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+// definition is a table that is to be created.
+type definition struct {
+	columns []typemap.Column
+	// storage is the engine with its keys and TTL. settings and comment are without their keywords.
+	storage, settings, comment string
+}
+
+// parseDefinition takes apart what the user gave as the engine, which may go on as CREATE TABLE does:
+//
+//	ReplacingMergeTree(version) PARTITION BY day SETTINGS index_granularity = 1024 COMMENT 'restored'
+func parseDefinition(engine, orderBy string) (definition, error) {
+	var d definition
+	d.storage = sqltext.Statement(engine)
+	if sqltext.StartsWith(d.storage, "ENGINE =") {
+		_, d.storage, _ = sqltext.Cut(d.storage, "=")
+	}
+	d.storage, d.comment = cutClause(cmp.Or(d.storage, "MergeTree"), "COMMENT", '\'')
+	d.storage, d.settings = cutClause(d.storage, "SETTINGS", 0)
+	hasKey := sqltext.Has(d.storage, "ORDER BY") || sqltext.Has(d.storage, "PRIMARY KEY")
+	switch {
+	case orderBy != "" && sqltext.Has(d.storage, "ORDER BY"):
+		return d, errors.New("--engine has an ORDER BY already, so leave --order-by out")
+	case orderBy != "":
+		d.storage += " ORDER BY " + sqltext.Expression(orderBy)
+	case !hasKey && d.isMergeTree():
+		d.storage += " ORDER BY ()"
+	}
+	return d, nil
+}
+
+// cutClause cuts sql at a keyword that a token with the given quote follows, and that is not the name of a column.
+func cutClause(sql, keyword string, quote byte) (before, clause string) {
+	tokens := slices.Collect(sqltext.Outermost(sql))
+	for i := len(tokens) - 2; i > 0; i-- {
+		isOperand := sqltext.Is(tokens[i-1], "BY") || sqltext.Is(tokens[i-1], "KEY")
+		if sqltext.Is(tokens[i], keyword) && tokens[i+1].Quote == quote && !isOperand {
+			return sqltext.Statement(sql[:tokens[i].Start]), sql[tokens[i+1].Start:]
+		}
+	}
+	return sql, ""
+}
+
+func (d definition) isMergeTree() bool {
+	lexemes := sqltext.Lexemes(d.storage)
+	return len(lexemes) > 0 && strings.HasSuffix(lexemes[0], "MergeTree")
+}
+
+// names returns every word that could be a column of a key, or an argument of the engine.
+func (d definition) names() (names []string) {
+	for t := range typemap.Tokens(d.storage) {
+		if t.Quote != '\'' {
+			names = append(names, t.Text)
+		}
+	}
+	return names
+}
+
+func (d definition) statement(table sqltext.Table) string {
+	sql := fmt.Sprintf("CREATE TABLE %s (%s) ENGINE = %s", table, sqltext.Columns(d.columns), d.storage)
+	var settings []string
+	if d.settings != "" {
+		settings = append(settings, d.settings)
+	}
+	const allowNull = "allow_nullable_key"
+	names := d.names()
+	hasNullableKey := slices.ContainsFunc(d.columns, func(c typemap.Column) bool {
+		return contains(c.Type, (*typemap.Type).HoldsNull) && slices.Contains(names, c.Name)
+	})
+	if hasNullableKey && d.isMergeTree() && !sqltext.Has(d.settings, allowNull) {
+		settings = append(settings, allowNull+" = 1")
+	}
+	if settings != nil {
+		sql += " SETTINGS " + strings.Join(settings, ", ")
+	}
+	if d.comment != "" {
+		sql += " COMMENT " + d.comment
+	}
+	return sql
+}
+
+// allowances let a table have the types that it had where it came from.
+// Each is sent only where it may be needed, as older servers lack some.
+var allowances = []struct {
+	setting, value string
+	needed         func(*typemap.Type) bool
+}{
+	{"allow_suspicious_low_cardinality_types", "1", func(t *typemap.Type) bool {
+		return t.Kind == typemap.LowCardinality && t.Elems[0].NotNull().Kind != typemap.String
+	}},
+	{"allow_suspicious_fixed_string_types", "1", func(t *typemap.Type) bool { return t.Size > 256 }},
+	{"allow_suspicious_variant_types", "1", func(t *typemap.Type) bool { return t.Kind == typemap.Variant }},
+	{"enable_nullable_tuple_type", "1", func(t *typemap.Type) bool {
+		return t.Kind == typemap.Nullable && t.Elems[0].Underlying().Kind == typemap.Tuple
+	}},
+	{"flatten_nested", "0", func(t *typemap.Type) bool { return t.Kind == typemap.Nested }},
+}
+
+func (l *loader) allow(columns []typemap.Column) (options []client.Option) {
+	for _, a := range allowances {
+		needed := slices.ContainsFunc(columns, func(c typemap.Column) bool { return contains(c.Type, a.needed) })
+		if needed {
+			options = append(options, l.prefer(a.setting, a.value)...)
+		}
+	}
+	const nullable = "data_type_default_nullable" // it would change the types that we name
+	if l.profile.Value(nullable) != "" {
+		options = append(options, l.prefer(nullable, "0")...)
+	}
+	return options
+}
+
+// create makes the table, and reports whether it did. A load that resumes may find it there.
+func (l *loader) create(ctx context.Context) (bool, error) {
+	d, err := parseDefinition(l.Engine, l.OrderBy)
+	if err != nil {
+		return false, err
+	}
+	d.columns, err = l.newColumns(ctx, d.names())
+	if err != nil {
+		return false, err
+	}
+	err = l.exec(ctx, d.statement(l.table), l.allow(d.columns)...)
+	switch {
+	case hasCode(err, codeTableExists) && l.Resume:
+		return false, nil
+	case hasCode(err, codeTableExists):
+		return false, fmt.Errorf("the table %s exists; leave --create out to add the rows to it, or drop it first", l.table)
+	}
+	return err == nil, err
+}
+
+// dropAfter removes the table of a load that has failed, so that the next try finds nothing in its way.
+func (l *loader) dropAfter(ctx context.Context, failure error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	if err := l.exec(ctx, "DROP TABLE "+l.table.String()+" SYNC"); err != nil {
+		return fmt.Errorf("%w; the new table %s is still there, as dropping it failed: %w", failure, l.table, err)
+	}
+	if insert, ok := failure.(*client.InsertError); ok { //nolint:errorlint // only its own message is untrue now
+		failure = insert.Err
+	}
+	return fmt.Errorf("%w; the new table was dropped again", failure)
+}

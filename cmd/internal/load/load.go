@@ -1,0 +1,104 @@
+// Package load stores files in a table, each file matched and cast to the table's columns by itself.
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/ch-arrow/charrow/client"
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
+	"github.com/ch-arrow/charrow/internal/sqltext"
+)
+
+// Options say where files go, and how.
+type Options struct {
+	Table string // as SQL spells it
+	// Read says how each file is read. Its Config also has the options of the casts.
+	Read formats.ReadOptions
+	// Client goes with every statement.
+	Client []client.Option
+
+	// Create makes the table. Engine and OrderBy are SQL, and may be empty.
+	Create          bool
+	Engine, OrderBy string
+
+	// Resume stores each file once, however often the load is run.
+	Resume bool
+	// Parallel is how many files are read at once.
+	Parallel int
+
+	Notify func(notice string)
+	// Checked is called when the files have been looked at, before any is read for its rows.
+	Checked func()
+	// Rows counts the rows as they are sent.
+	Rows *atomic.Int64
+}
+
+type loader struct {
+	Options
+	client  *client.Client
+	profile *client.Profile
+	table   sqltext.Table
+	inputs  []*input
+	// partOptions keep the inserts from making many small parts.
+	partOptions []client.Option
+
+	statements atomic.Int64 // the inserts that have begun
+	sent       atomic.Int64 // the rows that may be in the table
+}
+
+// Files stores the rows of files in a table. Every file is opened, and matched to the table, before a row is sent.
+func Files(ctx context.Context, c *client.Client, files []formats.File, options Options) error {
+	table, err := sqltext.ParseTable(options.Table)
+	if err != nil {
+		return err
+	}
+	l := &loader{Options: options, client: c, table: table}
+	l.profile, err = c.Profile(ctx, l.Client...)
+	if err != nil {
+		return err
+	}
+	if l.profile.Given(tokenSetting) && (l.Resume || l.Parallel > 1) {
+		return errors.New("a deduplication token needs the same blocks on each run, which --parallel and --resume " +
+			"do not give; leave it out, as --resume stores each row once by itself")
+	}
+	defer l.closeInputs()
+	if err := l.survey(ctx, files); err != nil {
+		return err
+	}
+	if !l.Create {
+		return l.store(ctx)
+	}
+
+	created, err := l.create(ctx)
+	if err != nil {
+		return err
+	}
+	err = l.store(ctx)
+	if err == nil || !created || errors.Is(err, errCommitted) {
+		return err
+	}
+	return l.dropAfter(ctx, err)
+}
+
+func (l *loader) store(ctx context.Context) error {
+	if err := l.match(ctx); err != nil {
+		return err
+	}
+	l.planParts(ctx)
+	if l.Resume {
+		return l.storeOnce(ctx)
+	}
+	l.Checked()
+	err := l.inParallel(ctx, l.inputs, func(ctx context.Context, run *run) error {
+		return l.insert(ctx, l.table, run)
+	})
+	if err != nil {
+		return &client.InsertError{RowsSent: l.sent.Load(), Err: err}
+	}
+	return nil
+}
+
+func (l *loader) noticef(format string, args ...any) { l.Notify(fmt.Sprintf(format, args...)) }

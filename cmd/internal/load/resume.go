@@ -1,0 +1,229 @@
+package load
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ch-arrow/charrow/internal/sqltext"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+// A resumer stores each file once, with no state but on the server.
+//
+//  1. Each run of files is inserted into a staging table of its own, a copy of the target's definition.
+//     When it has all their rows, the ledger is told that it is staged. One that never gets there is dropped.
+//  2. When every file is in a staged table, one insert into the ledger commits them all.
+//  3. Each partition of a committed table is moved to the target, and the table is dropped.
+//     A move can be repeated, as the rows have left the staging table, so any later load finishes this step.
+type resumer struct {
+	*loader
+	database string
+	target   string // the ledger's name for the table
+	recipe   string
+	columns  []typemap.Column
+	// collapses says whether merges can lessen the target's rows.
+	collapses bool
+	prints    map[*input]string
+	position  map[string]int // of each fingerprint among the inputs
+}
+
+// stagedRows is the size from which a staging table takes no more files, and so about the most that a kill wastes.
+const stagedRows = 8 << 20
+
+// errCommitted marks a failure after which the target may have some of the rows.
+var errCommitted = errors.New("some rows may be in the table already; run the load again with --resume to finish it")
+
+func (l *loader) storeOnce(ctx context.Context) error {
+	r := &resumer{loader: l, position: map[string]int{}}
+	if at := slices.IndexFunc(l.inputs, func(in *input) bool { return in.oneShot }); at >= 0 {
+		return refusef("%s cannot be read again", l.inputs[at].Name)
+	}
+	if err := r.checkTable(ctx); err != nil {
+		return err
+	}
+	var err error
+	r.prints, err = fingerprints(ctx, l.inputs)
+	if err != nil {
+		return err
+	}
+	for i, in := range l.inputs {
+		r.position[r.prints[in]] = i
+	}
+	if err := r.checkGrants(ctx); err != nil {
+		return err
+	}
+	h, err := r.takeOver(ctx)
+	if err != nil {
+		return err
+	}
+
+	l.Checked()
+	pending := slices.DeleteFunc(slices.Clone(l.inputs), func(in *input) bool { return h.owners[r.prints[in]] != nil })
+	if done := len(l.inputs) - len(pending); done > 0 {
+		l.noticef("%d of the %d files are not read, as an earlier load with --resume has their rows", done, len(l.inputs))
+	}
+	if err := l.inParallel(ctx, pending, r.stage); err != nil {
+		return fmt.Errorf("%w; no row of this run is in the table, and --resume will keep the files that are done", err)
+	}
+	if err := r.commit(ctx); err != nil {
+		return fmt.Errorf("%w; %w", err, errCommitted)
+	}
+	return nil
+}
+
+func (r *resumer) beside(name string) sqltext.Table {
+	return sqltext.Table{Database: r.database, Name: name}
+}
+
+// stagingPrefix starts the names of the target's staging tables.
+// The rest is the fingerprint of the first file, an underscore and random letters.
+func (r *resumer) stagingPrefix() string { return "_charrow_" + digest(r.target)[:8] + "_" }
+
+func (r *resumer) stagingName(first *input) sqltext.Table {
+	return r.beside(r.stagingPrefix() + r.prints[first] + "_" + strings.ToLower(rand.Text()[:10]))
+}
+
+// takeOver settles what earlier runs have left. After it, a file of this load that has an owner needs no reading.
+func (r *resumer) takeOver(ctx context.Context) (*history, error) {
+	h, existing, err := r.settle(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var events []event
+	for _, name := range existing {
+		first, _, _ := strings.Cut(strings.TrimPrefix(name, r.stagingPrefix()), "_")
+		if _, ours := r.position[first]; ours && h.stateOf(name) == filling {
+			events = append(events, event{Table: name, State: abandoned})
+		}
+	}
+	var stored []*event
+	for _, e := range r.ownersIn(h) {
+		switch {
+		case e.State == committed:
+			stored = append(stored, e)
+		case !r.canUse(e) || !slices.Contains(existing, e.Table):
+			events = append(events, event{Table: e.Table, State: abandoned})
+		}
+	}
+	gone, err := r.checkStored(ctx, stored)
+	if err != nil {
+		return nil, err
+	}
+	events = append(events, gone...)
+	if len(events) == 0 {
+		return h, nil
+	}
+	if err := r.record(ctx, events...); err != nil {
+		return nil, err
+	}
+	h, _, err = r.settle(ctx)
+	return h, err
+}
+
+// ownersIn returns the tables that have files of this load, in the order of those files.
+func (r *resumer) ownersIn(h *history) (owners []*event) {
+	seen := map[*event]bool{nil: true}
+	for _, in := range r.inputs {
+		if owner := h.owners[r.prints[in]]; !seen[owner] {
+			owners, seen[owner] = append(owners, owner), true
+		}
+	}
+	return owners
+}
+
+// canUse reports whether a staged table has only rows that this load would have stored.
+func (r *resumer) canUse(e *event) bool {
+	return e.Recipe == r.recipe && !slices.ContainsFunc(e.Files, func(file string) bool {
+		_, ours := r.position[file]
+		return !ours
+	})
+}
+
+// checkStored compares what earlier loads have stored with the target, from which it may have been deleted since.
+// It returns the events that let files be loaded again if none of their rows can be there.
+func (r *resumer) checkStored(ctx context.Context, stored []*event) (gone []event, _ error) {
+	if len(stored) == 0 {
+		return nil, nil
+	}
+	// A row policy could make stored rows look deleted.
+	seen, err := r.ask(ctx, "SELECT count() >= (SELECT total_rows FROM system.tables WHERE "+inSystemTables(r.table)+
+		") FROM "+r.table.String()+" SETTINGS apply_deleted_mask = 0")
+	if err != nil || len(seen) == 0 || seen[0][0] != "1" {
+		return nil, err
+	}
+	present, err := r.rowsByPartition(ctx, r.table)
+	if err != nil {
+		return nil, err
+	}
+	expected := map[string]int64{}
+	for _, e := range stored {
+		if !slices.ContainsFunc(slices.Collect(maps.Keys(e.Rows)), func(id string) bool { return present[id] > 0 }) {
+			gone = append(gone, event{Table: e.Table, State: forgotten})
+			continue
+		}
+		for id, rows := range e.Rows {
+			expected[id] += rows
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(expected)) {
+		if present[id] < expected[id] && (!r.collapses || present[id] == 0) {
+			return nil, fmt.Errorf("an earlier load with --resume stored %d rows of these files in the partition %q, "+
+				"which now has %d; to store files again, load them without --resume", expected[id], id, present[id])
+		}
+	}
+	return gone, nil
+}
+
+func (r *resumer) stage(ctx context.Context, files *run) error {
+	staging := r.stagingName(files.files[0])
+	if err := r.createStaging(ctx, staging); err != nil {
+		return err
+	}
+	files.maxRows = stagedRows
+	if err := r.insert(ctx, staging, files); err != nil {
+		r.discard(ctx, staging)
+		return err
+	}
+	e := event{Table: staging.Name, State: staged, Recipe: r.recipe}
+	for _, in := range files.files {
+		e.Files = append(e.Files, r.prints[in])
+	}
+	var err error
+	e.Rows, err = r.rowsByPartition(ctx, staging)
+	if err != nil {
+		return err
+	}
+	return r.record(ctx, e)
+}
+
+// commit commits the tables that have the files, which an overlapping run may have staged, and publishes them.
+func (r *resumer) commit(ctx context.Context) error {
+	h, err := r.readLedger(ctx)
+	if err != nil {
+		return err
+	}
+	var events []event
+	for _, e := range r.ownersIn(h) {
+		if e.State == staged && r.canUse(e) {
+			events = append(events, event{Table: e.Table, State: committed})
+		}
+	}
+	if err := r.record(ctx, events...); err != nil {
+		return err
+	}
+	h, _, err = r.settle(ctx)
+	if err != nil {
+		return err
+	}
+	for _, in := range r.inputs {
+		if owner := h.owners[r.prints[in]]; owner == nil || owner.State != committed {
+			return fmt.Errorf("another load of %s is running, and got in the way", in.Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,254 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
+	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/pandas"
+	"github.com/ch-arrow/charrow/internal/wire"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+// input is a file that has been looked at.
+type input struct {
+	formats.File
+	options formats.ReadOptions // without the names that this file lacks
+	shape   *shape
+	// held is the open reader of a file that cannot be opened again, such as a pipe, until its rows are taken.
+	held    array.RecordReader
+	oneShot bool
+}
+
+// shape is what files must have in common to go through one insert.
+type shape struct {
+	key     string
+	schema  *arrow.Schema
+	first   *input
+	leftOut []string // the fields that are not sent
+}
+
+type shapeSet struct {
+	mutex sync.Mutex
+	byKey map[string]*shape
+}
+
+func (set *shapeSet) of(schema *arrow.Schema, optional []string) *shape {
+	key := shapeKey(schema, optional)
+	set.mutex.Lock()
+	defer set.mutex.Unlock()
+	if set.byKey[key] == nil {
+		set.byKey[key] = &shape{key: key, schema: schema}
+	}
+	return set.byKey[key]
+}
+
+// shapeKey has the fields with their metadata, which can give them a meaning, but not the file's own.
+func shapeKey(schema *arrow.Schema, optional []string) string {
+	return fmt.Sprintf("%s %q", arrow.NewSchema(schema.Fields(), nil), optional)
+}
+
+// surveyors is how many files are opened at once. Most of that time is waiting for a store.
+const surveyors = 4
+
+// survey opens every file, which reads its footer or first block, and sorts the files by shape.
+func (l *loader) survey(ctx context.Context, files []formats.File) error {
+	if err := l.Read.Config.Finish(); err != nil {
+		return err
+	}
+	l.inputs = make([]*input, len(files))
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.SetLimit(surveyors)
+	shapes := &shapeSet{byKey: map[string]*shape{}}
+	for i, file := range files {
+		l.inputs[i] = &input{File: file, options: l.Read}
+		tasks.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return l.inputs[i].look(shapes)
+		})
+	}
+	if err := tasks.Wait(); err != nil {
+		return err
+	}
+
+	isEmpty := func(in *input) bool { return in.shape == nil }
+	if !slices.ContainsFunc(l.inputs, func(in *input) bool { return !isEmpty(in) }) {
+		return fmt.Errorf("%s: %w", files[0].Name, formats.ErrEmpty)
+	}
+	for _, in := range l.inputs {
+		if isEmpty(in) { // as ClickHouse dumps a result without rows
+			l.noticef("%s has no bytes, and so no rows", in.Name)
+		} else if in.shape.first == nil {
+			in.shape.first = in
+		}
+	}
+	l.inputs = slices.DeleteFunc(l.inputs, isEmpty)
+	return l.checkChosenNames()
+}
+
+// look finds the file's shape, or leaves it nil for an empty dump.
+func (in *input) look(shapes *shapeSet) error {
+	watched := in.File
+	watched.Open = func() (io.ReadCloser, error) {
+		opened, err := in.Open()
+		in.oneShot = err == nil && !canSeek(opened)
+		return opened, err
+	}
+	src, err := formats.Open(watched, in.options)
+	for err != nil && !in.oneShot && in.forget(err) {
+		src, err = formats.Open(watched, in.options)
+	}
+	if errors.Is(err, formats.ErrEmpty) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	in.shape = shapes.of(src.Schema(), in.Optional)
+	if in.oneShot {
+		in.held = src
+	} else {
+		src.Release()
+	}
+	return nil
+}
+
+func canSeek(file io.Reader) bool {
+	seeker, ok := file.(io.Seeker)
+	if !ok {
+		return false
+	}
+	_, err := seeker.Seek(0, io.SeekCurrent)
+	return err == nil
+}
+
+// forget drops the name that err is about from those that are chosen or excluded. Other files may have it.
+func (in *input) forget(err error) bool {
+	unknown, ok := errors.AsType[*typemap.UnknownColumnError](err)
+	if !ok {
+		return false
+	}
+	config := &in.options.Config
+	without := func(names []string) []string {
+		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == unknown.Name })
+	}
+	columns, exclude := without(config.Columns), without(config.Exclude)
+	if len(columns)+len(exclude) == len(config.Columns)+len(config.Exclude) {
+		return false
+	}
+	if len(columns) == 0 && len(config.Columns) > 0 { // none would mean all
+		return false
+	}
+	if unknown.Similar != "" && slices.Contains(config.Columns, unknown.Name) { // it matches the table in any case
+		columns = append(columns, unknown.Similar)
+	}
+	config.Columns, config.Exclude = columns, exclude
+	return true
+}
+
+// checkChosenNames refuses a name that every file has had to forget.
+func (l *loader) checkChosenNames() error {
+	kept := map[string]bool{}
+	for _, in := range l.inputs {
+		for _, name := range slices.Concat(in.options.Config.Columns, in.options.Config.Exclude) {
+			kept[strings.ToLower(name)] = true
+		}
+	}
+	for _, name := range slices.Concat(l.Read.Config.Columns, l.Read.Config.Exclude) {
+		if !kept[strings.ToLower(name)] {
+			return wire.NoSuchColumn(name, "the input", fieldNames(l.inputs[0].shape.schema))
+		}
+	}
+	return nil
+}
+
+func fieldNames(schema *arrow.Schema) (names []string) {
+	for _, field := range schema.Fields() {
+		names = append(names, field.Name)
+	}
+	return names
+}
+
+// open returns the file's batches.
+func (in *input) open() (array.RecordReader, error) {
+	if src := in.held; src != nil {
+		in.held = nil
+		return src, nil
+	}
+	src, err := formats.Open(in.File, in.options)
+	if err == nil && shapeKey(src.Schema(), in.Optional) != in.shape.key {
+		src.Release()
+		return nil, fmt.Errorf("%s has changed since the load began", in.Name)
+	}
+	return src, err
+}
+
+func (l *loader) closeInputs() {
+	for _, in := range l.inputs {
+		if in.held != nil {
+			in.held.Release()
+		}
+	}
+}
+
+// shapes returns each shape once, in the order of the files.
+func (l *loader) shapes() (shapes []*shape) {
+	for _, in := range l.inputs {
+		if in.shape.first == in {
+			shapes = append(shapes, in.shape)
+		}
+	}
+	return shapes
+}
+
+// match has the client plan an insert of no rows for each shape, so that a column that cannot be stored
+// is found now. Columns that the file's writer made up are left out if the table lacks them.
+func (l *loader) match(ctx context.Context) error {
+	for _, s := range l.shapes() {
+		for {
+			empty := column.NewReader(s.schema, nil, nil)
+			_, err := l.client.Insert(ctx, l.table.String(), empty, l.insertOptions(s)...)
+			empty.Release()
+			if err == nil {
+				break
+			}
+			if err := l.leaveOut(s, err); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// leaveOut returns err, in the user's terms, unless it is about a column that need not be stored.
+func (l *loader) leaveOut(s *shape, err error) error {
+	if _, ofColumn := errors.AsType[*typemap.Error](err); !ofColumn {
+		return err
+	}
+	unknown, ok := errors.AsType[*typemap.UnknownColumnError](err)
+	if !ok || slices.Contains(s.leftOut, unknown.Name) || !s.schema.HasField(unknown.Name) {
+		return fmt.Errorf("%s: %w", s.first.Name, err)
+	}
+	switch name := unknown.Name; {
+	case pandas.IsUnnamedIndex(name):
+		l.noticef("column %q, the unnamed index of a data frame, is left out", name)
+	case slices.Contains(s.first.Optional, name):
+		l.noticef("the path's key %q is left out, as the table has no such column", name)
+	default:
+		return fmt.Errorf("%s: %w; to leave the column out, use --exclude %.100q", s.first.Name, err, name)
+	}
+	s.leftOut = append(s.leftOut, unknown.Name)
+	return nil
+}
