@@ -38,3 +38,29 @@ func ExampleNewWriter() {
 	fmt.Println(w.Close(), string(out.Bytes()[:4]))
 	// Output: <nil> PAR1
 }
+
+func ExampleNewReader() {
+	file, err := os.Open("../testdata/foreign/range.parquet")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		log.Panic(err)
+	}
+	r, err := parquetconv.NewReader(file, info.Size(), parquetconv.WithColumns("x"))
+	if err != nil {
+		log.Panic(err)
+	}
+	defer r.Release()
+	for batch, err := range r.All() {
+		if err != nil {
+			log.Panic(err)
+		}
+		fmt.Println(batch.Column(0))
+	}
+	// Output:
+	// ["a" "b"]
+	// ["c"]
+}

@@ -47,7 +47,8 @@ func NewWriter(dst io.Writer, schema *arrow.Schema, c Config) (*Writer, error) {
 	metadata := schema.Metadata()
 	w := &Writer{out: bufio.NewWriter(dst), memory: c.Stream.Memory, given: schema}
 	w.schema = arrow.NewSchema(fields, &metadata)
-	options := []ipc.Option{ipc.WithSchema(w.schema), ipc.WithAllocator(memoryOf(&c.Stream))}
+	// arrow-go keeps to its own allocator, as it would write what another leaves in fresh memory.
+	options := []ipc.Option{ipc.WithSchema(w.schema)}
 	if !c.File {
 		w.ipc = ipc.NewWriter(w.out, options...)
 		return w, nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -25,7 +26,7 @@ type ShapeOptions struct {
 	// Stored means that a Storer made the columns, so their metadata holds whatever their Arrow types.
 	Stored bool
 
-	name string // of the column that is being planned
+	pair Pairing // the column that is being planned
 }
 
 // Shape turns the columns of a file into those that its reader was asked for.
@@ -53,66 +54,67 @@ func (s ShapedColumn) Convert(a *column.Arena, values *column.Column, firstRow i
 
 // NewShape returns the Shape of a file with the given schema.
 func NewShape(from *arrow.Schema, o ShapeOptions) (*Shape, error) {
-	fields := from.Fields()
-	sources, types, err := o.match(fields)
+	pairs, err := o.match(from)
 	if err != nil {
 		return nil, err
 	}
-	names := map[string]bool{}
-	for _, field := range fields {
-		names[field.Name] = true
+	isColumn := map[string]bool{}
+	for _, pair := range pairs {
+		isColumn[pair.Column.Name] = true
 	}
-	shape := &Shape{}
-	shaped := make([]arrow.Field, len(sources))
-	for i, source := range sources {
-		field, own := fields[source], o
-		own.Mapping.Overrides = slices.DeleteFunc(slices.Clone(o.Mapping.Overrides), func(other typemap.Override) bool {
-			return names[other.Name] && other.Name != field.Name
-		})
-		own.name = field.Name
+	shape, fields := &Shape{}, make([]arrow.Field, len(pairs))
+	for i, pair := range pairs {
+		name, own := pair.Column.Name, o
+		isAnothers := func(other typemap.Override) bool { return isColumn[other.Name] && other.Name != name }
+		own.Mapping.Overrides = slices.DeleteFunc(slices.Clone(o.Mapping.Overrides), isAnothers)
+		own.pair = pair
 		var c ShapedColumn
-		if shaped[i], c, err = own.column(field, types[i]); err != nil {
-			return nil, wire.InColumn(field.Name, err)
+		if fields[i], c, err = own.column(from.Field(pair.Field)); err != nil {
+			return nil, wire.InColumn(name, err)
 		}
-		c.Source, c.convert = source, inColumn(field.Name, c.convert)
+		c.Source, c.convert = pair.Field, inColumn(name, c.convert)
 		shape.Columns = append(shape.Columns, c)
 	}
 	metadata := from.Metadata()
-	shape.Schema = arrow.NewSchema(shaped, &metadata)
+	shape.Schema = arrow.NewSchema(fields, &metadata)
 	return shape, nil
 }
 
-// match returns the fields to give, in their order, and the type that the structure has for each, if there is one.
-func (o ShapeOptions) match(fields []arrow.Field) (sources []int, types []*typemap.Type, _ error) {
-	var names []string
-	positions := map[string]int{}
-	for i, c := range o.Cast.Target {
-		names, positions[c.Name] = append(names, c.Name), i
-	}
-	for i, field := range fields {
-		_, known := positions[field.Name]
-		switch {
-		case known || o.Cast.Target == nil:
-			sources = append(sources, i)
-		case !pandas.IsUnnamedIndex(field.Name):
-			return nil, nil, wire.NoSuchColumn(field.Name, "the structure", names)
+// match returns the columns to give, in their order. They have no types unless there is a structure.
+func (o ShapeOptions) match(from *arrow.Schema) ([]Pairing, error) {
+	var pairs []Pairing
+	var fields []arrow.Field
+	for i, field := range from.Fields() {
+		isMeant := func(c typemap.Column) bool { return c.Name == field.Name }
+		if o.Cast.Target != nil && pandas.IsUnnamedIndex(field.Name) && !slices.ContainsFunc(o.Cast.Target, isMeant) {
+			o.notice(fmt.Sprintf("column %q is left out, as it is pandas' index and the structure lacks it", field.Name))
+			continue
 		}
+		pairs = append(pairs, Pairing{Column: typemap.Column{Name: field.Name}, Field: i, Part: -1})
+		fields = append(fields, field)
 	}
-	types = make([]*typemap.Type, len(sources))
 	if o.Cast.Target == nil {
-		return sources, types, nil
+		return pairs, nil
 	}
-	if !o.Ordered {
-		slices.SortStableFunc(sources, func(a, b int) int { return positions[fields[a].Name] - positions[fields[b].Name] })
+	matched, err := Match(arrow.NewSchema(fields, nil), o.Cast.Target)
+	for i := range matched {
+		matched[i].Field = pairs[matched[i].Field].Field
 	}
-	for i, source := range sources {
-		types[i] = o.Cast.Target[positions[fields[source].Name]].Type
+	if o.Ordered {
+		slices.SortStableFunc(matched, func(a, b Pairing) int { return a.Field - b.Field })
 	}
-	return sources, types, nil
+	return matched, err
 }
 
-// column plans one field. The type t is the structure's, or nil.
-func (o ShapeOptions) column(from arrow.Field, t *typemap.Type) (arrow.Field, ShapedColumn, error) {
+func (o ShapeOptions) notice(text string) {
+	if o.Cast.Notify != nil {
+		o.Cast.Notify(text)
+	}
+}
+
+// column plans the column that is made of one field.
+func (o ShapeOptions) column(from arrow.Field) (arrow.Field, ShapedColumn, error) {
+	name, t := o.pair.Column.Name, o.pair.Column.Type
 	recorded, trusted := o.originOf(from)
 	mapping := typemap.Mapping{Defaults: o.Mapping.Defaults, Overrides: o.Mapping.Overrides, Zone: o.Mapping.Zone}
 	foreign := t == nil && !trusted
@@ -120,7 +122,7 @@ func (o ShapeOptions) column(from arrow.Field, t *typemap.Type) (arrow.Field, Sh
 	case trusted && (t == nil || t.String() == recorded.Type.String()):
 		t = recorded.Type
 		mapping.Zone = cmp.Or(recorded.Zone, mapping.Zone)
-		mapping.Defaults = slices.Concat(mapping.Defaults, recorded.Mapping(from.Name).Defaults)
+		mapping.Defaults = slices.Concat(mapping.Defaults, recorded.Mapping(name).Defaults)
 	case foreign && len(mapping.Overrides) == 0:
 		return o.untouched(from)
 	case foreign:
@@ -130,7 +132,7 @@ func (o ShapeOptions) column(from arrow.Field, t *typemap.Type) (arrow.Field, Sh
 		}
 		mapping.Defaults = nil
 	}
-	schema, err := mapping.Schema([]typemap.Column{{Name: from.Name, Type: t}})
+	schema, err := mapping.Schema([]typemap.Column{{Name: name, Type: t}})
 	if err != nil {
 		return from, ShapedColumn{}, err
 	}
@@ -139,9 +141,21 @@ func (o ShapeOptions) column(from arrow.Field, t *typemap.Type) (arrow.Field, Sh
 	if foreign && len(origin.Overrides) == 0 {
 		return o.untouched(from)
 	}
-	to.Metadata = origin.Record(from).Metadata
+	to.Metadata = origin.Record(withoutExtension(from)).Metadata
 	c, err := o.cast(from, to)
 	return to, c, err
+}
+
+// withoutExtension drops the keys that arrow-go leaves on a field whose extension type it does not know.
+func withoutExtension(field arrow.Field) arrow.Field {
+	var keys, values []string
+	for i, key := range field.Metadata.Keys() {
+		if !strings.HasPrefix(key, "ARROW:extension:") {
+			keys, values = append(keys, key), append(values, field.Metadata.Values()[i])
+		}
+	}
+	field.Metadata = arrow.NewMetadata(keys, values)
+	return field
 }
 
 // originOf returns the origin of a field, if it can be trusted.
@@ -158,7 +172,17 @@ func (o ShapeOptions) originOf(field arrow.Field) (typemap.Origin, bool) {
 	}
 	// Another tool may have put NULLs where the type has no room for them.
 	schema, err := origin.Mapping(field.Name).Schema([]typemap.Column{{Name: field.Name, Type: origin.Type}})
-	return origin, err == nil && o.relabel(field, schema.Field(0)) != nil
+	return origin, err == nil && nullsFit(field, schema.Field(0))
+}
+
+// nullsFit reports whether to is nullable wherever from is, at any depth. The two have the same nesting.
+func nullsFit(from, to arrow.Field) bool {
+	if from.Nullable && !to.Nullable {
+		return false
+	}
+	source, isNested := column.Storage(from.Type).(arrow.NestedType)
+	target, bothAre := column.Storage(to.Type).(arrow.NestedType)
+	return !isNested || !bothAre || slices.EqualFunc(source.Fields(), target.Fields(), nullsFit)
 }
 
 func (o ShapeOptions) untouched(from arrow.Field) (arrow.Field, ShapedColumn, error) {
@@ -197,18 +221,18 @@ func withWideDecimals(field arrow.Field) arrow.Field {
 func (o ShapeOptions) cast(from, to arrow.Field) (ShapedColumn, error) {
 	origin, _ := typemap.OriginOf(to)
 	recorded, trusted := o.originOf(from)
-	if trusted && recorded.Zone == origin.Zone && recorded.Type.String() == origin.Type.String() {
+	sameType := trusted && recorded.Zone == origin.Zone && recorded.Type.String() == origin.Type.String()
+	if sameType && !hasLabels(origin.Type, to.Type) {
 		if !o.Raw && sameField(from, to) {
 			return ShapedColumn{convert: unchanged, same: true}, nil
 		}
-		// An Enum's dictionary is all of its labels, whereas a file's is those in use.
-		if convert := o.relabel(from, to); convert != nil && !holdsEnum(origin.Type) {
+		if convert := o.relabel(from, to); convert != nil {
 			return ShapedColumn{convert: convert}, nil
 		}
 	}
 	options := o.Cast
-	options.Zone = origin.Zone
-	encode, err := encodeColumn(from, Pairing{Column: typemap.Column{Name: to.Name, Type: origin.Type}, Part: -1}, options)
+	options.Zone, o.pair.Column.Type = origin.Zone, origin.Type
+	encode, err := encodeColumn(from, o.pair, options)
 	if err != nil {
 		return ShapedColumn{}, err
 	}
@@ -218,138 +242,4 @@ func (o ShapeOptions) cast(from, to arrow.Field) (ShapedColumn, error) {
 
 func sameField(from, to arrow.Field) bool {
 	return arrow.TypeEqual(from.Type, to.Type) && (to.Nullable || !from.Nullable)
-}
-
-func holdsEnum(t *typemap.Type) bool {
-	return t.Labels != nil || slices.ContainsFunc(t.Elems, holdsEnum)
-}
-
-type decimalType interface {
-	arrow.DecimalType
-	BitWidth() int
-}
-
-// relabel returns the conversion between two fields whose values differ at most in how they are laid out, or nil.
-func (o ShapeOptions) relabel(from, to arrow.Field) conversion {
-	if from.Nullable && !to.Nullable {
-		return nil
-	}
-	if dictionary, ok := from.Type.(*arrow.DictionaryType); ok {
-		from.Type = dictionary.ValueType
-		if convert := o.relabel(from, to); convert != nil {
-			return entries(convert)
-		}
-		return nil
-	}
-	source := column.Storage(from.Type)
-	switch target := column.Storage(to.Type).(type) {
-	case *arrow.DictionaryType:
-		to.Type = target.ValueType
-		return o.relabel(from, to)
-	case arrow.BinaryDataType:
-		return o.relabelStrings(from, to)
-	case decimalType:
-		d, ok := source.(decimalType)
-		if ok && d.GetPrecision() == target.GetPrecision() && d.GetScale() == target.GetScale() &&
-			d.BitWidth() <= target.BitWidth() {
-			return always(func(a *column.Arena, c *column.Column) *column.Column { return a.Resize(c, target.BitWidth()/8, true) })
-		}
-	case *arrow.TimestampType:
-		if timestamp, ok := source.(*arrow.TimestampType); ok && timestamp.Unit == target.Unit {
-			return unchanged
-		}
-	case *arrow.ListType, *arrow.LargeListType, *arrow.MapType, *arrow.StructType:
-		return o.relabelInside(source, target.(arrow.NestedType))
-	}
-	if arrow.TypeEqual(from.Type, to.Type) || sameWideInteger(from.Type, to.Type) {
-		return unchanged
-	}
-	return nil
-}
-
-// sameWideInteger reports whether two types differ only in storage, as those of version 0.1's Arrow files do.
-func sameWideInteger(from, to arrow.DataType) bool {
-	have, _ := typemap.ExtensionKind(from)
-	want, _ := typemap.ExtensionKind(to)
-	return have.IsInteger() && have == want
-}
-
-func (o ShapeOptions) relabelStrings(from, to arrow.Field) conversion {
-	if _, ok := column.Storage(from.Type).(arrow.BinaryDataType); !ok {
-		return nil
-	}
-	// A writer that prefers a form for String takes any bytes, or checks them itself.
-	takesBytes := slices.ContainsFunc(o.Mapping.Defaults, func(d typemap.Override) bool { return d.Name == "type:String" })
-	if !isUTF8(to.Type) || isUTF8(from.Type) && (!o.Raw || takesBytes) {
-		return unchanged
-	}
-	return checkText(newDecodePlan(o.name, "", o.Cast.Layout).wayOut("bytes"))
-}
-
-func (o ShapeOptions) relabelInside(source arrow.DataType, target arrow.NestedType) conversion {
-	nested, ok := source.(arrow.NestedType)
-	_, fromList := source.(arrow.ListLikeType)
-	isList := target.ID() != arrow.STRUCT
-	if !ok || fromList != isList || arrow.IsUnion(source.ID()) || nested.NumFields() != target.NumFields() {
-		return nil
-	}
-	fields, conversions := nested.Fields(), make([]conversion, target.NumFields())
-	for i, to := range target.Fields() {
-		conversions[i] = o.relabel(fields[i], to)
-		if conversions[i] == nil || !isList && fields[i].Name != to.Name {
-			return nil
-		}
-	}
-	return children(conversions...)
-}
-
-// Conform returns the Shape that gives one reader's batches the schema of another's. Columns match by name,
-// and must have the same ClickHouse types. If fill is set, a Nullable column that from lacks is all NULL.
-func Conform(from, to *arrow.Schema, cast EncodeOptions, fill bool) (*Shape, error) {
-	shape := &Shape{Schema: to}
-	taken := map[string]int{}
-	for _, field := range to.Fields() {
-		source, sources := -1, from.FieldIndices(field.Name)
-		have := arrow.Field{Name: field.Name, Type: arrow.Null, Nullable: true}
-		if taken[field.Name] < len(sources) {
-			source = sources[taken[field.Name]]
-			have = from.Field(source)
-			taken[field.Name]++
-		} else if !fill || !field.Nullable {
-			return nil, fmt.Errorf("it lacks the column %.100q", field.Name)
-		}
-		c, err := ShapeOptions{Cast: cast, name: field.Name}.conform(have, field, source < 0)
-		if err != nil {
-			return nil, err
-		}
-		c.Source, c.convert = source, inColumn(field.Name, c.convert)
-		shape.Columns = append(shape.Columns, c)
-	}
-	for _, field := range from.Fields() {
-		if taken[field.Name] < len(from.FieldIndices(field.Name)) {
-			return nil, fmt.Errorf("it has another column, %.100q", field.Name)
-		}
-	}
-	return shape, nil
-}
-
-func (o ShapeOptions) conform(from, to arrow.Field, absent bool) (ShapedColumn, error) {
-	have, want := describeField(from), describeField(to)
-	_, mapped := o.originOf(to)
-	switch {
-	case mapped && (absent || have == want):
-		return o.cast(from, to)
-	case have == want && sameField(from, to):
-		return ShapedColumn{convert: unchanged, same: true}, nil
-	case have == want:
-		have, want = from.Type.String(), to.Type.String()
-	}
-	return ShapedColumn{}, fmt.Errorf("column %.100q is %.200s, not %.200s", to.Name, have, want)
-}
-
-func describeField(field arrow.Field) string {
-	if t, err := typemap.Infer(field); err == nil {
-		return t.String()
-	}
-	return field.Type.String()
 }

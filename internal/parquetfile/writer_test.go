@@ -1,4 +1,4 @@
-package parquetconv_test
+package parquetfile_test
 
 import (
 	"bytes"
