@@ -69,7 +69,26 @@ func WithBloomFilters(columns ...string) Option {
 	return func(c *config) { c.BloomColumns = append(c.BloomColumns, columns...) }
 }
 
-// WithPlainFloats does without the encoding BYTE_STREAM_SPLIT, which Spark cannot read.
+// Compat is a preset for readers that lack some of Parquet. A [Reader] still restores the types that were written.
+type Compat string
+
+// The presets.
+const (
+	// Spark stores UUIDs as text, and cuts nanoseconds to microseconds.
+	Spark Compat = "spark"
+	// Portable is for any engine or table format. It has plain and dictionary pages only, signed integers that are
+	// wide enough (a decimal for uint64), and UUIDs and JSON as text. Timestamps are in microseconds, and one that
+	// would lose digits is an error.
+	Portable Compat = "portable"
+)
+
+// WithCompat keeps to what the readers of a preset take. The default is none.
+func WithCompat(preset Compat) Option { return func(c *config) { c.Compat = string(preset) } }
+
+// WithSplitFloats uses the encoding BYTE_STREAM_SPLIT where it makes floats smaller. Spark cannot read it.
+func WithSplitFloats() Option { return func(c *config) { c.SplitFloats = true } }
+
+// WithPlainFloats does without that encoding, which is the default.
 func WithPlainFloats() Option { return func(c *config) { c.SplitFloats = false } }
 
 // WithFieldIDs numbers the fields: the columns from 1, then what is inside them.

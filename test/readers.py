@@ -27,6 +27,7 @@ INTERVALS = {
     "Second": 1, "Minute": 60, "Hour": 3600, "Day": 86400, "Week": 604800, "Month": 1, "Quarter": 3, "Year": 12,
 }  # fmt: skip
 MONTHS = ("IntervalMonth", "IntervalQuarter", "IntervalYear")
+IN_MICROSECONDS = ("spark", "delta", "iceberg", "portable in pyarrow")
 WKB_CODES = {"Point": 1, "LineString": 2, "Ring": 2, "Polygon": 3, "MultiLineString": 5, "MultiPolygon": 6}
 
 
@@ -226,7 +227,9 @@ def as_read(value, t, reader, top):
         if t["geo"] and top and not reader.startswith("pipe"):
             return WKB_CODES[value[0]], value[1]
         return value[0], as_read(value[1], next(e for e in elems if e["name"] == value[0]), reader, False)
-    if reader in ("duckdb", "clickhouse") and isinstance(value, tuple) and value[0] == "duration":
+    if reader in IN_MICROSECONDS and isinstance(value, tuple) and value[0] == "instant":
+        return value[0], Fraction(math.floor(value[1] * 10**6), 10**6)
+    if reader in ("duckdb", "clickhouse", *IN_MICROSECONDS) and isinstance(value, tuple) and value[0] == "duration":
         digits = {"IntervalNanosecond": 9, "IntervalMicrosecond": 6, "IntervalMillisecond": 3}.get(kind, t["scale"])
         return value[1] * 1000 ** math.ceil(digits / 3)
     if reader.endswith("duckdb") and isinstance(value, tuple) and value[0] in ("instant", "duration"):
@@ -260,8 +263,8 @@ READERS = {
     "batches": lambda path, name: pa.Table.from_batches(pq.ParquetFile(path).iter_batches(7, columns=[name])),
     "duckdb": read_duckdb,
     "polars": lambda path, name: polars.read_parquet(path).select(polars.nth(pq.read_schema(path).names.index(name))).to_arrow(),
-    "clickhouse": lambda path, name: pa.ipc.open_stream(path).read_all().select([name]),
-}
+    "portable in pyarrow": lambda path, name: pq.read_table(path, columns=[name]),
+} | dict.fromkeys(("clickhouse", "spark", "delta", "iceberg"), lambda path, name: pa.ipc.open_stream(path).read_all().select([name]))
 
 
 def compare(jobs):

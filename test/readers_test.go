@@ -3,7 +3,9 @@
 package test
 
 import (
+	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -33,33 +35,40 @@ func describe(t *typemap.Type) object {
 	}
 }
 
-// readingJob converts a dump, for every reader to compare with what ClickHouse reads from the dump itself.
-// except lists, by reader, the columns that it cannot read whoever writes them.
-func readingJob(t *testing.T, name, source string, except map[string][]string, args ...string) object {
+// expectation returns a job without its files: the columns of a dump, and what ClickHouse reads from it.
+func expectation(t *testing.T, name, source string) object {
 	t.Helper()
 	var columns []object
-	var forClickHouse []string
 	for line := range strings.Lines(text(t, "DESCRIBE "+file(source, "Native"))) {
 		fields := strings.Split(line, "\t")
 		parsed, err := typemap.Parse(fields[1])
 		require.NoError(t, err)
 		columns = append(columns, object{"name": fields[0], "type": describe(parsed)})
-		if !strings.Contains(" "+strings.Join(except["clickhouse"], " ")+" ", " "+fields[0]+" ") {
-			forClickHouse = append(forClickHouse, "`"+fields[0]+"`")
+	}
+	rows := query(t, "SELECT * FROM "+file(source, "Native")+" FORMAT RowBinary", "output_format_binary_write_json_as_string=1")
+	return object{"name": name, "columns": columns, "expected": save(t, "expected", rows), "except": nil}
+}
+
+// readingJob converts a dump, for every reader to compare with what ClickHouse reads from the dump itself.
+// except lists, by reader, the columns that it cannot read whoever writes them.
+func readingJob(t *testing.T, name, source string, except map[string][]string, args ...string) object {
+	t.Helper()
+	job := expectation(t, name, source)
+	var forClickHouse []string
+	for _, column := range job["columns"].([]object) {
+		if name := column["name"].(string); !slices.Contains(except["clickhouse"], name) {
+			forClickHouse = append(forClickHouse, "`"+name+"`")
 		}
 	}
 	parquet := convert(t, source, "out.parquet", args...)
 	reread := query(t, "SELECT "+strings.Join(forClickHouse, ", ")+" FROM "+file(parquet, "Parquet")+" FORMAT ArrowStream",
 		"output_format_arrow_string_as_string=0", "input_format_parquet_allow_geoparquet_parser=0", "input_format_parquet_enable_json_parsing=0",
 		"input_format_parquet_verify_checksums=1", "input_format_parquet_preserve_order=1", "date_time_overflow_behavior=ignore")
-	return object{
-		"name": name, "columns": columns, "except": except,
-		"expected": save(t, "expected", query(t, "SELECT * FROM "+file(source, "Native")+" FORMAT RowBinary", "output_format_binary_write_json_as_string=1")),
-		"files": object{
-			"pyarrow": parquet, "batches": parquet, "duckdb": parquet, "polars": parquet, "clickhouse": save(t, "reread.arrows", reread),
-			"pipe to pyarrow": piping(source),
-		},
+	job["except"], job["files"] = except, object{
+		"pyarrow": parquet, "batches": parquet, "duckdb": parquet, "polars": parquet, "clickhouse": save(t, "reread.arrows", reread),
+		"pipe to pyarrow": piping(source),
 	}
+	return job
 }
 
 // piping returns a command that writes an Arrow stream.
@@ -87,6 +96,51 @@ func TestReadersGetEveryType(t *testing.T) {
 		readingJob(t, "sparse", golden("sparse.native"), map[string][]string{"clickhouse": {"months", "tuple", "qbit"}}, "--row-group-size", "3"),
 		readingJob(t, "documents", documents, nil, "--row-group-size", "3"),
 	)
+}
+
+func TestReadersGetPortableFiles(t *testing.T) {
+	scalars := dump(t, "SELECT * EXCEPT (sum, max) FROM "+file(golden("scalars.native"), "Native"), "max_block_size=2")
+	var jobs []object
+	for _, source := range []string{scalars, golden("sparse.native")} {
+		job, path := expectation(t, source, source), convert(t, source, "out.parquet", "--compat", "portable", "--as", "DateTime64=us")
+		job["files"] = object{"portable in pyarrow": path}
+		jobs = append(jobs, job)
+	}
+	requireReadersAgree(t, jobs...)
+
+	finer := dump(t, "SELECT toDateTime64('2024-01-31 01:02:03.123456789', 9, 'UTC') AS at")
+	_, stderr, err := tryCommand(finer, "-o", t.TempDir()+"/out.parquet", "--compat", "portable")
+	require.Error(t, err)
+	assert.Contains(t, stderr, `--as "at=us"`)
+
+	exact := dump(t, "SELECT * EXCEPT (dt7, dt9) FROM "+file(golden("scalars.native"), "Native"))
+	back := convert(t, convert(t, exact, "out.parquet", "--compat", "portable"), "back.native")
+	requireSameRows(t, file(exact, "Native"), file(back, "Native"))
+}
+
+func TestInspectAgreesWithDuckDB(t *testing.T) {
+	source := dump(t, `SELECT 18446744073709551615 - number AS big, toInt8(number - 100) AS small, toDate(number) AS day, number % 3 AS part,
+		toDecimal128(number - 70, 2) AS d, if(number % 4 = 0, NULL, toString(number)) AS s, number / 4 + 0.125 AS f FROM numbers(200)`)
+	lake := t.TempDir() + "/lake/"
+	ch2parquet(t, source, "-o", lake, "--partition-by", "part", "--row-group-size", "30")
+	assert.Regexp(t, `^3 files, 9 row groups, 200 rows, \d+ bytes\n\nCOLUMN +TYPE`, ch2parquet(t, "inspect", lake))
+
+	var report struct {
+		Columns []struct {
+			Path, Min, Max string
+			Bytes, Nulls   int
+		}
+	}
+	require.NoError(t, json.Unmarshal([]byte(ch2parquet(t, "inspect", "--json", lake)), &report))
+	require.Len(t, report.Columns, 6)
+	var got, asked []string
+	for _, c := range report.Columns {
+		got = append(got, fmt.Sprint(c.Min, " ", c.Max, " ", c.Nulls, " ", c.Bytes))
+		asked = append(asked, fmt.Sprintf(`concat_ws(' ', min(%[1]s), max(%[1]s), count(*) - count(%[1]s),
+			(SELECT sum(total_compressed_size) FROM parquet_metadata('%[2]s*/*.parquet') WHERE path_in_schema = '%[1]s'))`, c.Path, lake))
+	}
+	want := python(t, "sql", "SELECT "+strings.Join(asked, ", ")+" FROM '"+lake+"*/*.parquet'")
+	assert.Equal(t, strings.ReplaceAll(want, ".00 ", " "), strings.Join(got, "\t"))
 }
 
 // The overrides, and the columns that none helps, are those of docs/types.md.
@@ -130,7 +184,7 @@ const encodingsTable = `WITH cityHash64(number) AS h SELECT
 FROM numbers(70000)`
 
 func TestReadersGetEveryEncodingAndCodec(t *testing.T) {
-	jobs := []object{readingJob(t, "encodings", dump(t, encodingsTable, "max_block_size=33000"), nil)}
+	jobs := []object{readingJob(t, "encodings", dump(t, encodingsTable, "max_block_size=33000"), nil, "--split-floats")}
 	used := python(t, "sql", "SELECT string_agg(encodings) FROM parquet_metadata('"+jobs[0]["files"].(object)["duckdb"].(string)+"')")
 	for _, encoding := range []string{"PLAIN", "RLE_DICTIONARY", "DELTA_BINARY_PACKED", "DELTA_LENGTH_BYTE_ARRAY", "DELTA_BYTE_ARRAY", "BYTE_STREAM_SPLIT"} {
 		assert.Contains(t, used, encoding)

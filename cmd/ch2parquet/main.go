@@ -43,6 +43,8 @@ func newCommand() *cobra.Command {
 		cli.Command("schema [INPUT...]", "Show the columns, with their ClickHouse and Arrow types",
 			(*job.Job).Schema, source),
 		cli.Command("head [INPUT...]", "Show the first rows", (*job.Job).Head, headRows, source),
+		cli.Command("inspect [INPUT...]", "Show Parquet's row groups, and each column's size, encoding and range",
+			(*job.Job).Inspect, cli.InspectFlags, cli.StoreFlags),
 		cli.Command("load [INPUT...] --table TABLE", "Insert files or a dataset into a table", (*job.Job).Load,
 			cli.LoadFlags, cli.ConnectionFlags, cli.InputFlags, cli.StoreFlags, cli.ReportFlags),
 	)

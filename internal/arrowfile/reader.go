@@ -170,6 +170,10 @@ func (r *chooser) plan(c *stream.Config) (*convert.Shape, error) {
 
 func (r *chooser) produce() ([]arrow.RecordBatch, error) {
 	batch, err := r.next()
+	for err == nil && batch != nil && batch.NumRows() == 0 { // a Writer may have put it between two dictionaries
+		batch.Release()
+		batch, err = r.next()
+	}
 	switch {
 	case err != nil:
 		return nil, err

@@ -1,17 +1,13 @@
 package convert
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/layout"
-	"github.com/ch-arrow/charrow/internal/number"
-	"github.com/ch-arrow/charrow/internal/textform"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -34,12 +30,12 @@ type Storer struct {
 const placeholderName = "_empty"
 
 // NewStorer returns a Storer for batches of the given schema. Repeated names get a number.
-func NewStorer(schema *arrow.Schema) (*Storer, error) {
+func NewStorer(schema *arrow.Schema, compat Compat) (*Storer, error) {
 	fields := schema.Fields()
 	conversions := make([]conversion, len(fields))
 	for i, field := range fields {
 		var err error
-		fields[i], conversions[i], err = storeColumn(field)
+		fields[i], conversions[i], err = storePlan{compat: compat, column: field.Name}.whole(field)
 		if err != nil {
 			return nil, wire.InColumn(field.Name, err)
 		}
@@ -87,25 +83,30 @@ func distinctNames(fields []arrow.Field, reserved ...string) []arrow.Field {
 	return fields
 }
 
-func storeColumn(field arrow.Field) (arrow.Field, conversion, error) {
+// whole plans a top-level field.
+func (p storePlan) whole(field arrow.Field) (arrow.Field, conversion, error) {
 	origin, trusted := typemap.OriginOf(field)
 	if !trusted || !origin.Fits(field.Type) {
-		return storePlan{}.field(typemap.Origin{}.Record(field))
+		return p.field(typemap.Origin{}.Record(field))
 	}
 	if field.Nullable {
 		origin.Type = origin.Type.OrNull()
 	}
 	field = origin.Record(field)
 	if geo := origin.Type.NotNull(); geo.Kind.IsGeo() {
-		p, from := newEncodePlan(field, field.Name, EncodeOptions{Layout: layout.Unlimited})
-		convert, err := p.encode(from, origin.Type)
+		encoding, from := newEncodePlan(field, field.Name, EncodeOptions{Layout: layout.Unlimited})
+		convert, err := encoding.encode(from, origin.Type)
 		field.Type, field.Nullable = arrow.BinaryTypes.Binary, origin.Type.HoldsNull()
 		return field, convert.then(toWKB(geo)), err
 	}
-	return storePlan{monthsOnly: true}.field(field)
+	p.monthsOnly = true
+	return p.field(field)
 }
 
+// storePlan builds the conversion of one column.
 type storePlan struct {
+	compat Compat
+	column string
 	// monthsOnly means that intervals come from ClickHouse, whose intervals of months have no days.
 	monthsOnly bool
 }
@@ -119,7 +120,8 @@ func (p storePlan) field(field arrow.Field) (arrow.Field, conversion, error) {
 	dt, convert, err := p.values(field.Type)
 	field.Type = dt
 	if !field.Nullable {
-		convert = refuseNulls(fmt.Errorf("the field %.80q has a NULL, but is not declared nullable", field.Name)).then(convert)
+		cause := fmt.Errorf("the field %.80q has a NULL, but is not declared nullable", field.Name)
+		convert = refuseNulls(cause).then(convert)
 	}
 	return field, convert, err
 }
@@ -148,7 +150,7 @@ func (p storePlan) values(dt arrow.DataType) (arrow.DataType, conversion, error)
 		return stored, entries(convert), nil
 	}
 	if kind, ok := typemap.ExtensionKind(dt); ok {
-		return storeExtension(dt, kind)
+		return p.extension(dt, kind)
 	}
 	if parts, split := intervalParts(dt); parts != nil {
 		if p.monthsOnly {
@@ -163,10 +165,12 @@ func (p storePlan) values(dt arrow.DataType) (arrow.DataType, conversion, error)
 		if err != nil {
 			return nil, nil, err
 		}
-		return typemap.MemberStruct(members), always(flattenUnion).then(convert).then(toMemberStruct(fieldNames(members))), nil
+		convert = always(flattenUnion).then(convert).then(toMemberStruct(fieldNames(members)))
+		return typemap.MemberStruct(members), convert, nil
 	case *arrow.StructType:
 		if dt.NumFields() == 0 {
-			return arrow.StructOf(arrow.Field{Name: placeholderName, Type: arrow.Null, Nullable: true}), always(addPlaceholder), nil
+			placeholder := arrow.Field{Name: placeholderName, Type: arrow.Null, Nullable: true}
+			return arrow.StructOf(placeholder), always(addPlaceholder), nil
 		}
 		fields := distinctNames(dt.Fields())
 		convert, err := p.fields(fields)
@@ -177,7 +181,7 @@ func (p storePlan) values(dt arrow.DataType) (arrow.DataType, conversion, error)
 	case arrow.ListLikeType:
 		return p.list(dt)
 	default:
-		return storeScalar(dt)
+		return p.scalar(dt)
 	}
 }
 
@@ -210,65 +214,4 @@ func (p storePlan) list(dt arrow.ListLikeType) (arrow.DataType, conversion, erro
 		}
 	}
 	return stored, children(convert), nil
-}
-
-func storeExtension(dt arrow.DataType, kind typemap.Kind) (arrow.DataType, conversion, error) {
-	switch kind {
-	case typemap.Bool:
-		return arrow.FixedWidthTypes.Boolean, unchanged, nil
-	case typemap.UUID, typemap.String:
-		return dt, unchanged, nil
-	case typemap.JSON:
-		stored, err := dt.(arrow.ExtensionType).Deserialize(arrow.BinaryTypes.String, "")
-		return stored, checkText(nil), err
-	}
-	format, _, err := textform.Rules{}.Of(&typemap.Type{Kind: kind})
-	return arrow.BinaryTypes.String, toText(format), err
-}
-
-func storeScalar(dt arrow.DataType) (arrow.DataType, conversion, error) {
-	stored := dt
-	switch dt := dt.(type) {
-	case arrow.BinaryDataType:
-		if dt.IsUtf8() {
-			return arrow.BinaryTypes.String, checkText(errors.New("make the column binary")), nil
-		}
-		return arrow.BinaryTypes.Binary, unchanged, nil
-	case *arrow.FixedSizeBinaryType:
-		if dt.ByteWidth == 0 {
-			return arrow.BinaryTypes.Binary, toText(textform.FormatFixedString), nil
-		}
-	case *arrow.Float16Type:
-		return arrow.PrimitiveTypes.Float32, always(widenFloat16), nil
-	case arrow.DecimalType:
-		return storeDecimal(dt)
-	case *arrow.Date64Type:
-		stored = arrow.FixedWidthTypes.Date32
-	case *arrow.Time32Type:
-		stored = arrow.FixedWidthTypes.Time32ms
-	case *arrow.TimestampType:
-		zone := dt.TimeZone
-		if strings.IndexAny(zone, "+-") == 0 && !strings.HasSuffix(zone, ":00") {
-			zone = "UTC" // polars fails on an offset that is not whole hours
-		}
-		stored = &arrow.TimestampType{Unit: max(dt.Unit, arrow.Millisecond), TimeZone: zone}
-	}
-	if stored == dt {
-		return dt, unchanged, nil
-	}
-	return stored, rescale(number.Arrow(dt), number.Arrow(stored), exactly, refusedWith("Parquet's "+stored.String(), nil)), nil
-}
-
-func storeDecimal(dt arrow.DecimalType) (arrow.DataType, conversion, error) {
-	t, err := typemap.Infer(arrow.Field{Type: dt})
-	if err != nil {
-		return nil, nil, err
-	}
-	stored := arrow.DataType(arrow.BinaryTypes.String)
-	convert := rescale(number.Arrow(dt), number.Declared(t), exactly, refusedWith(dt.String(), nil))
-	if t.Precision > 38 { // DuckDB would round it to a double, and polars refuse it
-		return stored, convert.then(toText(textform.FormatDecimal(true, t.Scale))), nil
-	}
-	stored, err = arrow.NarrowestDecimalType(int32(t.Precision), int32(t.Scale))
-	return stored, convert, err
 }

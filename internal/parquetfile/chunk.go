@@ -71,7 +71,8 @@ func (pool *workers) run(t task) ([]task, error) {
 	defer func() { pool.turns <- w }()
 	if w.codec != pool.codec {
 		w.codec, w.compress = pool.codec, newCompressor(pool.codec)
-		if w.entropy = nil; w.codec.id() == format.Zstd && w.codec.level <= 1 {
+		w.entropy = nil
+		if w.codec.id() == format.Zstd && w.codec.level <= 1 {
 			w.entropy = newEntropyCoder()
 		}
 	}
@@ -118,7 +119,8 @@ func (pool *workers) encode(g *rowGroup, leaves []*leaf) {
 		g.chunks = append(g.chunks, c)
 	}
 	// The largest start first, so that no core is left alone with one at the end.
-	for _, c := range slices.SortedFunc(slices.Values(g.chunks), func(a, b *chunk) int { return cmp.Compare(b.weight, a.weight) }) {
+	heavierFirst := func(a, b *chunk) int { return cmp.Compare(b.weight, a.weight) }
+	for _, c := range slices.SortedFunc(slices.Values(g.chunks), heavierFirst) {
 		pool.start(g, c.leaf, func(w *worker) ([]task, error) { return w.encodeChunk(c, g.parts) })
 	}
 }
@@ -133,7 +135,8 @@ func (w *worker) encodeChunk(c *chunk, parts []selection) ([]task, error) {
 	reached, forced := 0, false
 	for _, part := range parts {
 		values := l.reach(part)
-		reached, forced = reached+values.count(), forced || values.Shape == column.Dictionary && l.physical == format.ByteArray
+		reached += values.count()
+		forced = forced || values.Shape == column.Dictionary && l.physical == format.ByteArray
 	}
 	chosen := choice{encoding: format.Plain}
 	for i := 0; i < len(c.pages) && !forced; i++ {
@@ -195,7 +198,8 @@ func (c *chunk) bloomFilter() []byte {
 	for _, p := range c.allPages() {
 		count += len(p.hashes)
 	}
-	blocks := 1 << bits.Len(uint(bloom.NumSplitBlocksOf(int64(count), bitsPerValue)-1)) // some readers need a power of two
+	// Some readers need a power of two.
+	blocks := 1 << bits.Len(uint(bloom.NumSplitBlocksOf(int64(count), bitsPerValue)-1))
 	filter := make(bloom.SplitBlockFilter, min(blocks, 4<<20))
 	for _, p := range c.allPages() {
 		filter.InsertBulk(p.hashes)

@@ -53,8 +53,10 @@ func newCompressor(c codec) compressor {
 	level := cmp.Or(c.level, 1)
 	switch c.id() {
 	case format.Zstd:
-		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.EncoderLevelFromZstd(level)), zstd.WithEncoderConcurrency(1),
-			zstd.WithEncoderCRC(false), zstd.WithAllLitEntropyCompression(true), zstd.WithWindowSize(2*pageBytes), zstd.WithZeroFrames(true))
+		encoder, _ := zstd.NewWriter(nil,
+			zstd.WithEncoderLevel(zstd.EncoderLevelFromZstd(level)), zstd.WithEncoderConcurrency(1),
+			zstd.WithEncoderCRC(false), zstd.WithAllLitEntropyCompression(true),
+			zstd.WithWindowSize(2*pageBytes), zstd.WithZeroFrames(true))
 		return func(dst, src []byte) []byte { return encoder.EncodeAll(src, dst[:0]) }
 	case format.Snappy:
 		return func(dst, src []byte) []byte { return s2.EncodeSnappy(dst[:cap(dst)], src) }

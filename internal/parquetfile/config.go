@@ -3,9 +3,13 @@ package parquetfile
 
 import (
 	"errors"
+	"fmt"
 	"runtime"
+	"slices"
 
+	"github.com/ch-arrow/charrow/internal/convert"
 	"github.com/ch-arrow/charrow/internal/stream"
+	"github.com/ch-arrow/charrow/typemap"
 )
 
 // The sizes at which a row group ends by default.
@@ -28,6 +32,7 @@ type Config struct {
 	Level                 int
 	GroupRows, GroupBytes int
 	SplitFloats           bool
+	Compat                string
 	BloomColumns          []string
 	FieldIDs              bool
 	Metadata              map[string]string
@@ -49,7 +54,6 @@ func DefaultConfig() Config {
 		Compression: "zstd",
 		GroupRows:   DefaultGroupRows,
 		GroupBytes:  DefaultGroupBytes,
-		SplitFloats: true,
 	}
 }
 
@@ -61,7 +65,17 @@ func (c Config) Check() error {
 	if c.Concurrency < 1 {
 		return errors.New("the concurrency must be at least 1")
 	}
+	if !slices.Contains([]convert.Compat{"", convert.Spark, convert.Portable}, c.compat()) {
+		return fmt.Errorf("unknown preset %q; use spark or portable", c.Compat)
+	}
+	if c.SplitFloats && c.Compat != "" {
+		return fmt.Errorf("the readers that %s is for cannot all take %w", c.Compat, typemap.Hint{Option: "WithSplitFloats"})
+	}
 	return c.codec().check()
 }
+
+func (c Config) compat() convert.Compat { return convert.Compat(c.Compat) }
+
+func (c Config) portable() bool { return c.compat() == convert.Portable }
 
 func (c Config) codec() codec { return codec{c.Compression, c.Level} }

@@ -36,7 +36,8 @@ func (d *dictionary) values(l *leaf) values {
 }
 
 func (d *dictionary) add(l *leaf, v values) []int32 {
-	if d.numbers = kernel.WithLen(d.numbers, v.n); v.offsets != nil {
+	d.numbers = kernel.WithLen(d.numbers, v.n)
+	if v.offsets != nil {
 		d.AddStrings(d.numbers, v.data, v.offsets)
 	} else {
 		d.AddFixed(d.numbers, v.data, l.width)
@@ -48,7 +49,8 @@ func (d *dictionary) add(l *leaf, v values) []int32 {
 // dictionary it hashes only the entries that are in use, once each.
 func (w *worker) addIndexed(l *leaf, s selection) {
 	d := &w.dictionary
-	if w.clearValues(l); s.Shape != column.Dictionary {
+	w.clearValues(l)
+	if s.Shape != column.Dictionary {
 		w.gather(l, s)
 		d.page = append(d.page, d.add(l, w.gathered)...)
 		return
@@ -92,7 +94,8 @@ func (d *dictionary) boundsOf(numbers []int32) bounds {
 }
 
 // encodeIndexed encodes a chunk with a dictionary. If it is not forced, it gives up
-// when the dictionary is on its way to holding most of the values.
+// when the dictionary is on its way to holding most of the values. It revises its forecast
+// of the entries each time the values that it has seen have doubled.
 func (w *worker) encodeIndexed(c *chunk, chosen choice, forced bool) (done bool, err error) {
 	l, d := c.leaf, &w.dictionary
 	d.reset(min(chosen.entries, 4*pageRows))
@@ -106,16 +109,19 @@ func (w *worker) encodeIndexed(c *chunk, chosen choice, forced bool) (done bool,
 			p.bounds = d.boundsOf(numbers)
 		} else {
 			v := w.loadValues(l, p)
-			if numbers = d.add(l, v); v.offsets != nil && d.Len < v.n/2 {
+			numbers = d.add(l, v)
+			if v.offsets != nil && d.Len < v.n/2 {
 				p.bounds = d.boundsOf(numbers)
 			} else {
 				p.bounds = l.boundsOf(v)
 			}
 		}
-		if seen += len(numbers); !forced && seen > 0 && seen >= 2*seenBefore {
+		seen += len(numbers)
+		if !forced && seen > 0 && seen >= 2*seenBefore {
 			if seenBefore > 0 {
 				added := int(float64(d.Len-entriesBefore) * float64(seenBefore) / float64(seen-seenBefore))
-				chosen.entries = extrapolate(entriesBefore, entriesBefore+added, float64(chosen.values)/float64(seenBefore))
+				stretches := float64(chosen.values) / float64(seenBefore)
+				chosen.entries = extrapolate(entriesBefore, entriesBefore+added, stretches)
 			}
 			seenBefore, entriesBefore = seen, d.Len
 		}

@@ -15,18 +15,23 @@ import (
 	"github.com/ch-arrow/charrow/internal/kernel"
 )
 
-// candidates are the encodings that pyarrow, DuckDB, polars and ClickHouse all read, the cheapest first.
-var candidates = map[format.Type][]format.Encoding{
-	format.Boolean:           {format.Plain},
-	format.Int32:             {format.DeltaBinaryPacked, format.Plain},
-	format.Int64:             {format.DeltaBinaryPacked, format.Plain},
-	format.Float:             {format.ByteStreamSplit, format.Plain},
-	format.Double:            {format.ByteStreamSplit, format.Plain},
-	format.ByteArray:         {format.DeltaLengthByteArray, format.DeltaByteArray},
-	format.FixedLenByteArray: {format.Plain},
+// candidates returns the encodings to try besides a dictionary, the cheapest first. By default they are those
+// that pyarrow, DuckDB, polars, ClickHouse and Spark all read.
+func (c Config) candidates(physical format.Type) []format.Encoding {
+	switch {
+	case c.portable():
+	case physical == format.Int32 || physical == format.Int64:
+		return []format.Encoding{format.DeltaBinaryPacked, format.Plain}
+	case physical == format.ByteArray:
+		return []format.Encoding{format.DeltaLengthByteArray, format.DeltaByteArray}
+	case (physical == format.Float || physical == format.Double) && c.SplitFloats:
+		return []format.Encoding{format.ByteStreamSplit, format.Plain}
+	}
+	return []format.Encoding{format.Plain}
 }
 
-// encode returns the bytes of v, which last until the next call. The encoders fail only on sizes that do not occur here.
+// encode returns the bytes of v, which last until the next call.
+// The encoders fail only on sizes that do not occur here.
 func (w *worker) encode(l *leaf, encoding format.Encoding, v values) []byte {
 	dst := w.encoded[:0]
 	switch {
@@ -120,9 +125,11 @@ func (w *worker) choose(l *leaf, v values, total int) choice {
 	}
 	numbers = numbers[:min(tried, v.n)]
 	w.compressed = w.compress(w.compressed, w.encodeNumbers(numbers, d.Len))
-	indexCost := float64(len(w.compressed)) / float64(len(numbers)) * float64(indexWidth(entries)) / float64(indexWidth(d.Len))
+	indexCost := float64(len(w.compressed)) / float64(len(numbers))
+	indexCost *= float64(indexWidth(entries)) / float64(indexWidth(d.Len))
 	room := (cost - indexCost) * float64(total) / float64(entries) // for each entry
-	if room > float64(len(d.Data)/d.Len+4) || room > 0 && room > w.cost(l, format.Plain, d.values(l).first(tried, l.width)) {
+	uncompressed := float64(len(d.Data)/d.Len + 4)
+	if room > uncompressed || room > 0 && room > w.cost(l, format.Plain, d.values(l).first(tried, l.width)) {
 		best.entries = entries
 	}
 	return best
@@ -130,7 +137,8 @@ func (w *worker) choose(l *leaf, v values, total int) choice {
 
 // cost returns the compressed bytes of one value, from a sample of v.
 func (w *worker) cost(l *leaf, encoding format.Encoding, v values) float64 {
-	v = v.first(1+sort.Search(min(v.n, sampleValues), func(i int) bool { return len(v.first(i+1, l.width).bytes()) >= sampleBytes }), l.width)
+	isEnough := func(i int) bool { return len(v.first(i+1, l.width).bytes()) >= sampleBytes }
+	v = v.first(1+sort.Search(min(v.n, sampleValues), isEnough), l.width)
 	encoded := w.encode(l, encoding, v)
 	sample := encoded[:min(len(encoded), 2*sampleBytes)]
 	w.compressed = w.compress(w.compressed, sample)
@@ -140,6 +148,7 @@ func (w *worker) cost(l *leaf, encoding format.Encoding, v values) float64 {
 // extrapolate returns the distinct values to expect in the given number of
 // stretches, from those in the first one and the first two. Each stretch is
 // taken to bring new values in the same proportion to the one before.
+// With 100 in one and 150 in two, four stretches have 100 + 50 + 25 + 12.
 func extrapolate(inOne, inTwo int, stretches float64) int {
 	decay := float64(inTwo-inOne) / float64(inOne)
 	if decay >= 1 {

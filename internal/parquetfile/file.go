@@ -19,12 +19,15 @@ import (
 )
 
 const (
-	magic          = "PAR1"
-	geoKey         = "geo"
-	arrowSchemaKey = "ARROW:schema"
+	magic = "PAR1"
+	// privateSchemaKey holds the same in a portable file, so that other readers go by Parquet's own types alone.
+	privateSchemaKey = "charrow.schema"
+	geoKey           = "geo"
+	arrowSchemaKey   = "ARROW:schema"
 )
 
 // A file's created_by is ownWriter and the version of its stored forms. A release refuses a version that it lacks.
+// Version 2 is only for portable files, whose schema the first release would not find.
 const (
 	ownWriter       = "charrow version "
 	storedVersion   = "1"
@@ -48,7 +51,8 @@ func (f *file) write(b []byte) (offset int64, length int32) {
 }
 
 func (f *file) writeGroup(g *rowGroup) error {
-	group := format.RowGroup{NumRows: int64(g.rows), FileOffset: f.size, Ordinal: int16(min(len(f.groups), math.MaxInt16))}
+	group := format.RowGroup{NumRows: int64(g.rows), FileOffset: f.size}
+	group.Ordinal = int16(min(len(f.groups), math.MaxInt16))
 	for i, c := range g.chunks {
 		meta := f.writeChunk(c)
 		group.Columns = append(group.Columns, format.ColumnChunk{MetaData: meta})
@@ -68,20 +72,23 @@ func (f *file) writeGroup(g *rowGroup) error {
 }
 
 func (f *file) writeChunk(c *chunk) format.ColumnMetaData {
-	meta := format.ColumnMetaData{Type: c.leaf.physical, PathInSchema: c.leaf.path, Codec: f.codec, Encoding: []format.Encoding{format.RLE, c.encoding}}
+	meta := format.ColumnMetaData{Type: c.leaf.physical, PathInSchema: c.leaf.path, Codec: f.codec}
+	meta.Encoding = []format.Encoding{format.RLE, c.encoding}
 	if c.dictionary != nil {
 		meta.DictionaryPageOffset, _ = f.write(c.dictionary.bytes)
 		meta.Encoding = append(meta.Encoding, format.Plain)
-		meta.EncodingStats = append(meta.EncodingStats, format.PageEncodingStats{PageType: format.DictionaryPage, Encoding: format.Plain, Count: 1})
+		meta.EncodingStats = []format.PageEncodingStats{{PageType: format.DictionaryPage, Encoding: format.Plain, Count: 1}}
 	}
 	meta.DataPageOffset = f.size
-	meta.EncodingStats = append(meta.EncodingStats, format.PageEncodingStats{PageType: format.DataPage, Encoding: c.encoding, Count: int32(len(c.pages))})
+	meta.EncodingStats = append(meta.EncodingStats,
+		format.PageEncodingStats{PageType: format.DataPage, Encoding: c.encoding, Count: int32(len(c.pages))})
 
 	var offsets format.OffsetIndex
 	var row int64
 	for _, p := range c.pages {
 		offset, size := f.write(p.bytes)
-		offsets.PageLocations = append(offsets.PageLocations, format.PageLocation{Offset: offset, CompressedPageSize: size, FirstRowIndex: row})
+		offsets.PageLocations = append(offsets.PageLocations,
+			format.PageLocation{Offset: offset, CompressedPageSize: size, FirstRowIndex: row})
 		row += int64(p.rows)
 	}
 	for _, p := range c.allPages() {
@@ -90,9 +97,10 @@ func (f *file) writeChunk(c *chunk) format.ColumnMetaData {
 		meta.TotalCompressedSize += int64(len(p.bytes))
 	}
 
-	var index *format.ColumnIndex
+	statistics, index := c.statistics()
+	meta.Statistics = statistics
 	var encoded []byte
-	if meta.Statistics, index = c.statistics(); index != nil {
+	if index != nil {
 		encoded = marshal(index)
 	}
 	f.indexes[0], f.indexes[1] = append(f.indexes[0], encoded), append(f.indexes[1], marshal(&offsets))
@@ -100,8 +108,10 @@ func (f *file) writeChunk(c *chunk) format.ColumnMetaData {
 }
 
 func (f *file) finish(schema *fileSchema, metadata map[string]string) error {
-	footer := format.FileMetaData{Version: 2, Schema: schema.elements, RowGroups: f.groups, CreatedBy: ownWriter + storedVersion}
-	chunkAt := func(i int) *format.ColumnChunk { return &f.groups[i/len(schema.leaves)].Columns[i%len(schema.leaves)] }
+	footer := format.FileMetaData{Version: 1, Schema: schema.elements, RowGroups: f.groups}
+	chunkAt := func(i int) *format.ColumnChunk {
+		return &f.groups[i/len(schema.leaves)].Columns[i%len(schema.leaves)]
+	}
 	for i, index := range f.indexes[0] {
 		if index != nil {
 			chunkAt(i).ColumnIndexOffset, chunkAt(i).ColumnIndexLength = f.write(index)
@@ -117,12 +127,18 @@ func (f *file) finish(schema *fileSchema, metadata map[string]string) error {
 		footer.ColumnOrders = append(footer.ColumnOrders, format.ColumnOrder{Value: &format.TypeDefinedOrder{}})
 	}
 
+	footer.CreatedBy = ownWriter + storedVersion
+	schemaKey := arrowSchemaKey
+	if schema.portable {
+		footer.CreatedBy, schemaKey = ownWriter+portableVersion, privateSchemaKey
+	}
 	delete(metadata, arrowSchemaKey)
+	delete(metadata, privateSchemaKey)
 	if geo := geoMetadata(schema.described); geo != "" {
 		metadata[geoKey] = geo
 	}
 	var err error
-	if metadata[arrowSchemaKey], err = encodeSchema(schema.described, arrow.MetadataFrom(metadata)); err != nil {
+	if metadata[schemaKey], err = encodeSchema(schema.described, arrow.MetadataFrom(metadata)); err != nil {
 		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(metadata)) {
@@ -155,13 +171,15 @@ func geoMetadata(fields []arrow.Field) string {
 		} else if kind != typemap.Geometry {
 			types = append(types, kind.String())
 		}
-		if columns[field.Name] = map[string]any{"encoding": "WKB", "geometry_types": types, "crs": nil}; len(columns) == 1 {
+		columns[field.Name] = map[string]any{"encoding": "WKB", "geometry_types": types, "crs": nil}
+		if len(columns) == 1 {
 			primary = field.Name
 		}
 	}
 	if len(columns) == 0 {
 		return ""
 	}
-	text, _ := json.Marshal(map[string]any{"version": "1.1.0", "primary_column": primary, "columns": columns}) // plain values cannot fail
+	geo := map[string]any{"version": "1.1.0", "primary_column": primary, "columns": columns}
+	text, _ := json.Marshal(geo) // plain values cannot fail
 	return string(text)
 }

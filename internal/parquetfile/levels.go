@@ -38,6 +38,13 @@ func (s selection) at(i int) int {
 // While a row is walked down to a leaf, an entry that still stands for a
 // selected value has the leaf's highest definition level. It gets its own when
 // it meets a NULL or an empty list, so steps that meet neither cost nothing.
+// For an optional list of optional numbers, with the rows [7, NULL], [] and NULL:
+//
+//	step       def       rep       selected
+//	start      3 3 3     0 0 0     3 rows
+//	pastNulls  3 3 0     0 0 0     2 lists
+//	intoList   3 3 1 0   0 1 0 0   2 elements
+//	pastNulls  3 2 1 0   0 1 0 0   the 7
 type levels struct {
 	def, rep []byte
 	spare    [2][]byte
@@ -93,7 +100,8 @@ func (v *levels) pastNulls(s selection, def []byte, alive, null byte) selection 
 		skip := s.lo % 8
 		v.spare[0] = kernel.WithLen(v.spare[0], skip+n)
 		kernel.Unpack(v.spare[0], s.Valid[s.lo/8:], false)
-		if copy(def, v.spare[0][skip:]); alive != 1 {
+		copy(def, v.spare[0][skip:])
+		if alive != 1 {
 			for i, valid := range def {
 				def[i] = null + valid*(alive-null)
 			}
@@ -133,7 +141,8 @@ func (v *levels) intoList(s selection, start int, alive, empty, repeat byte) sel
 		size := 0
 		if level == alive {
 			lo, hi := s.Span(s.at(next))
-			if size = hi - lo; size == 0 {
+			size = hi - lo
+			if size == 0 {
 				level = empty
 			}
 			next++
@@ -165,7 +174,8 @@ func (v *levels) appendLevels(dst, levels []byte, highest int) []byte {
 		return dst
 	}
 	if highest != 1 || !v.packIfMixed(levels) {
-		v.encoded, _ = (&rle.Encoding{BitWidth: bits.Len(uint(highest))}).EncodeLevels(v.encoded, levels) // the width is valid
+		encoding := rle.Encoding{BitWidth: bits.Len(uint(highest))}
+		v.encoded, _ = encoding.EncodeLevels(v.encoded, levels) // the width is valid
 	}
 	return append(binary.LittleEndian.AppendUint32(dst, uint32(len(v.encoded))), v.encoded...)
 }

@@ -90,7 +90,8 @@ type values struct {
 }
 
 func (v values) first(n, width int) values {
-	if v.n = min(n, v.n); v.offsets != nil {
+	v.n = min(n, v.n)
+	if v.offsets != nil {
 		v.offsets = v.offsets[:v.n+1]
 	} else {
 		v.data = v.data[:v.n*width]
@@ -133,7 +134,8 @@ func (w *worker) load(l *leaf, p *page, take func(selection)) {
 			count += s.count()
 		}
 	}
-	if p.entries = count; l.maxDef > 0 {
+	p.entries = count
+	if l.maxDef > 0 {
 		p.entries = len(w.def)
 	}
 	p.nulls = p.entries - count
@@ -163,7 +165,8 @@ func (w *worker) clearValues(l *leaf) {
 	if w.gathered.offsets != nil {
 		w.offsets = w.gathered.offsets
 	}
-	if w.gathered = (values{data: w.gathered.data[:0]}); l.physical == format.ByteArray {
+	w.gathered = values{data: w.gathered.data[:0]}
+	if l.physical == format.ByteArray {
 		w.gathered.offsets = append(w.offsets[:0], 0)
 	}
 }
@@ -247,10 +250,14 @@ func (w *worker) finishData(l *leaf, p *page, encoding format.Encoding, encoded 
 		w.body = append(w.appendTo(w.body[:0], l), encoded...)
 		encoded = w.body
 	}
-	return w.finish(p, encoded, format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(format.DataPageHeader{
-		NumValues: int32(p.entries), Encoding: encoding, DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE,
-		Statistics: format.Statistics{NullCount: int64(p.nulls)},
-	})})
+	header := format.DataPageHeader{
+		NumValues:               int32(p.entries),
+		Encoding:                encoding,
+		DefinitionLevelEncoding: format.RLE,
+		RepetitionLevelEncoding: format.RLE,
+		Statistics:              format.Statistics{NullCount: int64(p.nulls)},
+	}
+	return w.finish(p, encoded, format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(header)})
 }
 
 func (w *worker) finish(p *page, body []byte, header format.PageHeader) error {

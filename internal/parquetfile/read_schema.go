@@ -28,7 +28,11 @@ func newPlanner(r *reader) *planner {
 	for _, pair := range r.footer.KeyValueMetadata {
 		p.keys[pair.Key] = pair.Value
 	}
-	message, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(p.keys[arrowSchemaKey], "="))
+	encoded := p.keys[arrowSchemaKey]
+	if r.footer.own {
+		encoded = cmp.Or(p.keys[privateSchemaKey], encoded)
+	}
+	message, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded, "="))
 	if schema, err := arrowfile.ParseSchema(message); err == nil && schema.NumFields() == len(r.footer.columns) {
 		p.hints = schema.Fields()
 	}
@@ -38,6 +42,7 @@ func newPlanner(r *reader) *planner {
 // metadata returns the file's keys and values, without those that only describe how columns are stored.
 func (p *planner) metadata() arrow.Metadata {
 	delete(p.keys, arrowSchemaKey)
+	delete(p.keys, privateSchemaKey)
 	if p.footer.own && geoMetadata(p.hints) != "" {
 		delete(p.keys, geoKey)
 	}

@@ -75,6 +75,9 @@ func (p *planner) leaf(e *element, logical format.LogicalTypeValue, hint arrow.D
 	if dictionary, ok := hint.(*arrow.DictionaryType); ok {
 		hint = dictionary.ValueType
 	}
+	if p.footer.own && hint != nil && hint.ID() == arrow.NULL { // a portable file does not annotate it
+		logical = &format.NullType{}
+	}
 	physical, known := physicalTypeOf(e)
 	if _, isNull := logical.(*format.NullType); isNull {
 		physical, known = physicalTypes[format.Int32], true // it has no values, of whatever type

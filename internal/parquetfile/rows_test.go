@@ -54,7 +54,7 @@ func TestSummary(t *testing.T) {
 	}
 	assert.Equal(t, parquetfile.LeafSummary{Values: 3, Nulls: 1, Min: Bytes(-4), Max: Bytes(9)},
 		summarize(Block("Nullable(Int64)", 3, "00 01 00", 9, 77, -4)))
-	assert.Equal(t, parquetfile.LeafSummary{Values: 2}, summarize(Block("Float32", 2, "0000803f 0000c07f")))
+	assert.Equal(t, parquetfile.LeafSummary{Values: 2, NaNs: 1}, summarize(Block("Float32", 2, "0000803f 0000c07f")))
 }
 
 func TestBorrowedMemoryMayBeRefilled(t *testing.T) {

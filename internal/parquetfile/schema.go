@@ -69,16 +69,17 @@ type fileSchema struct {
 	// described is the Arrow schema that says what is stored, in types that every reader takes.
 	described []arrow.Field
 
-	notText map[int]bool // by leaf
-	nextID  int32        // 0 unless fields are numbered
+	notText  map[int]bool // by leaf
+	portable bool
+	nextID   int32 // 0 unless fields are numbered
 }
 
 const fieldIDKey = "PARQUET:field_id"
 
-func newFileSchema(stored *arrow.Schema, fieldIDs bool, notText map[int]bool) (*fileSchema, error) {
-	s := &fileSchema{notText: notText}
+func newFileSchema(stored *arrow.Schema, c Config, notText map[int]bool) (*fileSchema, error) {
+	s := &fileSchema{notText: notText, portable: c.portable()}
 	s.elements = []format.SchemaElement{{Name: "schema", NumChildren: thrift.New(int32(stored.NumFields()))}}
-	if fieldIDs {
+	if c.FieldIDs {
 		s.nextID = int32(stored.NumFields()) + 1
 	}
 	for i, field := range stored.Fields() {
@@ -88,18 +89,21 @@ func newFileSchema(stored *arrow.Schema, fieldIDs bool, notText map[int]bool) (*
 		if slices.ContainsFunc(leaves, func(l *leaf) bool { return l.maxDef >= math.MaxUint8 }) {
 			return nil, fmt.Errorf("column %q has more than %d levels of lists and NULLs", field.Name, math.MaxUint8-1)
 		}
-		s.described = append(s.described, settleOrigin(field, slices.ContainsFunc(leaves, func(l *leaf) bool { return l.notText })))
+		hasBytes := slices.ContainsFunc(leaves, func(l *leaf) bool { return l.notText })
+		s.described = append(s.described, settleOrigin(field, hasBytes))
 	}
 	return s, nil
 }
 
-// settleOrigin drops the overrides that only served the way into Parquet, so that a column reads back in its default form.
+// settleOrigin drops the overrides that only served the way into Parquet,
+// so that a column reads back in its default form.
 func settleOrigin(field arrow.Field, hasBytes bool) arrow.Field {
 	origin, ok := typemap.OriginOf(field)
 	if !ok {
 		return field
 	}
-	origin.Overrides = slices.DeleteFunc(origin.Overrides, func(o typemap.Override) bool { return o.Form == "narrow" || o.Form == "text-if-valid" })
+	served := func(o typemap.Override) bool { return o.Form == "narrow" || o.Form == "text-if-valid" }
+	origin.Overrides = slices.DeleteFunc(origin.Overrides, served)
 	if hasBytes {
 		origin.Overrides = append(origin.Overrides, typemap.Override{Name: "String", Form: "bytes"})
 	}
@@ -109,8 +113,9 @@ func settleOrigin(field arrow.Field, hasBytes bool) arrow.Field {
 // add appends the elements of field, and returns its description.
 func (s *fileSchema) add(field arrow.Field, at leaf) arrow.Field {
 	top := len(at.path) == 0
-	element := format.SchemaElement{Name: field.Name, RepetitionType: thrift.New(format.Required), FieldID: s.fieldID(field, at)}
-	if at = at.named(field.Name); field.Nullable {
+	element := format.SchemaElement{Name: field.Name, FieldID: s.fieldID(field, at)}
+	element.RepetitionType, at = thrift.New(format.Required), at.named(field.Name)
+	if field.Nullable {
 		element.RepetitionType, at = thrift.New(format.Optional), at.through(pastNulls, 0)
 	}
 	switch dt := field.Type.(type) {
@@ -127,8 +132,8 @@ func (s *fileSchema) add(field arrow.Field, at leaf) arrow.Field {
 		elem.Name = "element"
 		field.Type = describeList(dt, s.add(elem, s.repeated("list", 1, at)), top && !field.Nullable)
 	case *arrow.DictionaryType:
-		// A nested dictionary breaks pyarrow's iter_batches.
-		if field.Type = s.addLeaf(element, dt.ValueType, at); top && field.Type.ID() == arrow.STRING {
+		field.Type = s.addLeaf(element, dt.ValueType, at)
+		if top && field.Type.ID() == arrow.STRING { // a nested dictionary breaks pyarrow's iter_batches
 			field.Type = &arrow.DictionaryType{IndexType: dt.IndexType, ValueType: field.Type}
 		}
 	default:
@@ -180,8 +185,11 @@ func describeList(dt arrow.ListLikeType, elem arrow.Field, neverNull bool) arrow
 
 const noConvertedType deprecated.ConvertedType = -1
 
-func annotated(element format.SchemaElement, logical format.LogicalTypeValue, converted deprecated.ConvertedType) format.SchemaElement {
-	if element.LogicalType.Value = logical; converted != noConvertedType {
+func annotated(
+	element format.SchemaElement, logical format.LogicalTypeValue, converted deprecated.ConvertedType,
+) format.SchemaElement {
+	element.LogicalType.Value = logical
+	if converted != noConvertedType {
 		element.ConvertedType = thrift.New(converted)
 	}
 	return element
@@ -191,13 +199,16 @@ func annotated(element format.SchemaElement, logical format.LogicalTypeValue, co
 func (s *fileSchema) addLeaf(element format.SchemaElement, dt arrow.DataType, l leaf) arrow.DataType {
 	if kind, ok := typemap.ExtensionKind(dt); ok && kind == typemap.String {
 		l.textIfValid, l.notText = true, s.notText[len(s.leaves)]
-		if dt = arrow.BinaryTypes.String; l.notText {
+		dt = arrow.BinaryTypes.String
+		if l.notText {
 			dt = arrow.BinaryTypes.Binary
 		}
 	}
 	l.setPhysical(column.Storage(dt))
-	logical, converted := annotationOf(dt)
-	element = annotated(element, logical, converted)
+	if dt.ID() != arrow.NULL || !s.portable { // table formats lack the null type
+		logical, converted := annotationOf(dt)
+		element = annotated(element, logical, converted)
+	}
 	element.Type = thrift.New(l.physical)
 	if l.physical == format.FixedLenByteArray {
 		element.TypeLength = thrift.New(int32(l.width))
@@ -245,9 +256,10 @@ var timeUnits = map[arrow.TimeUnit]format.TimeUnit{
 }
 
 // annotationOf also gives the converted type, for readers that predate logical types.
+// The format asks for one on local times too, although it stands for UTC.
 func annotationOf(dt arrow.DataType) (format.LogicalTypeValue, deprecated.ConvertedType) {
-	byUnit := func(unit arrow.TimeUnit, millis deprecated.ConvertedType, applies bool) deprecated.ConvertedType {
-		if unit == arrow.Nanosecond || !applies {
+	byUnit := func(unit arrow.TimeUnit, millis deprecated.ConvertedType) deprecated.ConvertedType {
+		if unit == arrow.Nanosecond {
 			return noConvertedType
 		}
 		return millis + deprecated.ConvertedType(unit-arrow.Millisecond)
@@ -267,17 +279,20 @@ func annotationOf(dt arrow.DataType) (format.LogicalTypeValue, deprecated.Conver
 	case *arrow.Date32Type:
 		return &format.DateType{}, deprecated.Date
 	case *arrow.TimestampType:
-		zoned := dt.TimeZone != ""
-		return &format.TimestampType{IsAdjustedToUTC: zoned, Unit: timeUnits[dt.Unit]}, byUnit(dt.Unit, deprecated.TimestampMillis, zoned)
+		logical := &format.TimestampType{IsAdjustedToUTC: dt.TimeZone != "", Unit: timeUnits[dt.Unit]}
+		return logical, byUnit(dt.Unit, deprecated.TimestampMillis)
 	case *arrow.Time32Type, *arrow.Time64Type:
-		return &format.TimeType{Unit: timeUnits[dt.(arrow.TemporalWithUnit).TimeUnit()]}, noConvertedType
+		unit := dt.(arrow.TemporalWithUnit).TimeUnit()
+		return &format.TimeType{Unit: timeUnits[unit]}, byUnit(unit, deprecated.TimeMillis)
 	}
 	converted, isInteger := map[arrow.Type]deprecated.ConvertedType{
 		arrow.INT8: deprecated.Int8, arrow.INT16: deprecated.Int16,
-		arrow.UINT8: deprecated.Uint8, arrow.UINT16: deprecated.Uint16, arrow.UINT32: deprecated.Uint32, arrow.UINT64: deprecated.Uint64,
+		arrow.UINT8: deprecated.Uint8, arrow.UINT16: deprecated.Uint16,
+		arrow.UINT32: deprecated.Uint32, arrow.UINT64: deprecated.Uint64,
 	}[dt.ID()]
 	if !isInteger {
 		return nil, noConvertedType
 	}
-	return &format.IntType{BitWidth: int8(dt.(arrow.FixedWidthDataType).BitWidth()), IsSigned: arrow.IsSignedInteger(dt.ID())}, converted
+	bits := int8(dt.(arrow.FixedWidthDataType).BitWidth())
+	return &format.IntType{BitWidth: bits, IsSigned: arrow.IsSignedInteger(dt.ID())}, converted
 }

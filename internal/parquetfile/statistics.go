@@ -7,6 +7,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/ch-arrow/charrow/internal/kernel"
@@ -28,6 +29,7 @@ type bounds struct {
 	min, max []byte
 	// unknown is set for a NaN, which readers sort in different ways, and for values too long to bound.
 	unknown bool
+	nans    int
 }
 
 const (
@@ -88,7 +90,21 @@ func numberBounds[S int32 | int64, U uint32 | uint64, F float32 | float64](data 
 	if greatest == 0 {
 		greatest = 0
 	}
-	return bounds{bytesOf(least), bytesOf(greatest), math.IsNaN(float64(least)) || math.IsNaN(float64(greatest))}
+	b := bounds{min: bytesOf(least), max: bytesOf(greatest)}
+	b.unknown = math.IsNaN(float64(least)) || math.IsNaN(float64(greatest))
+	if b.unknown {
+		b.nans = countNaNs(kernel.View[F](data))
+	}
+	return b
+}
+
+func countNaNs[F float32 | float64](values []F) (n int) {
+	for _, value := range values {
+		if math.IsNaN(float64(value)) {
+			n++
+		}
+	}
+	return n
 }
 
 func (l *leaf) fixedBounds(v values) bounds {
@@ -145,7 +161,8 @@ func successor(prefix []byte) []byte {
 		if text {
 			last, size = utf8.DecodeLastRune(prefix)
 		}
-		switch prefix = prefix[:len(prefix)-size]; {
+		prefix = prefix[:len(prefix)-size]
+		switch {
 		case text && utf8.ValidRune(last+1):
 			return utf8.AppendRune(prefix, last+1)
 		case !text && last < math.MaxUint8:
@@ -186,7 +203,12 @@ func (c *chunk) statistics() (format.Statistics, *format.ColumnIndex) {
 	for _, p := range c.pages {
 		stats.NullCount += int64(p.nulls)
 		known = known && !p.bounds.unknown
-		index.NullPages, index.NullCounts = append(index.NullPages, p.bounds.min == nil), append(index.NullCounts, int64(p.nulls))
+		if c.leaf.order == floatOrder {
+			stats.NaNCount = thrift.New(stats.NaNCount.V + int64(p.bounds.nans))
+			index.NaNCounts = append(index.NaNCounts, int64(p.bounds.nans))
+		}
+		index.NullPages = append(index.NullPages, p.bounds.min == nil)
+		index.NullCounts = append(index.NullCounts, int64(p.nulls))
 		index.MinValues, index.MaxValues = append(index.MinValues, p.bounds.min), append(index.MaxValues, p.bounds.max)
 		if p.bounds.min != nil {
 			mins, maxes = append(mins, p.bounds.min), append(maxes, p.bounds.max)

@@ -11,6 +11,7 @@ type LeafSummary struct {
 	Path []string
 	// Size is the bytes of its pages. Values counts NULLs and empty lists too, and Nulls counts those alone.
 	Size, Values, Nulls int64
+	NaNs                int64
 	// Min and Max are bounds in Parquet's plain encoding, which for long strings are shortened.
 	// They are nil if there is no value, or if one is a NaN or too long to bound.
 	Min, Max []byte
@@ -37,6 +38,7 @@ func (f *file) summarize(index int, l *leaf) LeafSummary {
 		s.Size += chunk.TotalCompressedSize
 		s.Values += chunk.NumValues
 		s.Nulls += stats.NullCount
+		s.NaNs += stats.NaNCount.V
 		if stats.MinValue == nil {
 			bounded = bounded && stats.NullCount == chunk.NumValues
 			continue

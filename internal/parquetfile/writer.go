@@ -69,12 +69,12 @@ func NewWriter(dst io.Writer, schema *arrow.Schema, c Config) (*Writer, error) {
 	if schema.NumFields() == 0 {
 		return nil, errors.New("the schema has no columns")
 	}
-	storer, err := convert.NewStorer(schema)
+	storer, err := convert.NewStorer(schema, c.compat())
 	if err != nil {
 		return nil, err
 	}
 	stored := storer.Schema()
-	layout, err := newFileSchema(stored, c.FieldIDs, nil)
+	layout, err := newFileSchema(stored, c, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -85,10 +85,7 @@ func NewWriter(dst io.Writer, schema *arrow.Schema, c Config) (*Writer, error) {
 	}
 	for _, l := range layout.leaves {
 		l.bloom = l.physical != format.Boolean && slices.Contains(c.BloomColumns, l.path[0])
-		l.candidates = candidates[l.physical]
-		if l.order == floatOrder && !c.SplitFloats {
-			l.candidates = []format.Encoding{format.Plain}
-		}
+		l.candidates = c.candidates(l.physical)
 	}
 	for i, field := range stored.Fields() {
 		if name := schema.Field(i).Name; name != field.Name {
@@ -171,26 +168,42 @@ func (w *Writer) newBatch() *heldBatch {
 	return &heldBatch{arena: column.Owner{Memory: w.config.Stream.Memory}, users: 1}
 }
 
+// joinSmall adds the small batches as one, or as they are if that would be too large.
 func (w *Writer) joinSmall() {
 	batches := w.small
-	if w.small = nil; len(batches) > 1 {
-		joined := w.newBatch()
-		for _, b := range batches {
-			joined.pieces, joined.size = append(joined.pieces, b.pieces...), joined.size+b.size
-		}
-		rows, err := joined.arena.Make(func(a *column.Arena) *column.Column { return a.Concat(joined.pieces) })
-		joined.pieces = []*column.Column{rows}
-		spent := []*heldBatch{joined}
-		if err == nil {
-			batches, spent = spent, batches
-		}
-		for _, b := range spent {
-			b.release()
+	w.small = nil
+	if len(batches) > 1 {
+		if joined := w.join(batches); joined != nil {
+			batches = []*heldBatch{joined}
 		}
 	}
 	for _, b := range batches {
 		w.add(b)
 	}
+}
+
+// join returns a copy of the batches and releases them, or returns nil.
+func (w *Writer) join(batches []*heldBatch) *heldBatch {
+	joined := w.newBatch()
+	var pieces []*column.Column
+	for _, b := range batches {
+		pieces = append(pieces, b.pieces...)
+		joined.size += b.size
+	}
+	rows, err := joined.arena.Make(func(a *column.Arena) *column.Column {
+		rows := a.Concat(pieces)
+		a.CopyDictionaries(rows) // Concat does not copy one that all pieces share
+		return rows
+	})
+	if err != nil {
+		joined.release()
+		return nil
+	}
+	joined.pieces = []*column.Column{rows}
+	for _, b := range batches {
+		b.release()
+	}
+	return joined
 }
 
 // add deals a batch out to row groups, and gives up the caller's use of it.
@@ -201,9 +214,12 @@ func (w *Writer) add(b *heldBatch) {
 		for lo := 0; lo < piece.Len && w.err == nil; {
 			g := w.filling
 			n := min(piece.Len-lo, w.config.GroupRows-g.rows, 1+(w.config.GroupBytes-g.bytes-1)/rowSize)
-			g.parts, g.batches = append(g.parts, selection{Column: piece, lo: lo, hi: lo + n}), append(g.batches, b)
-			g.rows, g.bytes, lo = g.rows+n, g.bytes+n*rowSize, lo+n
+			g.parts = append(g.parts, selection{Column: piece, lo: lo, hi: lo + n})
+			g.batches = append(g.batches, b)
 			b.users++
+			g.rows += n
+			g.bytes += n * rowSize
+			lo += n
 			if g.rows == w.config.GroupRows || g.bytes >= w.config.GroupBytes {
 				w.endGroup(1 + w.config.Concurrency/8)
 			}
@@ -229,7 +245,8 @@ func (w *Writer) endGroup(keep int) {
 		for _, b := range g.batches {
 			b.release()
 		}
-		if w.err = cmp.Or(w.err, g.err); w.err == nil {
+		w.err = cmp.Or(w.err, g.err)
+		if w.err == nil {
 			w.err = w.file.writeGroup(g)
 		}
 		for _, c := range g.chunks {
@@ -263,7 +280,7 @@ func (w *Writer) Close() error {
 		return err
 	}
 	w.err = errClosed
-	schema, err := newFileSchema(w.storer.Schema(), w.config.FieldIDs, w.file.notText)
+	schema, err := newFileSchema(w.storer.Schema(), w.config, w.file.notText)
 	if err != nil {
 		return err
 	}

@@ -181,6 +181,7 @@ func TestStatistics(t *testing.T) {
 	} {
 		file := open(t, write(t, readNative(t, c.block, "String=text-if-valid")))
 		stats := file.Metadata().RowGroups[0].Columns[0].MetaData.Statistics
+		stats.NaNCount.Valid, stats.NaNCount.V = false, 0
 		assert.Equal(t, format.Statistics{MinValue: c.min, MaxValue: c.max, NullCount: c.nulls}, stats, "%q", c.block)
 	}
 }

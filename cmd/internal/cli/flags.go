@@ -71,6 +71,14 @@ func limits(l *typemap.Limits) *parsed {
 	}}
 }
 
+// InspectFlags say how footers are read and shown.
+func InspectFlags(command *cobra.Command, j *job.Job) {
+	flags := command.Flags()
+	flags.BoolVar(&j.AsJSON, "json", false, "print JSON, which also lists each file and its row groups")
+	flags.Var(limits(&j.Config.Layout.Limits), "limit", "change a limit on input: Columns or Depth")
+	flags.StringVar(&j.TempDir, "temp-dir", "", "where temporary files go (default the system's)")
+}
+
 // StoreFlags are for object stores.
 func StoreFlags(command *cobra.Command, j *job.Job) {
 	flags, s := command.Flags(), &j.Stores
@@ -100,7 +108,9 @@ func ParquetFlags(command *cobra.Command, j *job.Job) {
 	flags.Var(names(&p.BloomColumns), "bloom-filter", "write bloom filters for these")
 	flags.BoolVar(&p.FieldIDs, "field-ids", false, "number Parquet's fields")
 	flags.Var(pairs(&p.Metadata), "metadata", "add to Parquet's key-value metadata; may be repeated")
-	flags.Var(oneOf(&j.Compat, "spark"), "compat", "spark: avoid the types and encodings that Spark refuses")
+	flags.Var(oneOf(&p.Compat, "spark", "portable"), "compat",
+		"keep to the types and encodings that spark takes, or that any engine does (portable)")
+	flags.BoolVar(&p.SplitFloats, "split-floats", false, "use byte-stream-split where it makes floats smaller; not for Spark")
 }
 
 // DatasetFlags say how a directory of files is written.

@@ -9,12 +9,10 @@ import (
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ch-arrow/charrow/cmd/internal/formats"
-	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/stream"
 	. "github.com/ch-arrow/charrow/internal/testkit"
 	"github.com/ch-arrow/charrow/typemap"
@@ -167,31 +165,6 @@ func TestFilesThatDiffer(t *testing.T) {
 	got, err = read(t, stream.Config{Structure: Structure(t, "y Nullable(Int16), x Int64")}, wide, xy, onlyX)
 	require.NoError(t, err)
 	assert.Equal(t, "y[300,1,1][null,2,null]", got[0].ColumnName(0)+JSON(t, got, "x")+JSON(t, got, "y"))
-}
-
-func TestOptionsMayNameAddedColumns(t *testing.T) {
-	file := named("a.native", Bytes("02 01", Text("x"), Text("Int8"), "01", Text("y"), Text("Int8"), "02"))
-	file.Added = []string{"day"}
-	file.Extend = func(src array.RecordReader) (array.RecordReader, error) {
-		day := Array(t, arrow.PrimitiveTypes.Int8, `[9]`)
-		schema := arrow.NewSchema(append(src.Schema().Fields(), arrow.Field{Name: "day", Type: day.DataType()}), nil)
-		return column.NewReader(schema, func() ([]arrow.RecordBatch, error) {
-			if !src.Next() {
-				return nil, src.Err()
-			}
-			return []arrow.RecordBatch{array.NewRecordBatch(schema, append(src.RecordBatch().Columns(), day), 1)}, nil
-		}, nil), nil
-	}
-	for want, c := range map[string]stream.Config{
-		`{"day":9,"x":1,"y":2}`: {}, `{"day":9}`: {Columns: []string{"day"}},
-		`{"day":9,"y":2}`: {Columns: []string{"day", "y"}}, `{"y":2}`: {Exclude: []string{"day", "x"}},
-	} {
-		got, err := read(t, c, file)
-		require.NoError(t, err)
-		text, err := got[0].MarshalJSON()
-		require.NoError(t, err)
-		assert.JSONEq(t, "["+want+"]", string(text))
-	}
 }
 
 func TestDefaultsLeaveForeignColumnsAlone(t *testing.T) {

@@ -79,6 +79,25 @@ func openPlain(file File, o ReadOptions) (array.RecordReader, error) {
 	}, in.close), nil
 }
 
+// InAnyOrder calls read with the bytes of a file, past any compression, which must be in the given format.
+// Errors name the file.
+func InAnyOrder(file File, format Format, o ReadOptions, read func(src io.ReaderAt, size int64) error) error {
+	o.Format = format
+	in, err := openInput(file, o)
+	if err != nil {
+		return fmt.Errorf("%s: %w", file.Name, err)
+	}
+	defer in.close()
+	src, size, err := in.randomAccess()
+	if err == nil {
+		err = read(src, size)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", file.Name, err)
+	}
+	return nil
+}
+
 // Read returns the batches of one or more files of any formats, as [stream.Config.Chain] joins them.
 func Read(files []File, o ReadOptions) (array.RecordReader, error) {
 	if err := o.Config.Finish(); err != nil {

@@ -90,7 +90,7 @@ func (j *Job) checkOutput(format formats.Format) error {
 		j.need(name == "Parquet", "Parquet output; for a whole file of another format, use --output-compression",
 			"compression compression-level"),
 		j.need(name == "Parquet", "Parquet output",
-			"row-group-size row-group-size-bytes bloom-filter field-ids metadata compat"),
+			"row-group-size row-group-size-bytes bloom-filter field-ids metadata compat split-floats"),
 		j.need(format.IsClickHouse(), "Native or RowBinary output", "output-json-as-string null-as-empty"),
 		j.need(name == "Native" || strings.Contains(name, "Types"), "Native output, or RowBinary with types",
 			"output-binary-types"),

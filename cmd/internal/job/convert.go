@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
@@ -17,7 +16,6 @@ import (
 	"github.com/ch-arrow/charrow/internal/parquetfile"
 	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/parquetconv"
-	"github.com/ch-arrow/charrow/typemap"
 )
 
 // Convert writes the source as one file or as a dataset.
@@ -56,9 +54,6 @@ func (j *Job) readWhole(ctx context.Context, s *export.Source) (array.RecordRead
 	return s.Open(ctx, client.WithProgress(report))
 }
 
-// sparkForms replace UUID and nanosecond timestamps.
-var sparkForms = []typemap.Override{{Name: "type:UUID", Form: "text"}, {Name: "type:DateTime64", Form: "us"}}
-
 // planOutput refuses what cannot work before anything is opened, and asks the source for the sink's forms.
 func (j *Job) planOutput() (write formats.WriteOptions, err error) {
 	if err := j.checkSource(); err != nil {
@@ -78,10 +73,6 @@ func (j *Job) planOutput() (write formats.WriteOptions, err error) {
 		return write, err
 	}
 	j.planMemory()
-	if j.Compat != "" {
-		j.Config.Mapping.Overrides = slices.Concat(sparkForms, j.Config.Mapping.Overrides)
-		j.Parquet.SplitFloats = false
-	}
 	j.Parquet.Stream.Notify, j.Parquet.Stream.Layout.Limits = j.notice, j.Config.Layout.Limits
 	write.Parquet = []parquetconv.Option{func(c *parquetfile.Config) { *c = j.Parquet }}
 	j.Config.Mapping.Defaults = write.Format.Defaults()

@@ -68,8 +68,8 @@ func (j *Job) exportDataset(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if src.Identity != nil && j.Compat != "" { // the files of one dataset must have one schema
-		src.Identity["compat"] = j.Compat
+	if src.Identity != nil && j.Parquet.Compat != "" { // the files of one dataset must have one schema
+		src.Identity["compat"] = j.Parquet.Compat
 	}
 	return adviseOn(lake.Export(ctx, dir, src, options))
 }

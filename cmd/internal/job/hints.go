@@ -11,6 +11,7 @@ import (
 var flagOf = map[string]string{
 	"WithOverrides":             "--as",
 	"WithStructure":             "--structure",
+	"WithSplitFloats":           "--split-floats",
 	"WithLimits":                "--limit",
 	"WithNullAsEmpty":           "--null-as-empty",
 	"WithDefaultAsNull":         "--default-as-null",

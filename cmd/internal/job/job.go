@@ -43,10 +43,10 @@ type Job struct {
 	Overwrite    bool
 	OutputFormat formats.Dialect
 	Parquet      parquetfile.Config
-	Compat       string
 	Dataset      lake.Options
 	Table        TableOptions
 	HeadRows     int
+	AsJSON       bool
 
 	Stores  store.Opener
 	Memory  int
