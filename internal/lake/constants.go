@@ -204,7 +204,7 @@ func (c pathColumn) parse() (arrow.RecordBatch, *typemap.Type, error) {
 	switch {
 	case c.isNull:
 		text.AppendNull()
-	case column.Exportable(schema.Field(0), false).Type.ID() == arrow.TIMESTAMP:
+	case timestampOf(schema.Field(0)) != nil:
 		text.AppendString(c.text + "Z")
 	default:
 		text.AppendString(c.text)

@@ -106,7 +106,7 @@ func newLayout(schema *arrow.Schema, partitionBy []string, keepKeys bool) (*layo
 		if len(at) > 1 || slices.Contains(l.keys, at[0]) || name == "" {
 			return nil, wire.InColumn(name, errors.New("a partition needs a name that is used once"))
 		}
-		if err := checkKey(column.Exportable(schema.Field(at[0]), false)); err != nil {
+		if err := checkKey(schema.Field(at[0])); err != nil {
 			return nil, wire.InColumn(name, err)
 		}
 		l.keys = append(l.keys, at[0])
@@ -125,10 +125,16 @@ func checkKey(field arrow.Field) error {
 	switch kind := scalarKind(t); {
 	case !kind.IsScalar() || kind == typemap.Nothing:
 		return fmt.Errorf("%.200s cannot name a partition", t)
-	case (kind == typemap.DateTime || kind == typemap.DateTime64) && field.Type.ID() == arrow.STRING:
-		return errors.New("a time in the form text cannot name a partition; leave it a timestamp")
+	case (kind == typemap.DateTime || kind == typemap.DateTime64) && timestampOf(field) == nil:
+		return errors.New("a time as text or an integer cannot name a partition; leave it a timestamp")
 	}
 	return nil
+}
+
+// timestampOf returns the type of a field's values, or nil if they are not timestamps.
+func timestampOf(field arrow.Field) *arrow.TimestampType {
+	timestamp, _ := column.Exportable(field, false).Type.(*arrow.TimestampType)
+	return timestamp
 }
 
 // scalarKind looks through the types that change no value.
@@ -173,15 +179,8 @@ func pathTexts(field arrow.Field, values arrow.Array) ([]string, error) {
 	if kind == typemap.String || kind == typemap.FixedString || kind.IsEnum() {
 		return rawTexts(field, values, kind == typemap.FixedString)
 	}
-	if kind == typemap.DateTime || kind == typemap.DateTime64 { // in UTC, as a local time may come twice
-		scale := map[arrow.TimeUnit]int{arrow.Millisecond: 3, arrow.Microsecond: 6, arrow.Nanosecond: 9}
-		timestamp, ok := field.Type.(*arrow.TimestampType)
-		if !ok {
-			return nil, wire.InColumn(field.Name, errors.New("a time can name a partition only as a timestamp"))
-		}
-		if t, err = typemap.Parse(fmt.Sprintf("Nullable(DateTime64(%d, 'UTC'))", scale[timestamp.Unit])); err != nil {
-			return nil, err
-		}
+	if timestamp := timestampOf(field); timestamp != nil { // in UTC, as a local time may come twice
+		t = (&typemap.Type{Kind: typemap.DateTime64, Scale: 3 * int(timestamp.Unit), Zone: "UTC"}).OrNull()
 	}
 	cast, err := recastColumn(field, values, t, typemap.Mapping{})
 	if err != nil {
@@ -200,7 +199,7 @@ func pathTexts(field arrow.Field, values arrow.Array) ([]string, error) {
 
 // rawTexts returns the bytes of strings and the labels of an Enum.
 func rawTexts(field arrow.Field, values arrow.Array, padded bool) ([]string, error) {
-	t, _ := typemap.Parse("Nullable(String)")
+	t := (&typemap.Type{Kind: typemap.String}).OrNull()
 	asBytes := typemap.Mapping{Overrides: []typemap.Override{{Name: field.Name, Form: "bytes"}}}
 	cast, err := recastColumn(field, values, t, asBytes)
 	if err != nil {

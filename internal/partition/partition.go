@@ -22,8 +22,7 @@ import (
 type Plan struct {
 	// Keys and Stored are positions of columns. A column may be in both, and there may be no keys.
 	Keys, Stored []int
-	// Paths returns a path for each row of a batch of the keys, which have plain values in place of dictionaries.
-	// It is asked once for each distinct row.
+	// Paths returns a path for each row of a batch of the keys. It is asked once for each distinct row.
 	Paths func(keys arrow.RecordBatch) ([]string, error)
 	// Create starts another file of a path, which is empty if there are no keys. Two calls may run at once.
 	Create func(path string) (File, error)
@@ -92,7 +91,7 @@ func newJob(ctx context.Context, schema *arrow.Schema, plan Plan, limits Limits)
 	limits.OpenFiles = cmp.Or(limits.OpenFiles, 32)
 	var keys, stored []arrow.Field
 	for _, at := range plan.Keys {
-		keys = append(keys, column.Exportable(schema.Field(at), false))
+		keys = append(keys, column.Exportable(schema.Field(at), true))
 	}
 	for _, at := range plan.Stored {
 		stored = append(stored, schema.Field(at))
