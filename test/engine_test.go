@@ -26,7 +26,11 @@ func requireRoundTrips(t *testing.T, source string, overrides ...string) {
 	requireSameRows(t, want, file(convert(t, source, "out.rowbinary"), withTypes))
 	requireSameRows(t, want, file(convert(t, rows, "out.native"), "Native"))
 	for _, name := range []string{"via.parquet", "via.arrows", "via.arrow"} {
-		via := convert(t, source, name, append(overrides, "--row-group-size", "3")...)
+		flags := overrides
+		if name == "via.parquet" {
+			flags = append([]string{"--row-group-size", "3"}, overrides...)
+		}
+		via := convert(t, source, name, flags...)
 		requireSameRows(t, want, file(convert(t, via, "back.native"), "Native"))
 		requireSameRows(t, want, file(convert(t, via, "back.rowbinary"), withTypes))
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const module = "github.com/ch-arrow/charrow/"
+const modulePrefix = "github.com/ch-arrow/charrow/"
 
 // The floors, from the ground up. A package may import those of its own floor and of the ones below.
 const (
@@ -46,10 +46,10 @@ func floorOf(t *testing.T, name string) int {
 // list returns a template's words for each of the module's packages.
 func list(t *testing.T, field string) map[string][]string {
 	t.Helper()
-	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+"...").Output()
+	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, modulePrefix+"...").Output()
 	require.NoError(t, err)
 	packages := map[string][]string{}
-	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "./")) {
+	for line := range strings.Lines(strings.ReplaceAll(string(out), modulePrefix, "./")) {
 		words := strings.Fields(line)
 		packages[strings.TrimPrefix(words[0], "./")] = words[1:]
 	}
