@@ -88,3 +88,12 @@ func plainRows(t *testing.T, batch arrow.RecordBatch) []byte {
 	require.NoError(t, testkit.WriteAll(w, err, batch))
 	return out.Bytes()
 }
+
+func TestJSONInADynamicTravelsAsText(t *testing.T) {
+	source := dump(t, `SELECT arrayJoin(['{"a":1}'::JSON::Dynamic, ['{"b":"x"}'::JSON]::Dynamic, 7::Dynamic]) AS d`)
+	for name, format := range map[string]string{"out.native": "Native", "out.bin": withTypes} {
+		written := convert(t, source, name, "--output-format", format, "--output-json-as-string")
+		assert.Contains(t, string(load(t, written)), `{"b":"x"}`)
+		requireSameRows(t, file(source, "Native"), file(written, format), "input_format_binary_read_json_as_string=1")
+	}
+}

@@ -139,6 +139,9 @@ func emptyColumns(types []*typemap.Type, options layout.Options) (func(a *column
 }
 
 func (p *encodePlan) dynamic(from source, t *typemap.Type) (conversion, error) {
+	if isDynamicStruct(from.dt) && p.Layout.JSONAsString {
+		return p.restoreDynamic(t).then(p.objectsAsText), nil
+	}
 	if isDynamicStruct(from.dt) {
 		return p.restoreDynamic(t), nil
 	}
@@ -182,6 +185,21 @@ func (p *encodePlan) restoreDynamic(t *typemap.Type) conversion {
 		}
 		return reader.AppendDynamic(dst, name, text.Value(i))
 	})
+}
+
+// objectsAsText prints the JSON in the members of a Dynamic, which are not known before its values.
+func (p *encodePlan) objectsAsText(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
+	conversions := slices.Repeat([]conversion{unchanged}, len(c.Types))
+	for i, t := range c.Types {
+		if contains(t, isJSON) {
+			convert, err := p.throughArrow(t, t)
+			if err != nil {
+				return nil, err
+			}
+			conversions[i] = convert
+		}
+	}
+	return children(conversions...)(a, c, at)
 }
 
 // scanEach makes a column of type t from the RowBinary that write appends for each value.

@@ -116,7 +116,11 @@ func inferNumbers(values []*node) string {
 }
 
 // dateTypes are those that a string may be inferred as, narrowest first.
-var dateTypes = []string{"Date", "DateTime", "DateTime64(9)"}
+var dateTypes = []struct{ name, printed string }{
+	{"Date", "0000-00-00"},
+	{"DateTime", "0000-00-00 00:00:00"},
+	{"DateTime64(9)", "0000-00-00 00:00:00.000000000"},
+}
 
 func (r *Reader) inferStrings(values []*node) string {
 	narrowest := 0
@@ -131,10 +135,10 @@ func (r *Reader) inferStrings(values []*node) string {
 			narrowest = max(narrowest, 1)
 		}
 	}
-	for _, name := range dateTypes[narrowest:] {
-		m, err := r.member([]byte(name))
-		if err == nil && !slices.ContainsFunc(values, func(n *node) bool { return !r.isDate(n, m) }) {
-			return name
+	for _, date := range dateTypes[narrowest:] {
+		m, err := r.member([]byte(date.name))
+		if err == nil && !slices.ContainsFunc(values, func(n *node) bool { return !r.isDate(n, m, date.printed) }) {
+			return date.name
 		}
 	}
 	return "String"
@@ -142,13 +146,19 @@ func (r *Reader) inferStrings(values []*node) string {
 
 // isDate reports whether a string is a value of m. In a Printer's text, any other spelling
 // than its own was a String, and must stay as it is.
-func (r *Reader) isDate(n *node, m *dynamicMember) bool {
+func (r *Reader) isDate(n *node, m *dynamicMember, printed string) bool {
 	value, err := m.read(nil, n)
-	if err != nil || !r.printed {
+	if err != nil || !r.printed || !r.rules.InUTC && hasDigitsAs(n.text, printed) {
 		return err == nil
 	}
-	if m.format == nil {
+	if m.format == nil { // only an offset can make it a date now
 		m.format, _, _ = r.rules.Of(m.t) // the zone was known to read
 	}
 	return bytes.Equal(m.format(make([]byte, 0, 40), value), n.text)
+}
+
+func hasDigitsAs(text []byte, pattern string) bool {
+	return slices.EqualFunc(text, []byte(pattern), func(c, want byte) bool {
+		return c == want || want == '0' && c-'0' <= 9
+	})
 }

@@ -239,6 +239,11 @@ func (d *dynamic) share(w *Writer, c *column.Column, list []listedType) *column.
 			codeOf[t.source], members[code] = int32(code), c.Children[t.source]
 		}
 	}
+	for i, t := range c.Types {
+		if d.JSONAsString && int(codeOf[i]) == shared && c.Children[i].Len > 0 && holdsJSON(t) {
+			w.Fail(fmt.Errorf("%.200s is past the max_types of its Dynamic, where JSON cannot be text", t))
+		}
+	}
 	codes := column.MakeScratch[int32](w.Arena, c.Len)
 	var rest []int32
 	for i, code := range c.Codes {
@@ -252,6 +257,10 @@ func (d *dynamic) share(w *Writer, c *column.Column, list []listedType) *column.
 	}
 	members[shared] = d.appendStrings(w, c, rest)
 	return &column.Column{Shape: column.Union, Len: c.Len, Codes: codes, Children: members}
+}
+
+func holdsJSON(t *typemap.Type) bool {
+	return t.Kind == typemap.JSON || slices.ContainsFunc(t.Elems, holdsJSON)
 }
 
 // scanStrings reads a value with its binary type from each string.

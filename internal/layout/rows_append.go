@@ -147,18 +147,14 @@ func (s *step) joinFixed(w *Writer, scratch *[]byte, row *column.Column, lo, hi 
 	return *scratch
 }
 
-// counted returns the part that has a count, and then the bytes from start to end.
-func counted(count, start, end int) kernel.Part {
-	return kernel.Part{Head: kernel.Head(uint64(count)), Start: uint32(start), Size: uint32(end - start)}
-}
-
 func textParts(cell *kernel.Cell, c *column.Column, lo, hi int) (size int) {
 	parts := cell.Parts
 	if c.Shape != column.Dictionary {
 		cell.Data = c.Data
 		start := c.Offsets[lo]
 		for j, end := range c.Offsets[lo+1 : hi+1][:len(parts)] {
-			parts[j] = counted(int(end-start), int(start), int(end))
+			length := uint32(end - start)
+			parts[j] = kernel.Part{Head: kernel.Head(uint64(length)), Start: uint32(start), Size: length}
 			start = end
 		}
 		return int(start - c.Offsets[lo])
@@ -172,7 +168,8 @@ func textParts(cell *kernel.Cell, c *column.Column, lo, hi int) (size int) {
 	var total int64
 	for j, key := range c.Index[lo:hi][:len(parts)] {
 		start, end := entries.Offsets[key], entries.Offsets[key+1]
-		parts[j] = counted(int(end-start), int(start), int(end))
+		length := uint32(end - start)
+		parts[j] = kernel.Part{Head: kernel.Head(uint64(length)), Start: uint32(start), Size: length}
 		total += int64(end - start)
 	}
 	return int(min(total, maxTileSize+1))
@@ -213,7 +210,8 @@ func (p *plan) arrayParts(w *Writer, i int, c *column.Column, lo, hi int) (size 
 		if s.elems != nil {
 			end = int(s.elems.ends[to-first])
 		}
-		cell.Parts[j] = counted(to-from, start, end)
+		count := kernel.Head(uint64(to - from))
+		cell.Parts[j] = kernel.Part{Head: count, Start: uint32(start), Size: uint32(end - start)}
 		start = end
 	}
 	return len(cell.Data), true

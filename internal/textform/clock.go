@@ -104,9 +104,13 @@ func (c *clock) parseDate(dst, text []byte) error {
 }
 
 func (c *clock) parseInstant(dst, text []byte) error {
-	m, err := parseSpelledOrEpoch(text)
-	if err != nil {
-		return err
+	m, ok := ParseMoment(text)
+	if !ok {
+		var err error
+		m, err = parseSpelledOrEpoch(text)
+		if err != nil {
+			return err
+		}
 	}
 	seconds, exists := m.Wall-int64(m.offset), true
 	if !m.HasTime {
