@@ -42,31 +42,20 @@ func Recast(
 	if err != nil {
 		return nil, err
 	}
-
-	r := &recaster{src: src, owner: column.Owner{Memory: mem}}
-	if mem == nil {
-		r.owner.Memory = memory.DefaultAllocator
-	}
-	var before, after []arrow.Field
-	var conversions []conversion
+	metadata := from.Metadata()
+	shape := &Shape{Schema: arrow.NewSchema(fields, &metadata), Columns: make([]ShapedColumn, len(columns))}
 	for i, c := range columns {
-		if c.Type == nil {
-			continue
-		}
 		convert, err := recastColumn(from.Field(i), fields[i], c, options)
 		if err != nil {
 			return nil, wire.InColumn(c.Name, err)
 		}
-		if convert != nil {
-			before, after = append(before, from.Field(i)), append(after, fields[i])
-			r.positions, conversions = append(r.positions, i), append(conversions, inColumn(c.Name, convert))
-		}
+		shape.Columns[i] = ShapedColumn{Source: i, convert: inColumn(c.Name, convert), same: convert == nil}
 	}
-	metadata := from.Metadata()
-	r.schema = arrow.NewSchema(fields, &metadata)
-	r.before, r.after = arrow.NewSchema(before, nil), arrow.NewSchema(after, nil)
-	r.convert = children(conversions...)
-	return column.NewReader(r.schema, r.next, nil), nil
+	if mem == nil {
+		mem = memory.DefaultAllocator
+	}
+	src.Retain()
+	return shape.Reader(src, mem), nil
 }
 
 // recastFields returns the fields that Recast gives.
@@ -120,6 +109,9 @@ func recordedAs(field arrow.Field, t *typemap.Type) (typemap.Origin, bool) {
 
 // recastColumn returns nil if there is nothing to do.
 func recastColumn(from, to arrow.Field, c typemap.Column, options EncodeOptions) (conversion, error) {
+	if c.Type == nil {
+		return nil, nil
+	}
 	if err := checkDepth(c.Type, options.Layout.Limits); err != nil {
 		return nil, err
 	}
@@ -149,53 +141,4 @@ func hasDictionary(dt arrow.DataType) bool {
 		return slices.ContainsFunc(nested.Fields(), func(f arrow.Field) bool { return hasDictionary(f.Type) })
 	}
 	return dt.ID() == arrow.DICTIONARY
-}
-
-type recaster struct {
-	src           array.RecordReader
-	schema        *arrow.Schema
-	positions     []int // of the columns that change
-	before, after *arrow.Schema
-	convert       conversion
-	owner         column.Owner
-	rows          int64
-}
-
-func (r *recaster) next() ([]arrow.RecordBatch, error) {
-	if !r.src.Next() {
-		return nil, r.src.Err()
-	}
-	defer r.owner.Release()
-	whole := r.src.RecordBatch()
-	if r.positions == nil {
-		return []arrow.RecordBatch{array.NewRecordBatch(r.schema, whole.Columns(), whole.NumRows())}, nil
-	}
-	changing := make([]arrow.Array, len(r.positions))
-	for i, at := range r.positions {
-		changing[i] = whole.Column(at)
-	}
-	input := array.NewRecordBatch(r.before, changing, whole.NumRows())
-	defer input.Release()
-	pieces, err := convertBatch(&r.owner, r.before, input, r.rows, r.convert)
-	r.rows += whole.NumRows()
-	batches, err := r.owner.ExportBatches(r.after, pieces, err)
-
-	var lo int64
-	for i, changed := range batches {
-		batches[i] = r.merge(whole, lo, changed)
-		lo += changed.NumRows()
-		changed.Release()
-	}
-	return batches, err
-}
-
-// merge returns the rows of whole from lo on, with the changed columns in the place of their own.
-func (r *recaster) merge(whole arrow.RecordBatch, lo int64, changed arrow.RecordBatch) arrow.RecordBatch {
-	same := whole.NewSlice(lo, lo+changed.NumRows())
-	defer same.Release()
-	arrays := slices.Clone(same.Columns())
-	for i, at := range r.positions {
-		arrays[at] = changed.Column(i)
-	}
-	return array.NewRecordBatch(r.schema, arrays, changed.NumRows())
 }

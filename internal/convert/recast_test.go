@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -44,8 +45,15 @@ func TestRecastToWhatAColumnIsCostsNothing(t *testing.T) {
 		batch := typed(t, c[0], c[1], "Asia/Tokyo", c[2:]...)
 		got, err := recast(t, batch, c[0], typemap.Mapping{}, options{})
 		require.NoError(t, err)
-		assert.Same(t, batch.Column(0), got.Column(0), c[0])
+		assert.Same(t, lastBuffer(batch.Column(0).Data()), lastBuffer(got.Column(0).Data()), c[0])
 	}
+}
+
+func lastBuffer(data arrow.ArrayData) *memory.Buffer {
+	if children := data.Children(); len(children) > 0 {
+		return lastBuffer(children[0])
+	}
+	return data.Buffers()[len(data.Buffers())-1]
 }
 
 func TestRecastKeepsStringsByDefault(t *testing.T) {
