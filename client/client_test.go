@@ -151,10 +151,20 @@ func TestQuerySendsWhatItIsGiven(t *testing.T) {
 		span := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1, 15: 2}, SpanID: trace.SpanID{3}})
 		const sql = "SELECT {s:String}, {a:Array(String)}, {i:Identifier}, {z:Nullable(Int8)}; // https://x ;\n"
 		var progress client.Progress
-		result, err := c.Query(trace.ContextWithSpanContext(t.Context(), span), sql,
-			client.WithQueryID("mine"), client.WithSetting("b", "2"), client.WithNullParameter("z"),
-			client.WithParameter("s", "a\\b\t"), client.WithParameter("a", `['a\'b']`), client.WithParameter("i", `a\b`),
-			client.WithProgress(func(p client.Progress) { progress = p }))
+		result, err := c.Query(
+			trace.ContextWithSpanContext(t.Context(), span),
+			sql,
+			client.WithQueryID("mine"),
+			client.WithSetting("b", "2"),
+			client.WithNullParameter("z"),
+			client.WithParameter(
+				"s",
+				"a\\b\t",
+			),
+			client.WithParameter("a", `['a\'b']`),
+			client.WithParameter("i", `a\b`),
+			client.WithProgress(func(p client.Progress) { progress = p }),
+		)
 		require.NoError(t, err)
 		batches, err := testkit.Collect(t, result, nil)
 		require.NoError(t, err)
@@ -225,7 +235,9 @@ func TestErrorsOfTheServer(t *testing.T) {
 				assert.True(t, client.Retryable(err))
 			}
 
-			f.answerWith(func(*query) answer { return answer{Native: numbers(t, "1").Native, Err: fakeserver.ErrHangUp} })
+			f.answerWith(
+				func(*query) answer { return answer{Native: numbers(t, "1").Native, Err: fakeserver.ErrHangUp} },
+			)
 			_, err := firstColumn(t.Context(), c, "SELECT n")
 			require.ErrorAs(t, err, new(*client.ConnectionError))
 			require.NotErrorIs(t, err, io.EOF)
@@ -262,7 +274,12 @@ func TestResultsWithoutRows(t *testing.T) {
 func TestExternalTablesTravelWithTheQuery(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, f *fixture) {
 		ids := testkit.Batch(testkit.Array(t, arrow.PrimitiveTypes.Uint8, "[7]"), false)
-		requireRows(t, f.connect(), client.WithExternalTable("ids", ids, ids), client.WithExternalTable("none", ids.NewSlice(0, 0)))
+		requireRows(
+			t,
+			f.connect(),
+			client.WithExternalTable("ids", ids, ids),
+			client.WithExternalTable("none", ids.NewSlice(0, 0)),
+		)
 		block := testkit.Block("UInt8", 1, "07")
 		want := map[string][]byte{"ids": append(block, block...), "none": testkit.Block("UInt8", 0)}
 		assert.Equal(t, want, f.last("SELECT n").External)
@@ -274,8 +291,11 @@ func TestWhatOnlyTCPCarries(t *testing.T) {
 		f.answerWith(func(*query) answer {
 			a := numbers(t, "1", "2")
 			a.Totals = numbers(t, "3").Native
-			a.Logs = fakeserver.Native(t, "event_time DateTime, event_time_microseconds UInt32, priority Int8, text String",
-				`[60, 5, 4, "careful"]`)
+			a.Logs = fakeserver.Native(
+				t,
+				"event_time DateTime, event_time_microseconds UInt32, priority Int8, text String",
+				`[60, 5, 4, "careful"]`,
+			)
 			a.Events = fakeserver.Native(t, "thread_id UInt64, type Int8, name String, value Int64",
 				`[9, 1, "Query", 1]`, `[0, 2, "Memory", 64]`)
 			return a

@@ -90,14 +90,15 @@ func (e *endpoint) finish() error {
 }
 
 func (e *endpoint) check() error {
+	tunesTLS := e.skipVerify || e.serverName != ""
 	switch {
 	case e.dialTimeout < 0 || e.lifetime < 0 || e.maxOpen < 0 || e.maxIdle != nil && *e.maxIdle < 0:
 		return errors.New("a timeout, a lifetime or a number of connections is negative")
-	case !e.secure && (e.skipVerify || e.serverName != ""):
+	case !e.secure && tunesTLS:
 		return errors.New("skip_verify and tls_server_name need TLS; use https:// or clickhouses://")
 	case !e.http && (e.path != "" || e.proxy != nil || e.roundTripper != nil):
 		return errors.New("an HTTP path, proxy or RoundTripper needs an http:// or https:// URL")
-	case e.roundTripper != nil && (e.tls != nil || e.skipVerify || e.serverName != "" || e.dial != nil || e.proxy != nil):
+	case e.roundTripper != nil && (e.tls != nil || tunesTLS || e.dial != nil || e.proxy != nil):
 		return errors.New("a RoundTripper makes its own connections, so set its TLS, dialer and proxy there")
 	}
 	return nil

@@ -44,7 +44,9 @@ func WithTotals(receive func(arrow.RecordBatch)) Option {
 
 // WithExtremes is [WithTotals] for the two rows of each column's minimum and maximum, which it asks the server for.
 func WithExtremes(receive func(arrow.RecordBatch)) Option {
-	return option("WithExtremes", asDefault|inQuery, func(r *request) { r.settings["extremes"], r.extremes = "1", receive })
+	return option("WithExtremes", asDefault|inQuery, func(r *request) {
+		r.settings["extremes"], r.extremes = "1", receive
+	})
 }
 
 // cells is a batch of the server's own, with strings as bytes, and times and enums as their numbers.
@@ -88,7 +90,10 @@ func (r *request) receiveEvents(batch arrow.RecordBatch) {
 	c := cells{batch}
 	for i := range int(batch.NumRows()) {
 		if c.number("thread_id", i) == 0 { // the sum over the threads, which older servers list too
-			r.events(ProfileEvent{c.text("host_name", i), c.text("name", i), c.number("value", i), c.number("type", i) == gauge})
+			r.events(ProfileEvent{
+				Host: c.text("host_name", i), Name: c.text("name", i),
+				Value: c.number("value", i), Gauge: c.number("type", i) == gauge,
+			})
 		}
 	}
 }

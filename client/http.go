@@ -105,7 +105,9 @@ func (l *httpLink) do(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-func (l *httpLink) newRequest(ctx context.Context, method, path string, header http.Header, body io.Reader) *http.Request {
+func (l *httpLink) newRequest(
+	ctx context.Context, method, path string, header http.Header, body io.Reader,
+) *http.Request {
 	request, _ := http.NewRequestWithContext(ctx, method, "", body) // neither the method nor an empty URL can be wrong
 	request.URL = &url.URL{Scheme: l.scheme(), Host: l.host, Path: "/" + strings.TrimPrefix(path, "/")}
 	request.Header, request.Host = header.Clone(), header.Get("Host")
@@ -114,7 +116,8 @@ func (l *httpLink) newRequest(ctx context.Context, method, path string, header h
 	return request
 }
 
-// ping takes any answer for a sign of life, as a gateway may not pass this path on, unless it says that it has no server.
+// ping takes any answer for a sign of life, as a gateway may not pass this path on,
+// unless it says that it has no server.
 func (l *httpLink) ping(ctx context.Context, header http.Header) error {
 	response, err := l.do(l.newRequest(ctx, http.MethodGet, strings.TrimSuffix(l.path, "/")+"/ping", header, nil))
 	if err != nil {

@@ -118,8 +118,9 @@ func checkRevision(in *wire.Input) error {
 	if what := wire.Diagnose(in.Window()[:min(len(in.Window()), wire.HeadSize)]); what != nil {
 		return errors.New("the response is not ClickHouse's Native format: it seems to be " + what.Error())
 	}
-	return errors.New("the response lacks the protocol revision that was asked for, so a proxy drops keys of the URL, " +
-		"as older versions of chproxy do; have it pass client_protocol_version and settings on, or use the TCP protocol")
+	return errors.New("the response lacks the protocol revision that was asked for, " +
+		"so a proxy drops keys of the URL, as older versions of chproxy do; " +
+		"have it pass client_protocol_version and settings on, or use the TCP protocol")
 }
 
 func summaryOf(response *http.Response) Progress {

@@ -241,7 +241,8 @@ func (plan *insertPlan) write(w *blockWriter, batch arrow.RecordBatch) error {
 	for _, i := range plan.noNulls {
 		if values := batch.Column(plan.fields[i]); values.NullN() > 0 {
 			return wire.InColumn(plan.sent[i].Name, fmt.Errorf(
-				"a NULL cannot ask for the DEFAULT of %.80s, which has no Nullable; fill it in, or drop the column with %w",
+				"a NULL cannot ask for the DEFAULT of %.80s, which has no Nullable; "+
+					"fill it in, or drop the column with %w",
 				plan.sent[i].Type, hint("WithoutColumns")))
 		}
 	}
@@ -263,7 +264,8 @@ func (plan *insertPlan) checkSchema(got *arrow.Schema) error {
 	}
 	for i := range got.NumFields() {
 		if w, g := plan.source.Field(i), got.Field(i); w.Name != g.Name || !arrow.TypeEqual(w.Type, g.Type) {
-			return fmt.Errorf("column %d of the batch is %q %s, and of the schema %q %s", i+1, g.Name, g.Type, w.Name, w.Type)
+			return fmt.Errorf("column %d of the batch is %q %s, and of the schema %q %s",
+				i+1, g.Name, g.Type, w.Name, w.Type)
 		}
 	}
 	return nil

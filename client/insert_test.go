@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -91,7 +92,10 @@ func TestInsert(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, f *fixture) {
 		tb := f.play(&table{})
 		var notices []string
-		c := f.connect(client.WithMaxConnections(1), client.WithNotices(func(n string) { notices = append(notices, n) }))
+		c := f.connect(
+			client.WithMaxConnections(1),
+			client.WithNotices(func(n string) { notices = append(notices, n) }),
+		)
 		for range 2 {
 			n, err := c.Insert(t.Context(), "db.t", readerOf(t, batchOf(t, "[1]"), batchOf(t, "[]"), batchOf(t, "[2]")))
 			require.NoError(t, err)
@@ -137,7 +141,11 @@ func TestColumnsOfAnInsert(t *testing.T) {
 
 	f.play(&table{kindOfC: "ALIAS"})
 	require.ErrorContains(t, insert(client.WithMaterializedColumns()), "ALIAS")
-	require.ErrorContains(t, insert(client.WithComputedColumnsSkipped(func(string) {})), "no column that the table stores")
+	require.ErrorContains(
+		t,
+		insert(client.WithComputedColumnsSkipped(func(string) {})),
+		"no column that the table stores",
+	)
 
 	f.answerWith(func(*query) answer { return fakeserver.Described(t, "other Int8") })
 	require.ErrorAs(t, insert(), new(*typemap.UnknownColumnError))
@@ -150,7 +158,8 @@ func TestInsertUnderLockedSettings(t *testing.T) {
 		want    string // in the error, or else in the SQL and the settings
 	}{
 		{[][3]string{locked(token, "")}, "deduplicate_insert:disable"},
-		{[][3]string{locked(token, ""), locked("deduplicate_insert", "")}, "could drop the rows"},
+		{[][3]string{locked(token, ""), locked("deduplicate_insert", ""), locked("deduplicate_insert_select", "")},
+			"could drop the rows"},
 		{[][3]string{locked("async_insert", "1"), {"wait_for_async_insert", "0", "0"}}, "wait_for_async_insert:1"},
 		{[][3]string{locked("async_insert", "1"), locked("wait_for_async_insert", "0")}, "FROM input("},
 		{[][3]string{locked("distributed_foreground_insert", "")}, "before the rows are stored"},
@@ -218,6 +227,22 @@ func TestInsertFromABlockedSource(t *testing.T) {
 	})
 }
 
+func TestServerThatTakesNoRows(t *testing.T) {
+	f := newFixture(t, "clickhouse", "")
+	f.answerWith(func(q *query) answer {
+		if strings.HasPrefix(q.SQL, "INSERT") {
+			return answer{Native: fakeserver.Native(t, "c Int64"), Hold: t.Context().Done()}
+		}
+		return fakeserver.Described(t, "c Int64")
+	})
+	batch := batchOf(t, "["+strings.Repeat("1,", 1<<14)+"1]")
+	c := f.connect()
+	require.NoError(t, c.Ping(t.Context()))
+	_, err := c.Insert(t.Context(), "t", readerOf(t, slices.Repeat([]arrow.RecordBatch{batch}, 1000)...),
+		client.WithStallTimeout(300*time.Millisecond))
+	require.ErrorContains(t, err, "has taken none of the rows for 300ms")
+}
+
 func TestInserterFlushes(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, f *fixture) {
 		tb, c := f.play(&table{}), f.connect()
@@ -260,7 +285,12 @@ func TestInserterRetriesOnlyWhereThatIsSafe(t *testing.T) {
 		"MergeTree ORDER BY c": false, "Memory": false,
 	} {
 		eachProtocol(t, func(t *testing.T, f *fixture) {
-			f.play(&table{engine: engine, fail: func(insert int) error { return map[int]error{2: fakeserver.ErrHangUp}[insert] }})
+			f.play(
+				&table{
+					engine: engine,
+					fail:   func(insert int) error { return map[int]error{2: fakeserver.ErrHangUp}[insert] },
+				},
+			)
 			in, err := f.connect().NewInserter(t.Context(), "t")
 			require.NoError(t, err)
 			require.NoError(t, in.Write(t.Context(), batchOf(t, "[1]")))

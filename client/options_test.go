@@ -53,10 +53,11 @@ func TestURLsThatAreRefused(t *testing.T) {
 
 func TestURLsOfClickHouseGo(t *testing.T) {
 	for url, want := range map[string][]string{
-		"clickhouse://a:1,[::1]:2,b/db?alt_hosts=c:3&hosts=d&debug=false": {"d:9000", "a:1", "[::1]:2", "b:9000", "c:3"},
-		"tcp://a?secure&skip_verify&tls_server_name=x&compress=zstd":      {"a:9440"},
-		"https://a,b?read_timeout=1m&conn_max_lifetime=1h&compress=lz4":   {"a:8443", "b:8443"},
-		"http://a?max_idle_conns=0&http_proxy=http://proxy:3128":          {"proxy:3128"},
+		"clickhouse://a:1,[::1]:2,b/db?alt_hosts=c:3&hosts=d&debug=false": {"d:9000", "a:1", "[::1]:2", "b:9000",
+			"c:3"},
+		"tcp://a?secure&skip_verify&tls_server_name=x&compress=zstd":    {"a:9440"},
+		"https://a,b?read_timeout=1m&conn_max_lifetime=1h&compress=lz4": {"a:8443", "b:8443"},
+		"http://a?max_idle_conns=0&http_proxy=http://proxy:3128":        {"proxy:3128"},
 	} {
 		t.Setenv("NO_PROXY", "*")
 		var dialed []string
@@ -68,7 +69,11 @@ func TestURLsOfClickHouseGo(t *testing.T) {
 		assert.Equal(t, want, dialed)
 	}
 
-	f := newFixture(t, "http", "username=ann&password=p%40ss&database=db&client_info_product=app/1&max_open_conns=3&limit=5")
+	f := newFixture(
+		t,
+		"http",
+		"username=ann&password=p%40ss&database=db&client_info_product=app/1&max_open_conns=3&limit=5",
+	)
 	c := f.connect()
 	requireRows(t, c)
 	q := f.last("SELECT n")
@@ -95,7 +100,8 @@ func TestNoOptionIsIgnored(t *testing.T) {
 	}
 	for want, option := range map[string]client.Option{
 		"WithParameter": client.WithParameter("a", "1"), "WithRetries": client.WithRetries(1),
-		"WithStructure": with(native.WithStructure(testkit.Structure(t, "c Int8"))), "WithZeroCopy": with(native.WithZeroCopy()),
+		"WithStructure": with(native.WithStructure(testkit.Structure(t, "c Int8"))),
+		"WithZeroCopy":  with(native.WithZeroCopy()),
 	} {
 		_, err := c.Insert(t.Context(), "t", readerOf(t, batch), option)
 		require.ErrorContains(t, err, want)
@@ -112,7 +118,8 @@ func TestNoOptionIsIgnored(t *testing.T) {
 		"not both":                           {client.WithBearerToken("t"), client.WithUser("ann")},
 		"a header logs in":                   {client.WithHeader("authorization", "x"), client.WithUser("ann")},
 		"client's own":                       {client.WithHeader("Accept-Encoding", "gzip")},
-		"its own connections":                {client.WithRoundTripper(http.DefaultTransport), client.WithTLS(&tls.Config{})},
+		"its own connections": {client.WithRoundTripper(http.DefaultTransport),
+			client.WithTLS(&tls.Config{})},
 	} {
 		_, err := client.New("http://host", options...)
 		require.ErrorContains(t, err, want)
@@ -142,7 +149,10 @@ func TestBehindAGateway(t *testing.T) {
 	team := client.WithHeader("x-team", "a")
 	requireRows(t, connect(t, gateway.URL, client.WithHTTPPath("/data/ch"), team, client.WithRoundTripper(counting)))
 	assert.Positive(t, trips.Load())
-	requireRows(t, connect(t, gateway.URL+"?http_path=data/ch&skip_verify=1", team, client.WithHeader("Authorization", "Key k")))
+	requireRows(
+		t,
+		connect(t, gateway.URL+"?http_path=data/ch&skip_verify=1", team, client.WithHeader("Authorization", "Key k")),
+	)
 	assert.Equal(t, "Key k", f.last("SELECT n").Header.Get("Authorization"))
 
 	err := connect(t, gateway.URL+"?skip_verify=1").Ping(t.Context())
@@ -167,8 +177,11 @@ func TestWhatIsNotACurrentServer(t *testing.T) {
 			http.Error(w, "Code: 115, e.displayText() = DB::Exception: Unknown setting client_protocol_version, "+
 				"e.what() = DB::Exception", http.StatusNotFound)
 		},
-		"an HTML page": func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>Log in</html>") },
-		"status 503":   func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) },
+		"an HTML page": func(w http.ResponseWriter, _ *http.Request) {
+			_,
+				_ = io.WriteString(w, "<html>Log in</html>")
+		},
+		"status 503": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) },
 	} {
 		server := httptest.NewServer(handler)
 		defer server.Close()

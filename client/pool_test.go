@@ -148,7 +148,9 @@ func quiet(t *testing.T, done <-chan struct{}, rows []string, process func() str
 	return func(q *query) answer {
 		switch {
 		case strings.Contains(q.SQL, "system.processes"):
-			return answer{Native: fakeserver.Native(t, "server String, running UInt8, rows UInt32, sent UInt32", process())}
+			return answer{
+				Native: fakeserver.Native(t, "server String, running UInt8, rows UInt32, sent UInt32", process()),
+			}
 		case q.SQL == "SELECT n":
 			return answer{Native: numbers(t, rows...).Native, Hold: done}
 		}

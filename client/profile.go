@@ -151,7 +151,8 @@ type profileReader struct {
 // Each entry is a name, its value unless that is the default, and whether it is locked.
 const settingsQuery = "SELECT toJSONString(groupArray([name, if(changed, value, ''), " +
 	"toString(readonly OR min IS NOT NULL OR max IS NOT NULL)])) AS charrow_settings FROM system.settings " +
-	"WHERE changed OR name = 'readonly' OR min IS NOT NULL OR max IS NOT NULL OR readonly != (getSetting('readonly') = 1)"
+	"WHERE changed OR name = 'readonly' OR min IS NOT NULL OR max IS NOT NULL " +
+	"OR readonly != (getSetting('readonly') = 1)"
 
 // settingsInType has the same answer as the label of an Enum, in hex. A DESCRIBE is not subject to an offset
 // or the query cache. A subquery has its limits on results cleared, so those two come from outside it.

@@ -224,7 +224,7 @@ func (r *request) checkProtocol() error {
 		return fmt.Errorf("%w needs an http:// or https:// URL", hint("WithHeader"))
 	}
 	if r.endpoint.http && (r.logs != nil || r.events != nil || r.totals != nil || r.extremes != nil) {
-		return errors.New("logs, profile events, totals and extremes need a clickhouse:// URL, as HTTP does not carry them")
+		return errors.New("logs, profile events, totals and extremes need TCP, as HTTP does not carry them")
 	}
 	return nil
 }

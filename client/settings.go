@@ -48,8 +48,9 @@ func (r *request) suit(p *Profile) {
 		r.serverSend, r.serverWait = seconds("http_send_timeout", 30), seconds("http_receive_timeout", 30)
 		// These headers keep a balancer from cutting a quiet query. They are rare, as proxies bound their size.
 		const headers, interval = "send_progress_in_http_headers", "http_headers_progress_interval_ms"
-		if !p.Given(headers) && p.Allows(headers) && r.ensure(p, interval, "15000", "") {
+		if !p.Given(headers) && p.Allows(headers) && p.Allows(interval) {
 			r.settings[headers] = "1"
+			r.ensure(p, interval, "15000", "")
 		}
 		return
 	}
@@ -78,27 +79,46 @@ func (c *Client) secure(ctx context.Context, plan *insertPlan, p *Profile) error
 
 	r.ensure(p, "async_insert", "0", "")
 	plan.direct = r.settings["async_insert"] == "0"
-	if !plan.direct && !r.ensure(p, "wait_for_async_insert", "1", "1") {
-		plan.viaSelect = true
+	if !plan.direct {
+		waits := r.ensure(p, "wait_for_async_insert", "1", "1")
+		plan.viaSelect = plan.viaSelect || !waits
 	}
 	if err := c.keepFromDeduplication(ctx, plan, p); err != nil {
 		return err
 	}
-	if plan.materialized && !r.ensure(p, "insert_allow_materialized_columns", "1", "0") {
-		return lockedError("its MATERIALIZED columns cannot be restored", "insert_allow_materialized_columns")
+	if plan.materialized {
+		const name = "insert_allow_materialized_columns"
+		if allowed := r.ensure(p, name, "1", "0"); !allowed {
+			return lockedError("the table's MATERIALIZED columns cannot be restored", name)
+		}
 	}
-	if plan.keepsNulls && !r.ensure(p, "insert_null_as_default", "1", "1") {
-		return lockedError("a NULL cannot take its column's DEFAULT", "insert_null_as_default")
+	if plan.keepsNulls {
+		const name = "insert_null_as_default"
+		if allowed := r.ensure(p, name, "1", "1"); !allowed {
+			return lockedError("a NULL cannot take its column's DEFAULT", name)
+		}
 	}
 	if slices.Contains(p.Cuts(), "timeout_overflow_mode") && !p.Given("timeout_overflow_mode") {
 		return p.cutError("the server could drop rows without notice", "timeout_overflow_mode")
 	}
+	return c.keepFromBackground(ctx, plan, p)
+}
+
+// keepFromBackground has a Distributed table send its rows before it answers.
+func (c *Client) keepFromBackground(ctx context.Context, plan *insertPlan, p *Profile) error {
+	r := plan.request
 	// Older servers know the setting only by its second name.
 	const foreground, sync = "distributed_foreground_insert", "insert_distributed_sync"
-	if p.Given(foreground) || p.Allows(foreground) && r.ensure(p, sync, "1", "0") || p.isSet(foreground) || p.isSet(sync) {
+	switch {
+	case p.Given(foreground) || p.Given(sync):
+		return nil
+	case p.Allows(foreground) && p.Allows(sync):
+		r.settings[sync] = "1"
+		return nil
+	case p.isSet(foreground) || p.isSet(sync):
 		return nil
 	}
-	facts, err := c.tableFacts(ctx, plan.request, plan.table)
+	facts, err := c.tableFacts(ctx, r, plan.table)
 	if err == nil && facts["engine"] == "Distributed" {
 		err = lockedError("a Distributed table would report success before the rows are stored", foreground)
 	}
@@ -123,12 +143,16 @@ func (c *Client) keepFromDeduplication(ctx context.Context, plan *insertPlan, p 
 	}
 	selectsPass := len(known) > 0 && (known[0]["value"] == "disable" ||
 		known[0]["value"] == "enable_when_possible" && p.Value(tokenSetting) == "")
-	switch {
-	case len(known) == 0 && r.ensure(p, "insert_deduplicate", "0", "1"):
-	case len(known) > 0 && r.ensure(p, plain, "disable", "") && (selectsPass || r.ensure(p, selects, "disable", "")):
-	case selectsPass:
-		plan.viaSelect = true
-	default:
+	var plainPasses bool
+	if len(known) == 0 {
+		plainPasses = r.ensure(p, "insert_deduplicate", "0", "1")
+		selectsPass = plainPasses
+	} else {
+		plainPasses = r.ensure(p, plain, "disable", "")
+		selectsPass = selectsPass || r.ensure(p, selects, "disable", "")
+	}
+	plan.viaSelect = plan.viaSelect || !plainPasses
+	if plan.viaSelect && !selectsPass {
 		return lockedError("a table that deduplicates could drop the rows without notice", tokenSetting)
 	}
 	return nil

@@ -27,14 +27,16 @@ func (c *call) watchForStalls() {
 
 func (w *stallWatch) check() {
 	sending := w.sending.Load()
-	if w.hasMoved() || !sending && !w.awaiting.Load() {
+	if moved := w.hasMoved(); moved || !sending && !w.awaiting.Load() {
 		w.lastLife = time.Now()
 		return
 	}
 	if time.Since(w.lastLife) < w.stallTimeout/2 {
 		return
 	}
-	if !sending && !w.chatty.Load() && w.mayBeRunning() || w.hasMoved() {
+	running := !sending && !w.chatty.Load() && w.mayBeRunning()
+	moved := w.hasMoved() // while we asked
+	if running || moved {
 		w.lastLife = time.Now()
 	}
 	if time.Since(w.lastLife) >= w.stallTimeout {

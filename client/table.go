@@ -3,7 +3,7 @@ package client
 import (
 	"context"
 	"crypto/rand"
-	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/ch-arrow/charrow/internal/sqltext"
@@ -85,7 +85,7 @@ func (c *Client) listColumns(
 		return nil, "", err
 	}
 	if len(columns) == 0 {
-		return nil, "", errors.New("the table " + table.String() + " does not exist, or the user sees none of its columns")
+		return nil, "", fmt.Errorf("the table %s does not exist, or the user sees none of its columns", table)
 	}
 	return columns, zone, bounds.check(int64(len(columns)))
 }

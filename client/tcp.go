@@ -160,8 +160,8 @@ func (l *tcpLink) hello() error {
 	case err != nil:
 		return fmt.Errorf("%s does not greet as ClickHouse's native protocol does; %s: %w", l.host, checkThePort, err)
 	case !proto.FeatureParameters.In(theirs.Revision):
-		return fmt.Errorf("the server at %s is ClickHouse %d.%d, which is too old: the native protocol needs 22.9 or later",
-			l.host, theirs.Major, theirs.Minor)
+		return fmt.Errorf("the server at %s is ClickHouse %d.%d, which is too old: "+
+			"the native protocol needs 22.9 or later", l.host, theirs.Major, theirs.Minor)
 	}
 	l.revision, l.zone = min(theirs.Revision, revision), theirs.Timezone
 	if _, err := l.socket.Write([]byte{0}); err != nil { // no quota key
@@ -216,7 +216,8 @@ func (l *tcpLink) start(c *call, sql string) (*response, error) {
 		b.PutRaw(blocks)
 	}
 	c.settled, c.feed.src, l.src = false, l.socket, c
-	return &response{tcpLink: l, call: c, config: config, src: config.NewRawSource(l.raw)}, c.send(l.socket, l.endOfData(b.Buf))
+	r := &response{tcpLink: l, call: c, config: config, src: config.NewRawSource(l.raw)}
+	return r, c.send(l.socket, l.endOfData(b.Buf))
 }
 
 func (l *tcpLink) queryPacket(c *call, sql string) proto.Query {

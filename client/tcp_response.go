@@ -77,7 +77,9 @@ func (r *response) skipTableName() error {
 
 // ownForms are what cells expects.
 var ownForms = []typemap.Override{
-	{Name: "type:String", Form: "bytes"}, {Name: "type:DateTime", Form: "integer"}, {Name: "type:Enum", Form: "integer"},
+	{Name: "type:String", Form: "bytes"},
+	{Name: "type:DateTime", Form: "integer"},
+	{Name: "type:Enum", Form: "integer"},
 }
 
 // readOwnBlock reads a block of logs or events, which is never compressed.

@@ -26,7 +26,8 @@ func (r *request) parseURL(raw string) error {
 	keys, err := url.ParseQuery(u.RawQuery)
 	// A password with / ? or # in it leaves its @ in a later part, and its start in the port.
 	strayAt := u.User == nil && u.Port() != "" && strings.Contains(u.Path+u.RawQuery, "@")
-	if err != nil || u.Fragment != "" || strayAt && !keys.Has("password") && !keys.Has("user") && !keys.Has("username") {
+	keysLogIn := keys.Has("password") || keys.Has("user") || keys.Has("username")
+	if err != nil || u.Fragment != "" || strayAt && !keysLogIn {
 		return errURL
 	}
 	e := r.endpoint

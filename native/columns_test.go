@@ -22,7 +22,12 @@ func TestChosenColumns(t *testing.T) {
 	_, err := readBytes(t, data)
 	require.ErrorContains(t, err, "UTF-8")
 
-	batches, err := readBytes(t, data, native.WithColumns("z", "a"), native.WithOverrides(testkit.Overrides(t, "bad=bytes")...))
+	batches, err := readBytes(
+		t,
+		data,
+		native.WithColumns("z", "a"),
+		native.WithOverrides(testkit.Overrides(t, "bad=bytes")...),
+	)
 	require.NoError(t, err)
 	require.Equal(t, []string{"z", "a"}, []string{batches[1].ColumnName(0), batches[1].ColumnName(1)})
 	require.Equal(t, `["last","last"]`, testkit.JSON(t, batches, "z"))
@@ -106,6 +111,9 @@ func TestResizedBatchesKeepEveryValue(t *testing.T) {
 			require.NoError(t, err, name)
 			require.Equal(t, testkit.AsRows(t, want), testkit.AsRows(t, got), name)
 			require.LessOrEqual(t, slices.Max(sizesOf(got)), int64(rows))
+			for _, values := range got[len(got)-1].Columns() {
+				require.Zero(t, values.Data().Offset())
+			}
 			require.True(t, rows < 1<<20 || len(got) == 1)
 		}
 	}

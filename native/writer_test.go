@@ -36,7 +36,18 @@ func mustWrite(t *testing.T, batches []arrow.RecordBatch, options ...native.Opti
 func TestBytesEqualTheEngines(t *testing.T) {
 	data := Golden(t, "scalars.native")
 	assert.Equal(t, data, mustWrite(t, mustRead(t, data)))
-	assert.Equal(t, data, mustWrite(t, mustRead(t, data, as(t, "Decimal=text", "Int256=text", "DateTime64=text", "UUID=text", "Enum=integer", "Array=list32"))))
+	assert.Equal(
+		t,
+		data,
+		mustWrite(
+			t,
+			mustRead(
+				t,
+				data,
+				as(t, "Decimal=text", "Int256=text", "DateTime64=text", "UUID=text", "Enum=integer", "Array=list32"),
+			),
+		),
+	)
 	typed := Golden(t, "scalars.binary-types.native")
 	assert.Equal(t, typed, mustWrite(t, mustRead(t, typed, native.WithBinaryTypes()), native.WithBinaryTypes()))
 }
@@ -126,7 +137,8 @@ func TestCasts(t *testing.T) {
 		{text, `["170141183460469231731687303715884105728"]`, "Int128", "does not fit Int128"},
 		{text, `["2024-01-15"]`, "Date", Bytes("194d")},
 		{text, `["2023-02-29"]`, "Date", "not a valid Date"},
-		{text, `["2024-01-15 19:30:00", "2024-01-15T11:30:00+01:00"]`, "DateTime('Asia/Tokyo')", Bytes("2809a565 2809a565")},
+		{text, `["2024-01-15 19:30:00", "2024-01-15T11:30:00+01:00"]`, "DateTime('Asia/Tokyo')",
+			Bytes("2809a565 2809a565")},
 		{text, `["2024-03-31 02:30:00"]`, "DateTime('Europe/Berlin')", "not a valid DateTime"},
 		{text, `["hi"]`, "FixedString(3)", Bytes("686900")},
 		{text, `["four"]`, "FixedString(3)", "does not fit FixedString(3)"},
@@ -147,7 +159,11 @@ func TestCasts(t *testing.T) {
 		{arrow.Null, `[null]`, "Variant(UInt8)", Bytes(0, "ff")},
 	} {
 		values := Array(t, c.from, c.values)
-		got, err := write(t, []arrow.RecordBatch{Batch(values, true)}, native.WithStructure(Structure(t, "c "+c.target)))
+		got, err := write(
+			t,
+			[]arrow.RecordBatch{Batch(values, true)},
+			native.WithStructure(Structure(t, "c "+c.target)),
+		)
 		if message, fails := c.want.(string); fails {
 			assert.ErrorContains(t, err, message, "%s as %s", c.values, c.target)
 		} else if assert.NoError(t, err) {
@@ -158,7 +174,11 @@ func TestCasts(t *testing.T) {
 
 func TestColumnsMatchByName(t *testing.T) {
 	batch := Batch(Array(t, arrow.PrimitiveTypes.Int8, `[1]`), false)
-	assert.Equal(t, Block("Int16", 1, "0100"), mustWrite(t, []arrow.RecordBatch{batch}, native.WithStructure(Structure(t, "b String, c Int16"))))
+	assert.Equal(
+		t,
+		Block("Int16", 1, "0100"),
+		mustWrite(t, []arrow.RecordBatch{batch}, native.WithStructure(Structure(t, "b String, c Int16"))),
+	)
 	_, err := write(t, []arrow.RecordBatch{batch}, native.WithStructure(Structure(t, "d Int16")))
 	require.ErrorContains(t, err, `column "c": the target has no such column`)
 	_, err = write(t, []arrow.RecordBatch{batch, Batch(Array(t, arrow.PrimitiveTypes.Int16, `[1]`), false)})
@@ -167,14 +187,20 @@ func TestColumnsMatchByName(t *testing.T) {
 
 func TestNullAsEmpty(t *testing.T) {
 	labels := &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int8, ValueType: arrow.BinaryTypes.String}
-	dt := arrow.StructOf(arrow.Field{Name: "l", Type: arrow.FixedSizeListOfNonNullable(1, arrow.PrimitiveTypes.Int8), Nullable: true}, arrow.Field{Name: "d", Type: labels})
+	dt := arrow.StructOf(
+		arrow.Field{Name: "l", Type: arrow.FixedSizeListOfNonNullable(1, arrow.PrimitiveTypes.Int8), Nullable: true},
+		arrow.Field{Name: "d", Type: labels},
+	)
 	batch := Batch(Array(t, dt, `[{"l": [1], "d": "x"}, null, {"l": null, "d": "y"}]`), true)
 	got := mustRead(t, mustWrite(t, []arrow.RecordBatch{batch}, native.WithNullAsEmpty()))
 	assert.JSONEq(t, `[{"l": [1], "d": "x"}, {"l": [], "d": ""}, {"l": [], "d": "y"}]`, JSON(t, got, "c"))
 }
 
 func TestARefusedBatchLeavesNoBytes(t *testing.T) {
-	schema := arrow.NewSchema([]arrow.Field{{Name: "a", Type: arrow.BinaryTypes.String}, {Name: "b", Type: arrow.PrimitiveTypes.Int16}}, nil)
+	schema := arrow.NewSchema(
+		[]arrow.Field{{Name: "a", Type: arrow.BinaryTypes.String}, {Name: "b", Type: arrow.PrimitiveTypes.Int16}},
+		nil,
+	)
 	batch := func(b string) arrow.RecordBatch {
 		large := Array(t, arrow.BinaryTypes.String, `["`+strings.Repeat("x", 1<<20)+`"]`)
 		return array.NewRecordBatch(schema, []arrow.Array{large, Array(t, arrow.PrimitiveTypes.Int16, b)}, 1)
@@ -190,13 +216,21 @@ func TestARefusedBatchLeavesNoBytes(t *testing.T) {
 }
 
 func TestNoRowsStillHaveASchema(t *testing.T) {
-	assert.Equal(t, Block("Int8", 0), mustWrite(t, []arrow.RecordBatch{Batch(Array(t, arrow.PrimitiveTypes.Int8, `[]`), false)}))
+	assert.Equal(
+		t,
+		Block("Int8", 0),
+		mustWrite(t, []arrow.RecordBatch{Batch(Array(t, arrow.PrimitiveTypes.Int8, `[]`), false)}),
+	)
 }
 
 func TestFailingDestination(t *testing.T) {
 	batches, full := mustRead(t, Golden(t, "scalars.native")), errors.New("full")
 	for room := 0; room < len(Golden(t, "scalars.native")); room += 500 {
-		w, err := native.NewWriter(&FailingWriter{Room: room, Err: full}, batches[0].Schema(), native.WithAllocator(Allocator(t)))
+		w, err := native.NewWriter(
+			&FailingWriter{Room: room, Err: full},
+			batches[0].Schema(),
+			native.WithAllocator(Allocator(t)),
+		)
 		require.ErrorIs(t, WriteAll(w, err, batches...), full)
 		require.ErrorIs(t, w.Close(), full)
 	}
@@ -212,7 +246,10 @@ func (f writerFunc) Write(b []byte) (int, error) {
 func TestMatchingBuffersAreNotStaged(t *testing.T) {
 	batches := mustRead(t, Block("UInt64", 1<<16, make([]byte, 1<<19)))
 	var addresses []uintptr
-	w, err := native.NewWriter(writerFunc(func(b []byte) { addresses = append(addresses, kernel.Address(b)) }), batches[0].Schema())
+	w, err := native.NewWriter(
+		writerFunc(func(b []byte) { addresses = append(addresses, kernel.Address(b)) }),
+		batches[0].Schema(),
+	)
 	require.NoError(t, WriteAll(w, err, batches...))
 	assert.Contains(t, addresses, kernel.Address(batches[0].Column(0).Data().Buffers()[1].Bytes()))
 }
@@ -233,9 +270,15 @@ func TestAllocationsDoNotGrowWithRows(t *testing.T) {
 }
 
 func FuzzTextForms(f *testing.F) {
-	targets := strings.Split("Int8|UInt256|Decimal(9, 2)|Decimal(76, 20)|Float32|BFloat16|Bool|Date|Date32|DateTime('Europe/Berlin')|DateTime64(9)|Time64(3)|"+
-		"UUID|IPv4|IPv6|Enum8('a' = 1)|FixedString(2)|JSON|JSON(a Map(Array(Int8), Variant(Date, Int8)), b Tuple(x Nullable(Float64)), SKIP c)", "|")
-	for i, seed := range []string{"-1.5e1", "2024-01-15T10:30:00.5+01:00", "-100:00:00.1", "::1.2.3.4", `{"a":{"[1]":1},"b":{"x":"nan"},"d":[{"e":[1,"2020-01-01"]}]}`} {
+	targets := strings.Split(
+		"Int8|UInt256|Decimal(9, 2)|Decimal(76, 20)|Float32|BFloat16|Bool|Date|Date32|DateTime('Europe/Berlin')|"+
+			"DateTime64(9)|Time64(3)|"+
+			"UUID|IPv4|IPv6|Enum8('a' = 1)|FixedString(2)|JSON|JSON(a Map(Array(Int8), Variant(Date, Int8)), b "+
+			"Tuple(x Nullable(Float64)), SKIP c)",
+		"|",
+	)
+	for i, seed := range []string{"-1.5e1", "2024-01-15T10:30:00.5+01:00", "-100:00:00.1", "::1.2.3.4",
+		`{"a":{"[1]":1},"b":{"x":"nan"},"d":[{"e":[1,"2020-01-01"]}]}`} {
 		f.Add(uint8(4*i+2), seed)
 	}
 	f.Fuzz(func(t *testing.T, target uint8, text string) {
@@ -246,7 +289,11 @@ func FuzzTextForms(f *testing.F) {
 		defer values.Release()
 		batch := Batch(values, false)
 		defer batch.Release()
-		data, err := write(t, []arrow.RecordBatch{batch}, native.WithStructure(Structure(t, "c "+targets[int(target)%len(targets)])))
+		data, err := write(
+			t,
+			[]arrow.RecordBatch{batch},
+			native.WithStructure(Structure(t, "c "+targets[int(target)%len(targets)])),
+		)
 		if err == nil {
 			batches := mustRead(t, data, as(t, "JSON=struct"))
 			RequireSameValues(t, batches, mustRead(t, mustWrite(t, batches), as(t, "JSON=struct")))

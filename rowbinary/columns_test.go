@@ -19,7 +19,12 @@ func TestChosenColumns(t *testing.T) {
 		rowbinary.Defaults: testkit.Bytes("00 07 01 00", testkit.Text("last")),
 	} {
 		open := func(options ...rowbinary.Option) (*rowbinary.Reader, error) {
-			options = append(options, structure, rowbinary.WithFormat(format), rowbinary.WithAllocator(testkit.Allocator(t)))
+			options = append(
+				options,
+				structure,
+				rowbinary.WithFormat(format),
+				rowbinary.WithAllocator(testkit.Allocator(t)),
+			)
 			return rowbinary.NewReader(bytes.NewReader(bytes.Repeat(row, 2)), options...)
 		}
 		r, err := open()
@@ -68,7 +73,10 @@ func TestRoundingAndNullsOnRequest(t *testing.T) {
 	write := func(options ...rowbinary.Option) ([]byte, error) {
 		var out bytes.Buffer
 		structure := rowbinary.WithStructure(testkit.Structure(t, "c Decimal(9, 2)"))
-		w, err := rowbinary.NewWriter(&out, batch.Schema(), append(options, structure, rowbinary.WithFormat(rowbinary.Plain))...)
+		w, err := rowbinary.NewWriter(
+			&out,
+			batch.Schema(),
+			append(options, structure, rowbinary.WithFormat(rowbinary.Plain))...)
 		err = testkit.WriteAll(w, err, batch)
 		return out.Bytes(), err
 	}

@@ -79,11 +79,15 @@ func TestWireExamples(t *testing.T) {
 		{"DateTime('UTC')", Bytes("2809a565"), `"2024-01-15 10:30:00"`},
 		{"Time", Bytes("80da0000"), `"15:32:16"`},
 		{"Time64(6)", Bytes("40820d060d000000"), `"15:32:16.123456"`},
-		{"Tuple(IntervalSecond, IntervalDay, IntervalDay, IntervalYear, IntervalMicrosecond)", Bytes(5, 10, -7, 3, 500), `[5,10,-7,3,500]`},
+		{"Tuple(IntervalSecond, IntervalDay, IntervalDay, IntervalYear, IntervalMicrosecond)",
+			Bytes(5, 10, -7, 3, 500), `[5,10,-7,3,500]`},
 		{`Enum16('f\'' = 1, 'x =' = 2, 'b\'\'' = 3, '\'c=4=' = 42, '4' = 1234)`, Bytes("2a00 0300"), `"'c=4=" "b''"`},
-		{"UUID", Bytes("e711b35c04c4f061 a0dbd36a00a67b90", 0, 0), `"61f0c404-5cb3-11e7-907b-a6006ad3dba0" "00000000-0000-0000-0000-000000000000"`},
-		{"IPv4", Bytes("00000000 0100007f 0100a8c0 ffffffff cce2d4a8"), `"0.0.0.0" "127.0.0.1" "192.168.0.1" "255.255.255.255" "168.212.226.204"`},
-		{"IPv6", Bytes("2a02aa08e0003100 0000000000000002 200144c801292632 0033000002520002"), `"2a02:aa08:e000:3100::2" "2001:44c8:129:2632:33:0:252:2"`},
+		{"UUID", Bytes("e711b35c04c4f061 a0dbd36a00a67b90", 0, 0),
+			`"61f0c404-5cb3-11e7-907b-a6006ad3dba0" "00000000-0000-0000-0000-000000000000"`},
+		{"IPv4", Bytes("00000000 0100007f 0100a8c0 ffffffff cce2d4a8"),
+			`"0.0.0.0" "127.0.0.1" "192.168.0.1" "255.255.255.255" "168.212.226.204"`},
+		{"IPv6", Bytes("2a02aa08e0003100 0000000000000002 200144c801292632 0033000002520002"),
+			`"2a02:aa08:e000:3100::2" "2001:44c8:129:2632:33:0:252:2"`},
 		{"Nullable(UInt32)", Bytes("00 2a000000 01"), `42 null`},
 		{"Array(UInt32)", Bytes("03 01000000 02000000 03000000"), `[1,2,3]`},
 		{"Array(String)", Bytes("02", Text("foobar"), Text("qaz")), `["foobar","qaz"]`},
@@ -92,17 +96,24 @@ func TestWireExamples(t *testing.T) {
 		{"Map(String, UInt32)", Bytes("02", Text("foo"), "01000000", Text("bar"), "02000000"), `{"foo":1,"bar":2}`},
 		{
 			"Variant(Array(Int16), Bool, Date, FixedString(6), Float32, Float64, Int128, Int16, String, UInt8)",
-			Bytes("01 01 03 666f6f626172 05 0000000000205940 06", 100, 0, "00 03 010002000300 ff"), `true "foobar" 100.5 100 [1,2,3] null`,
+			Bytes("01 01 03 666f6f626172 05 0000000000205940 06", 100, 0, "00 03 010002000300 ff"),
+			`true "foobar" 100.5 100 [1,2,3] null`,
 		},
-		{"Dynamic", Bytes("00 15 02 3432 01 2a 0a", 42, "14 03", Text("America/New_York"), "c06cbe0d8d010000"), `null "42" 42 42 "2024-01-15 10:30:00.000"`},
-		{"JSON(user_id UInt32, active Bool)", Bytes("03", Text("active"), "01", Text("user_id"), "2a000000", Text("name"), "15", Text("Alice")), `{"active":true,"name":"Alice","user_id":42}`},
+		{"Dynamic", Bytes("00 15 02 3432 01 2a 0a", 42, "14 03", Text("America/New_York"), "c06cbe0d8d010000"),
+			`null "42" 42 42 "2024-01-15 10:30:00.000"`},
+		{"JSON(user_id UInt32, active Bool)", Bytes("03", Text("active"), "01", Text("user_id"), "2a000000",
+			Text("name"), "15", Text("Alice")), `{"active":true,"name":"Alice","user_id":42}`},
 		{"JSON(score Nullable(Int32))", Bytes("01", Text("score"), "01"), `{"score":null}`},
 		{"JSON(name String)", Bytes("01", Text("name"), "00"), `{"name":""}`},
-		{"JSON", Bytes("02", Text("user.age"), "0a", 30, Text("user.name"), "15", Text("Bob")), `{"user":{"age":30,"name":"Bob"}}`},
-		{"Tuple(Point, Ring, MultiPoint)", Bytes(one, two, "01", two, one, "01", one, one), `[[1.0,2.0],[[2.0,1.0]],[[1.0,1.0]]]`},
-		{"Tuple(Polygon, MultiPolygon, MultiLineString)", Bytes("01 01", one, two, "01 01 00 02 00 00"), `[[[[1.0,2.0]]],[[[]]],[[],[]]]`},
+		{"JSON", Bytes("02", Text("user.age"), "0a", 30, Text("user.name"), "15", Text("Bob")),
+			`{"user":{"age":30,"name":"Bob"}}`},
+		{"Tuple(Point, Ring, MultiPoint)", Bytes(one, two, "01", two, one, "01", one, one),
+			`[[1.0,2.0],[[2.0,1.0]],[[1.0,1.0]]]`},
+		{"Tuple(Polygon, MultiPolygon, MultiLineString)", Bytes("01 01", one, two, "01 01 00 02 00 00"),
+			`[[[[1.0,2.0]]],[[[]]],[[],[]]]`},
 		{"Geometry", Bytes("03", one, two, "05 01", two, one, "06 01", one, one), `[1.0,2.0] [[2.0,1.0]] [[1.0,1.0]]`},
-		{"Array(Tuple(a String, b Int32))", Bytes("02", Text("foo"), "2a000000", Text("bar"), "90000000"), `[{"a":"foo","b":42},{"a":"bar","b":144}]`},
+		{"Array(Tuple(a String, b Int32))", Bytes("02", Text("foo"), "2a000000", Text("bar"), "90000000"),
+			`[{"a":"foo","b":42},{"a":"bar","b":144}]`},
 		{"SimpleAggregateFunction(max, UInt32)", Bytes("2a000000"), `42`},
 		{"AggregateFunction(count, UInt64)", Bytes("05"), `"\u0005"`},
 		{"AggregateFunction(max, UInt32)", Bytes("01 04000000 00"), `"\u0001\u0004\u0000\u0000\u0000" "\u0000"`},
@@ -137,7 +148,13 @@ func TestBulkPathsAgreeWithNative(t *testing.T) {
 		batches := readNative(t, Repeated(t, name+".native", 1500))
 		var singly []byte
 		for row := range int64(20) {
-			singly = append(singly, write(t, []arrow.RecordBatch{batches[0].NewSlice(row, row+1)}, rowbinary.WithFormat(rowbinary.Plain))...)
+			singly = append(
+				singly,
+				write(
+					t,
+					[]arrow.RecordBatch{batches[0].NewSlice(row, row+1)},
+					rowbinary.WithFormat(rowbinary.Plain),
+				)...)
 		}
 		assert.True(t, bytes.HasPrefix(write(t, batches, rowbinary.WithFormat(rowbinary.Plain)), singly))
 		RequireSameValues(t, batches, read(t, write(t, batches)))
@@ -146,19 +163,42 @@ func TestBulkPathsAgreeWithNative(t *testing.T) {
 
 func TestBatchesAreCutByRowsAndBytes(t *testing.T) {
 	data, options := bytes.Repeat(Bytes(Text("123456789")), 1000), in(t, rowbinary.Plain, "c String")
-	assert.Equal(t, []int64{400, 400, 200}, rows(read(t, data, append(options, rowbinary.WithBatchSize(400, 1<<20))...)))
+	assert.Equal(
+		t,
+		[]int64{400, 400, 200},
+		rows(read(t, data, append(options, rowbinary.WithBatchSize(400, 1<<20))...)),
+	)
 	assert.Equal(t, []int64{600, 400}, rows(read(t, data, append(options, rowbinary.WithBatchSize(900, 5995))...)))
 	large := Bytes(Text(strings.Repeat("x", 3<<20)), Text("y"))
 	assert.Equal(t, []int64{1, 1}, rows(read(t, large, append(options, rowbinary.WithBatchSize(900, 1<<20))...)))
-	assert.Len(t, read(t, bytes.Repeat([]byte{1}, 100), in(t, rowbinary.Plain, "c Nullable(FixedString(1000000))")...), 3, "what lies under NULLs counts")
+	assert.Len(
+		t,
+		read(t, bytes.Repeat([]byte{1}, 100), in(t, rowbinary.Plain, "c Nullable(FixedString(1000000))")...),
+		3,
+		"what lies under NULLs counts",
+	)
 }
 
 func TestHeadersAndDefaults(t *testing.T) {
-	named := read(t, Bytes("02", Text("b"), Text("a"), Text("x"), "07"), in(t, rowbinary.Names, "a UInt8, b String, unused Date")...)
+	named := read(
+		t,
+		Bytes("02", Text("b"), Text("a"), Text("x"), "07"),
+		in(t, rowbinary.Names, "a UInt8, b String, unused Date")...)
 	assert.Equal(t, `[7]["x"]`, JSON(t, named, "a")+JSON(t, named, "b"))
-	assert.Equal(t, Bytes("00 07 01 00", Text("x")), write(t, named, in(t, rowbinary.Defaults, "a UInt8, absent Date, b String")...))
-	assert.Equal(t, Bytes("02", Text("b"), Text("a"), Text("String"), Text("UInt8"), "00", Text("x"), "00 07"), write(t, named, rowbinary.WithFormat(rowbinary.NamesAndTypesAndDefaults)))
-	_, err := rowbinary.NewWriter(io.Discard, named[0].Schema(), in(t, rowbinary.Plain, "a UInt8, absent Date, b String")...)
+	assert.Equal(
+		t,
+		Bytes("00 07 01 00", Text("x")),
+		write(t, named, in(t, rowbinary.Defaults, "a UInt8, absent Date, b String")...),
+	)
+	assert.Equal(
+		t,
+		Bytes("02", Text("b"), Text("a"), Text("String"), Text("UInt8"), "00", Text("x"), "00 07"),
+		write(t, named, rowbinary.WithFormat(rowbinary.NamesAndTypesAndDefaults)),
+	)
+	_, err := rowbinary.NewWriter(
+		io.Discard,
+		named[0].Schema(),
+		in(t, rowbinary.Plain, "a UInt8, absent Date, b String")...)
 	require.ErrorContains(t, err, `column "absent": the batches lack it`)
 
 	cells := Bytes("00 07  00 01  00 01 09", "01  01  01", "00 08  00 00", Text("x"), "00 00")
@@ -166,10 +206,18 @@ func TestHeadersAndDefaults(t *testing.T) {
 	_, err = readFrom(t, bytes.NewReader(cells), options...)
 	require.ErrorContains(t, err, `column "a", row 2, byte 7: the cell asks for its column's DEFAULT`)
 	batches := read(t, cells, append(options, rowbinary.WithDefaultAsNull())...)
-	assert.Equal(t, `[7,null,8][null,null,"x"][["e"],null,[]]`, JSON(t, batches, "a")+JSON(t, batches, "b")+JSON(t, batches, "c"))
+	assert.Equal(
+		t,
+		`[7,null,8][null,null,"x"][["e"],null,[]]`,
+		JSON(t, batches, "a")+JSON(t, batches, "b")+JSON(t, batches, "c"),
+	)
 
 	asText := append(in(t, rowbinary.Plain, "c JSON"), rowbinary.WithJSONAsString())
-	assert.Equal(t, Bytes("01", Text("a"), "0a", 1), write(t, read(t, Bytes(Text(`{"a": 1}`)), asText...), rowbinary.WithFormat(rowbinary.Plain)))
+	assert.Equal(
+		t,
+		Bytes("01", Text("a"), "0a", 1),
+		write(t, read(t, Bytes(Text(`{"a": 1}`)), asText...), rowbinary.WithFormat(rowbinary.Plain)),
+	)
 }
 
 func TestEveryCutIsAnErrorOrWholeRows(t *testing.T) {
@@ -212,13 +260,15 @@ func TestFailingSourceAndDestination(t *testing.T) {
 }
 
 func TestBadInputIsRefusedWithLittleMemory(t *testing.T) {
-	const trailer = "\r\n__exception__\r\nabcdefghijklmnop\r\nCode: 395. Boom.\n17 abcdefghijklmnop\r\n__exception__\r\n"
+	const trailer = "\r\n__exception__\r\nabcdefghijklmnop\r\nCode: 395. Boom.\n17 " +
+		"abcdefghijklmnop\r\n__exception__\r\n"
 	for _, c := range []struct {
 		typeName string
 		data     []byte
 		want     string
 	}{
-		{"String", Bytes(Text("a"), "ffffffff0f"), `column "c", row 2, byte 2: the input claims 4294967295, over the StringSize limit of 1073741824`},
+		{"String", Bytes(Text("a"), "ffffffff0f"),
+			`column "c", row 2, byte 2: the input claims 4294967295, over the StringSize limit of 1073741824`},
 		{"String", Bytes("ffffffff03 61"), "cut off"},
 		{"String", Bytes(Text("a"), Text("\xff")), `column "c", row 2: "\xff" is not UTF-8`},
 		{"String", bytes.Repeat([]byte{0xff}, 11), "more than 64 bits"},
@@ -277,7 +327,11 @@ func FuzzRowBinary(f *testing.F) {
 	f.Add(Bytes("01", Text("c"), Text("Dynamic"), "1e 12", Text("No/Such_Zone"), "00"))
 	f.Add(Bytes("01", Text("c"), Text("Dynamic"), "27 00 01 01 30")) // Map(Nothing, UInt8) with an entry
 	f.Fuzz(func(t *testing.T, data []byte) {
-		limits, paths := rowbinary.WithLimits(rowbinary.Limits{Filler: 1 << 20}), rowbinary.WithOverrides(typemap.Override{Name: "type:JSON", Form: "struct"})
+		limits, paths := rowbinary.WithLimits(
+			rowbinary.Limits{Filler: 1 << 20},
+		), rowbinary.WithOverrides(
+			typemap.Override{Name: "type:JSON", Form: "struct"},
+		)
 		_, _ = readFrom(t, bytes.NewReader(data), limits)
 		batches, err := readFrom(t, bytes.NewReader(data), limits, paths)
 		if err == nil && len(batches) == 1 {

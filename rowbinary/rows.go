@@ -127,7 +127,8 @@ func (r *rowReader) gather(s *layout.Scanner) (count int, err error) {
 
 func (r *rowReader) locate(s *layout.Scanner, err error, count, offset int) error {
 	located := &typemap.Error{
-		Row: r.rows + int64(count) + 1, Column: r.columns[s.Field].Name, Offset: r.src.Offset() + int64(offset), Err: err,
+		Row: r.rows + int64(count) + 1, Column: r.columns[s.Field].Name,
+		Offset: r.src.Offset() + int64(offset), Err: err,
 	}
 	if r.rows == 0 {
 		return r.src.Explain(located, r.RowFormat)

@@ -64,7 +64,8 @@ func (w *Writer) planRow(c dialect) error {
 			w.sources[i], cells[i] = next, w.sink.Layouts[next]
 			next++
 		} else if !c.defaults {
-			err := errors.New("the batches lack it, and RowBinary needs every column; use a format with names or defaults")
+			err := errors.New("the batches lack it, and RowBinary needs every column; " +
+				"use a format with names or defaults")
 			return wire.InColumn(column.Name, err)
 		}
 		if c.defaults {

@@ -264,9 +264,20 @@ func TestChaos(t *testing.T) {
 			running.Wait()
 			require.NoError(t, c.c.Close())
 
-			t.Logf("%d calls were whole, %d failed and %d ran out of time, at most %s past the deadline; "+
-				"%d cuts, %d stalls, %d delays; %+v", c.whole.Load(), c.failed.Load(), c.late.Load(),
-				time.Duration(c.latest.Load()), proxy.cuts.Load(), proxy.stalls.Load(), proxy.delayed.Load(), c.c.Stats())
+			t.Logf(
+				"%d calls were whole, %d failed and %d ran out of time, at most %s past the deadline; "+
+					"%d cuts, %d stalls, %d delays; %+v",
+				c.whole.Load(),
+				c.failed.Load(),
+				c.late.Load(),
+				time.Duration(
+					c.latest.Load(),
+				),
+				proxy.cuts.Load(),
+				proxy.stalls.Load(),
+				proxy.delayed.Load(),
+				c.c.Stats(),
+			)
 			c.checkTable(s)
 			assert.Positive(t, c.whole.Load())
 			assert.Positive(t, proxy.cuts.Load()+proxy.stalls.Load())

@@ -61,7 +61,12 @@ type querier interface {
 }
 
 // rowsOf returns the schema, and the rows as lines, of a query.
-func rowsOf(ctx context.Context, c querier, sql string, options ...client.Option) (schema *arrow.Schema, rows []string, _ error) {
+func rowsOf(
+	ctx context.Context,
+	c querier,
+	sql string,
+	options ...client.Option,
+) (schema *arrow.Schema, rows []string, _ error) {
 	result, err := c.Query(ctx, sql, options...)
 	if err != nil {
 		return nil, nil, err
@@ -85,9 +90,13 @@ func TestQueryShapes(t *testing.T) {
 		for sql, want := range map[string][]string{
 			"SELECT 1;":         {"1"},
 			"SELECT ';' -- why": {";"},
-			"SELECT 1 FORMAT Native; /* done */ ;\r\n":                                                                {"1"},
-			"SELECT number % 2 AS k, count() FROM numbers(5) GROUP BY k WITH TOTALS ORDER BY k SETTINGS extremes = 1": {"0 3", "1 2"},
-			"SELECT number FROM numbers(2) SETTINGS send_logs_level = 'trace'":                                        {"0", "1"},
+			"SELECT 1 FORMAT Native; /* done */ ;\r\n": {"1"},
+
+			"SELECT number % 2 AS k, count() FROM numbers(5) GROUP BY k WITH TOTALS ORDER BY k " +
+				"SETTINGS extremes = 1": {"0 3", "1 2"},
+
+			"SELECT number FROM numbers(2) SETTINGS send_logs_level = 'trace'": {"0", "1"},
+
 			`SELECT '\r\n__exception__\r\nabcdefghijklmnop\r\nCode: 1. x\n11 abcdefghijklmnop\r\n__exception__\r\n'`: {
 				"\r\n__exception__\r\nabcdefghijklmnop\r\nCode: 1. x\n11 abcdefghijklmnop\r\n__exception__\r\n",
 			},
@@ -105,7 +114,12 @@ func TestQueryShapes(t *testing.T) {
 		}
 
 		for _, condition := range []string{"0", "1"} {
-			schema, _, err := rowsOf(t.Context(), c, "SELECT now() AS plain, now('Asia/Tokyo') AS zoned WHERE "+condition+" -- end", client.WithSetting("session_timezone", "Europe/Oslo"))
+			schema, _, err := rowsOf(
+				t.Context(),
+				c,
+				"SELECT now() AS plain, now('Asia/Tokyo') AS zoned WHERE "+condition+" -- end",
+				client.WithSetting("session_timezone", "Europe/Oslo"),
+			)
 			require.NoError(t, err)
 			require.Equal(t, 2, schema.NumFields())
 			assert.Equal(t, "timestamp[s, tz=Europe/Oslo]", schema.Field(0).Type.String())
@@ -113,13 +127,30 @@ func TestQueryShapes(t *testing.T) {
 		}
 
 		const awkward = "it's \\N\t\n&x=1"
-		_, rows, err := rowsOf(t.Context(), c, "SELECT {s:String}, {n:Int8}, {a:Array(String)}[1], isNull({z:Nullable(Int8)})",
-			client.WithParameter("s", awkward), client.WithParameter("n", "-7"), client.WithParameter("a", `['it\'s']`), client.WithNullParameter("z"))
+		_, rows, err := rowsOf(
+			t.Context(),
+			c,
+			"SELECT {s:String}, {n:Int8}, {a:Array(String)}[1], isNull({z:Nullable(Int8)})",
+			client.WithParameter(
+				"s",
+				awkward,
+			),
+			client.WithParameter("n", "-7"),
+			client.WithParameter("a", `['it\'s']`),
+			client.WithNullParameter("z"),
+		)
 		require.NoError(t, err)
 		assert.Equal(t, []string{awkward + " -7 it's 1"}, rows)
 
 		var last client.Progress
-		require.NoError(t, c.Exec(t.Context(), "SELECT sum(number) FROM numbers(100000)", client.WithProgress(func(p client.Progress) { last = p })))
+		require.NoError(
+			t,
+			c.Exec(
+				t.Context(),
+				"SELECT sum(number) FROM numbers(100000)",
+				client.WithProgress(func(p client.Progress) { last = p }),
+			),
+		)
 		assert.EqualValues(t, 100000, last.Rows)
 
 		var running sync.WaitGroup
@@ -136,7 +167,8 @@ func TestQueryShapes(t *testing.T) {
 func TestServerErrors(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, p protocol) {
 		c := p.connect(t)
-		for _, settings := range []string{"", "send_progress_in_http_headers=1&http_headers_progress_interval_ms=0", "http_wait_end_of_query=1"} {
+		for _, settings := range []string{"", "send_progress_in_http_headers=1&http_headers_progress_interval_ms=0",
+			"http_wait_end_of_query=1"} {
 			p.keys += "&" + settings
 			withSettings := p.connect(t)
 			for _, sql := range []string{
@@ -235,7 +267,11 @@ func TestCutConnectionIsNeverTheEnd(t *testing.T) {
 func requireRunning(t *testing.T, marker, count string) {
 	t.Helper()
 	require.Eventually(t, func() bool {
-		running, err := server.Query("SELECT count() FROM system.processes WHERE query LIKE '%"+marker+"%' AND query NOT LIKE '%system.processes%'", parameters())
+		running, err := server.Query(
+			"SELECT count() FROM system.processes WHERE query LIKE '%"+marker+"%' AND query NOT LIKE "+
+				"'%system.processes%'",
+			parameters(),
+		)
 		return err == nil && string(running) == count+"\n"
 	}, 8*time.Second, 20*time.Millisecond)
 }
@@ -293,7 +329,11 @@ func TestInsert(t *testing.T) {
 	}
 	eachProtocol(t, func(t *testing.T, p protocol) {
 		c := p.connect(t)
-		query(t, "CREATE OR REPLACE TABLE "+table+" (`from` UInt8, d String DEFAULT 'filled', m UInt16 MATERIALIZED `from` * 2, CONSTRAINT c CHECK `from` != 13) ENGINE = MergeTree ORDER BY ()")
+		query(
+			t,
+			"CREATE OR REPLACE TABLE "+table+" (`from` UInt8, d String DEFAULT 'filled', m UInt16 MATERIALIZED "+
+				"`from` * 2, CONSTRAINT c CHECK `from` != 13) ENGINE = MergeTree ORDER BY ()",
+		)
 		n, err := c.Insert(t.Context(), table, batchesOf(t, field("from"), `[{"from": 1}]`, `[]`, `[{"from": 2}]`))
 		require.NoError(t, err)
 		assert.EqualValues(t, 2, n)
@@ -319,7 +359,8 @@ func TestInsert(t *testing.T) {
 func TestTLS(t *testing.T) {
 	certificate, config := selfSigned(t)
 	path := save(t, "certificate.pem", certificate)
-	for _, url := range []string{"https://" + tlsProxy(t, server.HTTP, config), "clickhouses://" + tlsProxy(t, server.TCP, config)} {
+	for _, url := range []string{"https://" + tlsProxy(t, server.HTTP, config),
+		"clickhouses://" + tlsProxy(t, server.TCP, config)} {
 		args := []string{"head", "--url", url, "-q", "SELECT 42 AS n"}
 		assert.Equal(t, "n\n42\n", ch2parquet(t, append(args, "--ca-cert", path, "--client-cert", path)...))
 		_, stderr, err := tryCommand(append(args, "--client-cert", path)...)
@@ -332,8 +373,14 @@ func TestTLS(t *testing.T) {
 
 func TestCredentialsStayPrivate(t *testing.T) {
 	const password = "s3cr3t/p@ss"
-	users := save(t, "users.xml", []byte("<clickhouse><profiles><default/></profiles><users><default><password/><profile>default</profile></default>"+
-		"<ann><password>"+password+"</password><profile>default</profile></ann></users></clickhouse>"))
+	users := save(
+		t,
+		"users.xml",
+		[]byte(
+			"<clickhouse><profiles><default/></profiles><users><default><password/><profile>default</profile></default>"+
+				"<ann><password>"+password+"</password><profile>default</profile></ann></users></clickhouse>",
+		),
+	)
 	guarded, err := engine.Start("<users_config>" + users + "</users_config>")
 	require.NoError(t, err)
 	defer guarded.Stop()
@@ -377,7 +424,11 @@ func TestExportAndLoad(t *testing.T) {
 			}
 		}
 		columns := strings.Join(kept, ", ")
-		query(t, "CREATE OR REPLACE TABLE original ENGINE = MergeTree ORDER BY () AS SELECT "+columns+" FROM "+source, "flatten_nested=0")
+		query(
+			t,
+			"CREATE OR REPLACE TABLE original ENGINE = MergeTree ORDER BY () AS SELECT "+columns+" FROM "+source,
+			"flatten_nested=0",
+		)
 		eachProtocol(t, func(t *testing.T, p protocol) {
 			query(t, "DROP TABLE IF EXISTS copy")
 			path := t.TempDir() + "/table.parquet"
@@ -389,29 +440,94 @@ func TestExportAndLoad(t *testing.T) {
 }
 
 func TestTableFlags(t *testing.T) {
-	const structure = "(k UInt32, mostly_zero UInt64, twice UInt64 MATERIALIZED k * 2, alias UInt64 ALIAS k, u AggregateFunction(quantileTDigest(0.5), UInt64)) " +
+	const structure = "(k UInt32, mostly_zero UInt64, twice UInt64 MATERIALIZED k * 2, alias UInt64 ALIAS k, u " +
+		"AggregateFunction(quantileTDigest(0.5), UInt64)) " +
 		"ENGINE = ReplacingMergeTree ORDER BY k"
 	query(t, "CREATE OR REPLACE TABLE states "+structure)
 	query(t, "SYSTEM STOP MERGES states")
 	for range 2 {
-		query(t, "INSERT INTO states SELECT number % 1000 AS k, k = 5, quantileTDigestState(0.5)(number) FROM numbers(9000) GROUP BY k")
+		query(
+			t,
+			"INSERT INTO states SELECT number % 1000 AS k, k = 5, quantileTDigestState(0.5)(number) FROM "+
+				"numbers(9000) GROUP BY k",
+		)
 	}
-	require.Equal(t, "Sparse", text(t, "SELECT any(serialization_kind) FROM system.parts_columns WHERE table = 'states' AND column = 'mostly_zero'"))
+	require.Equal(
+		t,
+		"Sparse",
+		text(
+			t,
+			"SELECT any(serialization_kind) FROM system.parts_columns WHERE table = 'states' AND column = "+
+				"'mostly_zero'",
+		),
+	)
 	eachProtocol(t, func(t *testing.T, p protocol) {
 		path := t.TempDir() + "/states.parquet"
-		ch2parquet(t, "--url", p.url(), "--table", `default."states"`, "--final", "--where", "k < {top:UInt32} -- few", "--param", "top=10", "-o", path)
+		ch2parquet(
+			t,
+			"--url",
+			p.url(),
+			"--table",
+			`default."states"`,
+			"--final",
+			"--where",
+			"k < {top:UInt32} -- few",
+			"--param",
+			"top=10",
+			"-o",
+			path,
+		)
 		assert.Equal(t, "10\t90\t1", python(t, "sql", "SELECT count(*), sum(twice), sum(mostly_zero) FROM '"+path+"'"))
 
 		query(t, "CREATE OR REPLACE TABLE copy "+structure)
 		_, stderr, err := tryCommand("load", path, "--url", p.url(), "--table", "copy")
 		require.NoError(t, err, stderr)
 		assert.Empty(t, stderr)
-		requireSameRows(t, "(SELECT k, twice, finalizeAggregation(u) FROM states FINAL WHERE k < 10 ORDER BY k)", "(SELECT k, twice, finalizeAggregation(u) FROM copy ORDER BY k)")
+		requireSameRows(
+			t,
+			"(SELECT k, twice, finalizeAggregation(u) FROM states FINAL WHERE k < 10 ORDER BY k)",
+			"(SELECT k, twice, finalizeAggregation(u) FROM copy ORDER BY k)",
+		)
 
-		assert.Regexp(t, `u +AggregateFunction\(quantileTDigest\(0.5\), UInt64\) +binary`, ch2parquet(t, "schema", "--url", p.url(), "--table", "states"))
-		assert.Equal(t, "alias\n0\n1\n", ch2parquet(t, "head", "-n", "2", "--url", p.url(), "--table", "states", "--columns", "alias", "--final", "--setting", "max_threads=1"))
+		assert.Regexp(
+			t,
+			`u +AggregateFunction\(quantileTDigest\(0.5\), UInt64\) +binary`,
+			ch2parquet(t, "schema", "--url", p.url(), "--table", "states"),
+		)
+		assert.Equal(
+			t,
+			"alias\n0\n1\n",
+			ch2parquet(
+				t,
+				"head",
+				"-n",
+				"2",
+				"--url",
+				p.url(),
+				"--table",
+				"states",
+				"--columns",
+				"alias",
+				"--final",
+				"--setting",
+				"max_threads=1",
+			),
+		)
 
-		ch2parquet(t, "--url", p.url(), "--query-file", save(t, "q.sql", []byte("\uFEFFSELECT k FROM states WHERE 0;\r\n")), "-o", path, "--overwrite")
-		assert.Equal(t, "(0, ['k'])", python(t, "evaluate", "table = pq.read_table('"+path+"')", "table.num_rows, table.column_names"))
+		ch2parquet(
+			t,
+			"--url",
+			p.url(),
+			"--query-file",
+			save(t, "q.sql", []byte("\uFEFFSELECT k FROM states WHERE 0;\r\n")),
+			"-o",
+			path,
+			"--overwrite",
+		)
+		assert.Equal(
+			t,
+			"(0, ['k'])",
+			python(t, "evaluate", "table = pq.read_table('"+path+"')", "table.num_rows, table.column_names"),
+		)
 	})
 }

@@ -63,7 +63,8 @@ func sum(ctx context.Context, values arrow.Array) (float64, error) {
 		return 0, err
 	}
 	defer floats.Release()
-	result, err := compute.Sum(ctx, compute.ScalarAggregateOptions{SkipNulls: true}, compute.NewDatumWithoutOwning(floats))
+	options := compute.ScalarAggregateOptions{SkipNulls: true}
+	result, err := compute.Sum(ctx, options, compute.NewDatumWithoutOwning(floats))
 	if err != nil {
 		return 0, err
 	}

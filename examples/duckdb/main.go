@@ -21,7 +21,8 @@ import (
 
 // A registered stream must be read whole: DuckDB's C API takes it to have only the columns that a query uses.
 const query = `CREATE TABLE events AS FROM stream;
-	SELECT action, count(*), coalesce(sum(price), 0)::DOUBLE, count(item.String) FROM events GROUP BY action ORDER BY action`
+	SELECT action, count(*), coalesce(sum(price), 0)::DOUBLE, count(item.String)
+	FROM events GROUP BY action ORDER BY action`
 
 func main() {
 	if len(os.Args) != 2 {
@@ -42,7 +43,8 @@ func run(ctx context.Context, path string, mem *mallocator.Mallocator) error {
 	}
 	defer file.Close()
 	// DuckDB does not take dense unions.
-	events, err := native.NewReader(file, native.WithAllocator(mem), native.WithOverrides(typemap.Override{Name: "Variant", Form: "struct"}))
+	asStruct := typemap.Override{Name: "Variant", Form: "struct"}
+	events, err := native.NewReader(file, native.WithAllocator(mem), native.WithOverrides(asStruct))
 	if err != nil {
 		return err
 	}
@@ -76,7 +78,8 @@ func run(ctx context.Context, path string, mem *mallocator.Mallocator) error {
 	for result.Next() {
 		batch := result.RecordBatch()
 		for row := range int(batch.NumRows()) {
-			fmt.Println(batch.Column(0).ValueStr(row), batch.Column(1).ValueStr(row), batch.Column(2).ValueStr(row), batch.Column(3).ValueStr(row))
+			fmt.Println(batch.Column(0).ValueStr(row), batch.Column(1).ValueStr(row),
+				batch.Column(2).ValueStr(row), batch.Column(3).ValueStr(row))
 		}
 	}
 	return result.Err()

@@ -52,7 +52,8 @@ func run(path string) error {
 		// The last buffer holds the values. Those that Arrow lays out in another way, such as an Enum's, are converted.
 		buffers := values.Data().Buffers()
 		last := buffers[len(buffers)-1]
-		fmt.Println(r.Schema().Field(i).Name, "is in the file:", last != nil && address(last.Bytes())-address(data) < uintptr(len(data)))
+		inFile := last != nil && address(last.Bytes())-address(data) < uintptr(len(data))
+		fmt.Println(r.Schema().Field(i).Name, "is in the file:", inFile)
 	}
 	return nil
 }

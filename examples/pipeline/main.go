@@ -31,11 +31,13 @@ func run(ctx context.Context, url string) error {
 		return err
 	}
 	defer c.Close()
-	if err := c.Exec(ctx, "CREATE TABLE slow_requests (day Date, millis UInt16) ENGINE = MergeTree ORDER BY day"); err != nil {
+	const create = "CREATE TABLE slow_requests (day Date, millis UInt16) ENGINE = MergeTree ORDER BY day"
+	if err := c.Exec(ctx, create); err != nil {
 		return err
 	}
 
-	requests, err := c.Query(ctx, "SELECT toDate('2025-03-01') + number % 7 AS day, toInt64(number % 1000) AS millis FROM numbers({n:UInt64})",
+	requests, err := c.Query(ctx,
+		"SELECT toDate('2025-03-01') + number % 7 AS day, toInt64(number % 1000) AS millis FROM numbers({n:UInt64})",
 		client.WithParameter("n", "200000"))
 	if err != nil {
 		return err
@@ -62,7 +64,8 @@ func run(ctx context.Context, url string) error {
 }
 
 func slowerThan(ctx context.Context, batch arrow.RecordBatch, millis int64) (arrow.RecordBatch, error) {
-	slow, err := compute.CallFunction(ctx, "greater", nil, compute.NewDatumWithoutOwning(batch.Column(1)), compute.NewDatum(millis))
+	slow, err := compute.CallFunction(ctx, "greater", nil,
+		compute.NewDatumWithoutOwning(batch.Column(1)), compute.NewDatum(millis))
 	if err != nil {
 		return nil, err
 	}

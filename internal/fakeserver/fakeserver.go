@@ -149,7 +149,8 @@ func (s *Server) respond(q *Query) Answer {
 	for _, entry := range s.Profile {
 		entries = append(entries, fmt.Sprintf("[%q,%q,%q]", entry[0], entry[1], entry[2]))
 	}
-	return Answer{Native: Native(s.t, "charrow_settings String", fmt.Sprintf("[%q]", "["+strings.Join(entries, ",")+"]"))}
+	row := fmt.Sprintf("[%q]", "["+strings.Join(entries, ",")+"]")
+	return Answer{Native: Native(s.t, "charrow_settings String", row)}
 }
 
 func (a Answer) hold(ctx context.Context) {

@@ -17,7 +17,9 @@ import (
 const tag = "abcdefghijklmnop"
 
 // protocolKeys are the keys of a URL that are not settings.
-var protocolKeys = []string{"query_id", "database", "compress", "decompress", "default_format", "client_protocol_version"}
+var protocolKeys = []string{
+	"query_id", "database", "compress", "decompress", "default_format", "client_protocol_version",
+}
 
 // ServeHTTP is the HTTP side, for tests that put something of their own in front.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {

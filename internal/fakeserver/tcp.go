@@ -59,7 +59,8 @@ func (c *tcpConn) greet() error {
 	if err := c.hello.Decode(c.packets); err != nil {
 		return err
 	}
-	(&proto.ServerHello{Name: "fake", Major: 26, Minor: 7, Revision: revision, Timezone: "UTC"}).EncodeAware(&c.out, revision)
+	hello := proto.ServerHello{Name: "fake", Major: 26, Minor: 7, Revision: revision, Timezone: "UTC"}
+	hello.EncodeAware(&c.out, revision)
 	if err := c.flush(); err != nil {
 		return err
 	}

@@ -39,7 +39,8 @@ func TestPhrases(t *testing.T) {
 }
 
 func TestKindsOfStatement(t *testing.T) {
-	for _, sql := range []string{"select 1", "/* a */ (SELECT 1)", "WITH 1 AS a SELECT a", "FROM t SELECT a", "show tables"} {
+	for _, sql := range []string{"select 1", "/* a */ (SELECT 1)", "WITH 1 AS a SELECT a", "FROM t SELECT a",
+		"show tables"} {
 		assert.True(t, sqltext.OnlyReads(sql), sql)
 		assert.False(t, sqltext.LeavesState(sql), sql)
 	}
@@ -51,7 +52,8 @@ func TestKindsOfStatement(t *testing.T) {
 		assert.False(t, sqltext.LeavesState(sql), sql)
 	}
 	for _, sql := range []string{
-		"use d", "-- c\nSET limit = 3", "SET ROLE r", "BEGIN TRANSACTION", "create or replace temporary table t (a Int8)",
+		"use d", "-- c\nSET limit = 3", "SET ROLE r", "BEGIN TRANSACTION",
+		"create or replace temporary table t (a Int8)",
 		"DROP TABLE t PARALLEL WITH CREATE TEMPORARY TABLE t (a Int8)",
 	} {
 		assert.True(t, sqltext.LeavesState(sql), sql)
@@ -59,7 +61,9 @@ func TestKindsOfStatement(t *testing.T) {
 }
 
 func TestPlaceholders(t *testing.T) {
-	got := maps.Collect(sqltext.Placeholders("SELECT { a : Array(Enum('}' = 1)) }, '{b:Int8}', {'k': 1}, {c:String} -- {d:Int8}"))
+	got := maps.Collect(
+		sqltext.Placeholders("SELECT { a : Array(Enum('}' = 1)) }, '{b:Int8}', {'k': 1}, {c:String} -- {d:Int8}"),
+	)
 	assert.Equal(t, map[string]string{"a": "Array(Enum('}' = 1))", "c": "String"}, got)
 }
 
@@ -72,7 +76,8 @@ func TestParseTable(t *testing.T) {
 		require.NoError(t, err, s)
 		assert.Equal(t, want, got)
 	}
-	for _, s := range []string{"", "a b", "a.b.c", ".a", "a.", "a--b", "a//b", "`a`b", "a`b`", "'a'", "`a", "f(1)", "a;", "``"} {
+	for _, s := range []string{"", "a b", "a.b.c", ".a", "a.", "a--b", "a//b", "`a`b", "a`b`", "'a'", "`a", "f(1)",
+		"a;", "``"} {
 		_, err := sqltext.ParseTable(s)
 		assert.Error(t, err, s)
 	}

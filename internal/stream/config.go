@@ -62,8 +62,8 @@ func New[Option ~func(*Config)](options []Option) (*Config, error) {
 func (c *Config) Finish() (err error) {
 	switch {
 	case c.Revision < 0 || c.Revision > maxRevision:
-		return fmt.Errorf("protocol revision %d is not supported; take the dump with client_protocol_version=%d or lower",
-			c.Revision, maxRevision)
+		return fmt.Errorf("protocol revision %d is not supported; "+
+			"take the dump with client_protocol_version=%d or lower", c.Revision, maxRevision)
 	case c.BatchRows < 0 || c.BatchBytes < 0:
 		return errors.New("the rows and bytes of a batch must be positive")
 	case slices.ContainsFunc(c.Structure, func(column typemap.Column) bool { return column.Type == nil }):

@@ -26,7 +26,7 @@ func (c *Config) Resize(src *column.Reader) *column.Reader {
 	if c.BatchRows == 0 && c.BatchBytes == 0 {
 		return src
 	}
-	r := &resizer{src: src, arena: column.Owner{Memory: c.Allocator()}}
+	r := &resizer{src: src, owner: column.Owner{Memory: c.Allocator()}}
 	rows, bytes := c.BatchSize()
 	r.limit = extent{int64(rows), int64(bytes)}
 	return column.NewReader(src.Schema(), r.next, r.release)
@@ -41,7 +41,7 @@ func (e extent) exceeds(limit extent) bool { return e.rows > limit.rows || e.byt
 type resizer struct {
 	src   array.RecordReader
 	limit extent
-	arena column.Owner
+	owner column.Owner
 
 	rest extent // of the current batch of src
 
@@ -60,15 +60,17 @@ func (r *resizer) next() ([]arrow.RecordBatch, error) {
 		if len(r.held) > 0 && (alone || r.size.plus(step).exceeds(r.limit)) {
 			break
 		}
-		batch := r.src.RecordBatch()
-		start := batch.NumRows() - r.rest.rows
-		r.held = append(r.held, batch.NewSlice(start, start+step.rows))
+		parts, err := r.take(step.rows)
+		if err != nil {
+			return nil, err
+		}
+		r.held = append(r.held, parts...)
 		r.size = r.size.plus(step)
 		r.rest = extent{r.rest.rows - step.rows, r.rest.bytes - step.bytes}
 		if alone || r.size.rows == r.limit.rows {
 			break
 		}
-		if len(r.held)-r.settled == joinEvery {
+		if len(r.held)-r.settled >= joinEvery {
 			joined, err := r.join(r.held[r.settled:])
 			r.held = append(r.held[:r.settled], joined...)
 			r.settled = len(r.held)
@@ -96,6 +98,21 @@ func (r *resizer) advance() bool {
 	return true
 }
 
+// take returns the next rows of the current batch. A part gets arrays of its own over the same memory,
+// as some kernels of arrow-go overlook the offset of a slice.
+func (r *resizer) take(rows int64) ([]arrow.RecordBatch, error) {
+	batch := r.src.RecordBatch()
+	if rows == batch.NumRows() {
+		batch.Retain()
+		return []arrow.RecordBatch{batch}, nil
+	}
+	defer r.owner.Release()
+	start := int(batch.NumRows() - r.rest.rows)
+	part := func(a *column.Arena, lo, hi int) (*column.Column, error) { return a.ImportBatch(batch, lo, hi), nil }
+	pieces, err := column.Pieces(&r.owner, start, start+int(rows), part)
+	return r.owner.ExportBatches(r.src.Schema(), pieces, err)
+}
+
 // SizeOf returns the bytes of the buffers of batch.
 func SizeOf(batch arrow.RecordBatch) (size int64) {
 	for _, values := range batch.Columns() {
@@ -120,15 +137,15 @@ func (r *resizer) join(batches []arrow.RecordBatch) ([]arrow.RecordBatch, error)
 		return batches, nil
 	}
 	defer releaseAll(batches)
-	defer r.arena.Release()
-	pieces, err := column.Pieces(&r.arena, 0, len(batches), func(a *column.Arena, lo, hi int) (*column.Column, error) {
+	defer r.owner.Release()
+	pieces, err := column.Pieces(&r.owner, 0, len(batches), func(a *column.Arena, lo, hi int) (*column.Column, error) {
 		parts := make([]*column.Column, hi-lo)
 		for i, batch := range batches[lo:hi] {
 			parts[i] = a.ImportBatch(batch, 0, int(batch.NumRows()))
 		}
 		return withoutRepeats(a, a.Concat(parts)), nil
 	})
-	return r.arena.ExportBatches(r.src.Schema(), pieces, err)
+	return r.owner.ExportBatches(r.src.Schema(), pieces, err)
 }
 
 // withoutRepeats drops the entries that joining repeats in dictionaries, which pandas refuses.

@@ -59,7 +59,8 @@ func TestAppliedConfigsShareNothing(t *testing.T) {
 
 func TestBadConfigs(t *testing.T) {
 	for want, config := range map[string]stream.Config{
-		"revision": {Revision: 1 << 20}, "positive": {BatchRows: -1}, "no type": {Structure: []typemap.Column{{Name: "c"}}},
+		"revision": {Revision: 1 << 20}, "positive": {BatchRows: -1},
+		"no type": {Structure: []typemap.Column{{Name: "c"}}},
 	} {
 		require.ErrorContains(t, config.Finish(), want)
 	}

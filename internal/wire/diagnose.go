@@ -28,7 +28,8 @@ var signatures = map[string]error{
 	"\xff\xfe":         errors.New("UTF-16 text, as PowerShell's > makes of binary output; save it with curl -o"),
 
 	"\x01\x00\x02\xff\xff\xff\xff": fmt.Errorf(
-		"a Native dump taken with client_protocol_version; give that revision with %w", typemap.Hint{Option: "WithRevision"}),
+		"a Native dump taken with client_protocol_version; give that revision with %w",
+		typemap.Hint{Option: "WithRevision"}),
 }
 
 func otherFormat(name, reader string) error {
@@ -50,7 +51,8 @@ func Diagnose(head []byte) error {
 	text := bytes.TrimLeft(head, "\uFEFF \t\r\n")
 	switch {
 	case startsFrame(head):
-		return fmt.Errorf("in compressed frames, as compress=1 gives; read it with %w", typemap.Hint{Option: "WithFrames"})
+		return fmt.Errorf("in compressed frames, as compress=1 gives; read it with %w",
+			typemap.Hint{Option: "WithFrames"})
 	case len(text) < 2 || !isText(text):
 		return nil
 	case bytes.Contains(text, []byte("DB::Exception")) || bytes.HasPrefix(text, []byte("Code: ")):

@@ -27,7 +27,8 @@ func TestInputGivesEachByteOnce(t *testing.T) {
 	data := randomBytes(1 << 20)
 	for _, in := range []*wire.Input{
 		wire.NewBytesInput(data), wire.NewInput(bytes.NewReader(data)),
-		wire.NewInput(iotest.HalfReader(bytes.NewReader(data))), wire.NewInput(iotest.DataErrReader(bytes.NewReader(data))),
+		wire.NewInput(iotest.HalfReader(bytes.NewReader(data))),
+		wire.NewInput(iotest.DataErrReader(bytes.NewReader(data))),
 	} {
 		random := rand.New(rand.NewPCG(1, 2))
 		for at := 0; at < len(data); {
@@ -137,7 +138,8 @@ func TestDiagnoseNamesAnOption(t *testing.T) {
 	} {
 		require.ErrorIs(t, wire.Diagnose([]byte(head)), typemap.Hint{Option: option})
 	}
-	for head, want := range map[string]string{"<html>": "HTML", `{"a":1}`: "JSON", "Code: 60.\x1b": "", "1\t2\n": "TSV"} {
+	for head, want := range map[string]string{"<html>": "HTML", `{"a":1}`: "JSON", "Code: 60.\x1b": "",
+		"1\t2\n": "TSV"} {
 		if want == "" {
 			require.NoError(t, wire.Diagnose([]byte(head)))
 		} else {
