@@ -75,7 +75,7 @@ func (f *feed) readSource(dst []byte) int {
 	n, err := f.src.Read(dst)
 	f.mutex.Lock()
 	f.busy, f.taken, f.err = false, f.taken+n, err
-	if err != nil && err != io.EOF && f.trouble != nil { //nolint:errorlint // a wrapped one is no clean end
+	if err != nil && err != io.EOF && f.trouble != nil {
 		f.err = fmt.Errorf("%w; the caller may have stalled for longer than the server waits, as %w", err, f.trouble)
 	}
 	f.changed.Broadcast()

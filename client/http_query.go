@@ -26,7 +26,7 @@ func (l *httpLink) query(c *call) (*column.Reader, error) {
 		return nil, c.end(err)
 	}
 	done := c.await()
-	response, err := l.post(c, request) //nolint:bodyclose // end closes it
+	response, err := l.post(c, request)
 	done()
 	if err != nil {
 		c.settled = !isBroken(err)

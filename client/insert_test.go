@@ -55,7 +55,9 @@ func (f *fixture) play(tb *table) *table {
 	store := func(data []byte) error {
 		r, err := native.NewBytesReader(data)
 		batches, err := testkit.Collect(t, r, err)
-		assert.NoError(t, err)
+		if err != nil {
+			t.Errorf("the rows of an insert: %v", err)
+		}
 		tb.mutex.Lock()
 		tb.received = append(tb.received, testkit.JSON(t, batches, "c"))
 		n := len(tb.received)

@@ -129,7 +129,7 @@ func (c *chaos) query(ctx context.Context, random *rand.Rand) error {
 		}
 	}
 	if result.Err() == nil {
-		assert.Equal(c.t, first+count, want)
+		assert.Equal(c.t, count, want-first, "rows")
 	}
 	return result.Err()
 }

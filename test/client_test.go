@@ -377,7 +377,8 @@ func TestCredentialsStayPrivate(t *testing.T) {
 		t,
 		"users.xml",
 		[]byte(
-			"<clickhouse><profiles><default/></profiles><users><default><password/><profile>default</profile></default>"+
+			"<clickhouse><profiles><default/></profiles>"+
+				"<users><default><password/><profile>default</profile></default>"+
 				"<ann><password>"+password+"</password><profile>default</profile></ann></users></clickhouse>",
 		),
 	)

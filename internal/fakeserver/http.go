@@ -70,7 +70,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = w.Write(s.trailer(exception, frames != 0))
 		_ = http.NewResponseController(w).Flush()
 	}
-	if answer.Err != nil && !(failed && s.Untagged) {
+	if answer.Err != nil && (!failed || !s.Untagged) {
 		panic(http.ErrAbortHandler) // net/http's way to close a connection without the last chunk
 	}
 }
