@@ -157,14 +157,8 @@ func TestQuerySendsWhatItIsGiven(t *testing.T) {
 			client.WithQueryID("mine"),
 			client.WithSetting("b", "2"),
 			client.WithNullParameter("z"),
-			client.WithParameter(
-				"s",
-				"a\\b\t",
-			),
-			client.WithParameter("a", `['a\'b']`),
-			client.WithParameter("i", `a\b`),
-			client.WithProgress(func(p client.Progress) { progress = p }),
-		)
+			client.WithParameter("s", "a\\b\t"), client.WithParameter("a", `['a\'b']`), client.WithParameter("i",
+				`a\b`), client.WithProgress(func(p client.Progress) { progress = p }))
 		require.NoError(t, err)
 		batches, err := testkit.Collect(t, result, nil)
 		require.NoError(t, err)
@@ -235,9 +229,10 @@ func TestErrorsOfTheServer(t *testing.T) {
 				assert.True(t, client.Retryable(err))
 			}
 
-			f.answerWith(
-				func(*query) answer { return answer{Native: numbers(t, "1").Native, Err: fakeserver.ErrHangUp} },
-			)
+			f.answerWith(func(*query) answer {
+				return answer{Native: numbers(t, "1").Native,
+					Err: fakeserver.ErrHangUp}
+			})
 			_, err := firstColumn(t.Context(), c, "SELECT n")
 			require.ErrorAs(t, err, new(*client.ConnectionError))
 			require.NotErrorIs(t, err, io.EOF)
@@ -274,12 +269,8 @@ func TestResultsWithoutRows(t *testing.T) {
 func TestExternalTablesTravelWithTheQuery(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, f *fixture) {
 		ids := testkit.Batch(testkit.Array(t, arrow.PrimitiveTypes.Uint8, "[7]"), false)
-		requireRows(
-			t,
-			f.connect(),
-			client.WithExternalTable("ids", ids, ids),
-			client.WithExternalTable("none", ids.NewSlice(0, 0)),
-		)
+		requireRows(t, f.connect(), client.WithExternalTable("ids", ids, ids),
+			client.WithExternalTable("none", ids.NewSlice(0, 0)))
 		block := testkit.Block("UInt8", 1, "07")
 		want := map[string][]byte{"ids": append(block, block...), "none": testkit.Block("UInt8", 0)}
 		assert.Equal(t, want, f.last("SELECT n").External)
@@ -291,11 +282,8 @@ func TestWhatOnlyTCPCarries(t *testing.T) {
 		f.answerWith(func(*query) answer {
 			a := numbers(t, "1", "2")
 			a.Totals = numbers(t, "3").Native
-			a.Logs = fakeserver.Native(
-				t,
-				"event_time DateTime, event_time_microseconds UInt32, priority Int8, text String",
-				`[60, 5, 4, "careful"]`,
-			)
+			a.Logs = fakeserver.Native(t, "event_time DateTime, event_time_microseconds UInt32, priority Int8, "+
+				"text String", `[60, 5, 4, "careful"]`)
 			a.Events = fakeserver.Native(t, "thread_id UInt64, type Int8, name String, value Int64",
 				`[9, 1, "Query", 1]`, `[0, 2, "Memory", 64]`)
 			return a

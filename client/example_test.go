@@ -20,11 +20,8 @@ func ExampleClient_Query() {
 		log.Fatal(err)
 	}
 	defer c.Close()
-	result, err := c.Query(
-		context.Background(),
-		"SELECT * FROM events WHERE day = {day:Date}",
-		client.WithParameter("day", "2025-03-01"),
-	)
+	result, err := c.Query(context.Background(), "SELECT * FROM events WHERE day = {day:Date}",
+		client.WithParameter("day", "2025-03-01"))
 	if err != nil {
 		log.Panic(err)
 	}

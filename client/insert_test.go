@@ -94,10 +94,8 @@ func TestInsert(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, f *fixture) {
 		tb := f.play(&table{})
 		var notices []string
-		c := f.connect(
-			client.WithMaxConnections(1),
-			client.WithNotices(func(n string) { notices = append(notices, n) }),
-		)
+		c := f.connect(client.WithMaxConnections(1),
+			client.WithNotices(func(n string) { notices = append(notices, n) }))
 		for range 2 {
 			n, err := c.Insert(t.Context(), "db.t", readerOf(t, batchOf(t, "[1]"), batchOf(t, "[]"), batchOf(t, "[2]")))
 			require.NoError(t, err)
@@ -143,11 +141,8 @@ func TestColumnsOfAnInsert(t *testing.T) {
 
 	f.play(&table{kindOfC: "ALIAS"})
 	require.ErrorContains(t, insert(client.WithMaterializedColumns()), "ALIAS")
-	require.ErrorContains(
-		t,
-		insert(client.WithComputedColumnsSkipped(func(string) {})),
-		"no column that the table stores",
-	)
+	require.ErrorContains(t, insert(client.WithComputedColumnsSkipped(func(string) {})),
+		"no column that the table stores")
 
 	f.answerWith(func(*query) answer { return fakeserver.Described(t, "other Int8") })
 	require.ErrorAs(t, insert(), new(*typemap.UnknownColumnError))

@@ -69,11 +69,8 @@ func TestURLsOfClickHouseGo(t *testing.T) {
 		assert.Equal(t, want, dialed)
 	}
 
-	f := newFixture(
-		t,
-		"http",
-		"username=ann&password=p%40ss&database=db&client_info_product=app/1&max_open_conns=3&limit=5",
-	)
+	f := newFixture(t, "http",
+		"username=ann&password=p%40ss&database=db&client_info_product=app/1&max_open_conns=3&limit=5")
 	c := f.connect()
 	requireRows(t, c)
 	q := f.last("SELECT n")
@@ -149,10 +146,8 @@ func TestBehindAGateway(t *testing.T) {
 	team := client.WithHeader("x-team", "a")
 	requireRows(t, connect(t, gateway.URL, client.WithHTTPPath("/data/ch"), team, client.WithRoundTripper(counting)))
 	assert.Positive(t, trips.Load())
-	requireRows(
-		t,
-		connect(t, gateway.URL+"?http_path=data/ch&skip_verify=1", team, client.WithHeader("Authorization", "Key k")),
-	)
+	requireRows(t, connect(t, gateway.URL+"?http_path=data/ch&skip_verify=1", team,
+		client.WithHeader("Authorization", "Key k")))
 	assert.Equal(t, "Key k", f.last("SELECT n").Header.Get("Authorization"))
 
 	err := connect(t, gateway.URL+"?skip_verify=1").Ping(t.Context())

@@ -22,12 +22,8 @@ func TestChosenColumns(t *testing.T) {
 	_, err := readBytes(t, data)
 	require.ErrorContains(t, err, "UTF-8")
 
-	batches, err := readBytes(
-		t,
-		data,
-		native.WithColumns("z", "a"),
-		native.WithOverrides(testkit.Overrides(t, "bad=bytes")...),
-	)
+	batches, err := readBytes(t, data, native.WithColumns("z", "a"),
+		native.WithOverrides(testkit.Overrides(t, "bad=bytes")...))
 	require.NoError(t, err)
 	require.Equal(t, []string{"z", "a"}, []string{batches[1].ColumnName(0), batches[1].ColumnName(1)})
 	require.Equal(t, `["last","last"]`, testkit.JSON(t, batches, "z"))

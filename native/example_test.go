@@ -35,14 +35,8 @@ func ExampleNewReader() {
 		if err != nil {
 			log.Panic(err)
 		}
-		fmt.Println(
-			batch.NumRows(),
-			"rows from",
-			batch.Column(1).ValueStr(0),
-			"with",
-			prices.Len()-prices.NullN(),
-			"prices",
-		)
+		fmt.Println(batch.NumRows(), "rows from", batch.Column(1).ValueStr(0), "with", prices.Len()-prices.NullN(),
+			"prices")
 		prices.Release()
 	}
 	fmt.Println(r.Err())
@@ -53,11 +47,8 @@ func ExampleNewReader() {
 
 func ExampleWithStructure() {
 	schema := arrow.NewSchema([]arrow.Field{{Name: "age", Type: arrow.PrimitiveTypes.Int64}}, nil)
-	batch, _, _ := array.RecordFromJSON(
-		memory.DefaultAllocator,
-		schema,
-		strings.NewReader(`[{"age": 30}, {"age": 300}]`),
-	)
+	batch, _, _ := array.RecordFromJSON(memory.DefaultAllocator, schema,
+		strings.NewReader(`[{"age": 30}, {"age": 300}]`))
 	defer batch.Release()
 
 	columns, _ := typemap.ParseStructure("age UInt8")

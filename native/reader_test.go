@@ -111,32 +111,14 @@ func TestWireExamples(t *testing.T) {
 		assert.JSONEq(t, c.want, JSON(t, batches, "c"), "%q", c.block)
 	}
 
-	two := Bytes(
-		"02 01",
-		Text("number"),
-		Text("UInt64"),
-		0,
-		Text("str"),
-		Text("String"),
-		Text("0"),
-		"02 01",
-		Text("number"),
-		Text("UInt64"),
-		1,
-		Text("str"),
-		Text("String"),
-		Text("1"),
-	)
+	two := Bytes("02 01", Text("number"), Text("UInt64"), 0, Text("str"), Text("String"), Text("0"), "02 01",
+		Text("number"), Text("UInt64"), 1, Text("str"), Text("String"), Text("1"))
 	assert.Equal(t, `[0,1] ["0","1"]`, JSON(t, mustRead(t, two), "number")+" "+JSON(t, mustRead(t, two), "str"))
 	assert.Equal(
 		t,
 		`[1]`,
-		JSON(
-			t,
-			mustRead(t, Bytes("01 00 02 ffffffff 03 00 00", Block("UInt8", 1, "00 01")), native.WithRevision(54480)),
-			"c",
-		),
-	)
+		JSON(t, mustRead(t, Bytes("01 00 02 ffffffff 03 00 00", Block("UInt8", 1, "00 01")),
+			native.WithRevision(54480)), "c"))
 	framed := Bytes("a2b32a54d93184a1b8d5110d4ec1e0cb 82 15000000 0b000000 b0 01 01 01 31 05 55 49 6e 74 38 01")
 	assert.Equal(t, `[1]`, JSON(t, mustRead(t, framed, native.WithFrames(native.LZ4)), "1"))
 }
@@ -169,12 +151,9 @@ func TestValuesKeepTheirMeaning(t *testing.T) {
 	assert.Contains(t, JSON(t, batches, "named"), `"p, q":"it's (x), = 2"`)
 
 	batches = mustRead(t, Golden(t, "dynamic.native"), as(t, "JSON=text"))
-	assert.JSONEq(
-		t,
-		`[{"type":"Float64","value":"\"nan\"","exact":null},{"type":"Float64","value":"\"nan\"","exact":"AAAAAAAA+P8="},
-		{"type":"String","value":"\"a\ufffdb\"","exact":"A2H/Yg=="},{"type":"Float64","value":"1.0","exact":null}]`,
-		JSON(t, batches, "odd"),
-	)
+	assert.JSONEq(t, `[{"type":"Float64","value":"\"nan\"","exact":null},{"type":"Float64","value":"\"nan\"",`+
+		`"exact":"AAAAAAAA+P8="}, {"type":"String","value":"\"a\ufffdb\"","exact":"A2H/Yg=="},{"type":"Float64",`+
+		`"value":"1.0","exact":null}]`, JSON(t, batches, "odd"))
 	assert.Contains(t, JSON(t, batches, "typed"), `\"n\":12345678901234567890.123`)
 	assert.Contains(t, JSON(t, batches, "few"), `{\"a\":1,\"b\":\"x\",\"c\":[2]}`)
 }
@@ -218,16 +197,10 @@ func TestEveryWayOfReadingAgrees(t *testing.T) {
 		}
 		assert.Equal(t, Golden(t, name+".native"), data, "the input was changed")
 	}
-	assert.Equal(
-		t,
-		AsRows(t, mustRead(t, Golden(t, "dynamic.native"))),
-		AsRows(t, mustRead(t, Golden(t, "dynamic.flattened.native"))),
-	)
-	assert.JSONEq(
-		t,
-		JSON(t, mustRead(t, Golden(t, "dynamic.native")), "jsons"),
-		JSON(t, mustRead(t, Golden(t, "dynamic.text.native")), "jsons"),
-	)
+	assert.Equal(t, AsRows(t, mustRead(t, Golden(t, "dynamic.native"))),
+		AsRows(t, mustRead(t, Golden(t, "dynamic.flattened.native"))))
+	assert.JSONEq(t, JSON(t, mustRead(t, Golden(t, "dynamic.native")), "jsons"),
+		JSON(t, mustRead(t, Golden(t, "dynamic.text.native")), "jsons"))
 }
 
 func pointsInto(data, part []byte) bool {
@@ -297,11 +270,9 @@ func TestEveryBufferComesFromTheAllocator(t *testing.T) {
 	check = func(name string, data arrow.ArrayData) {
 		for _, b := range data.Buffers() {
 			if b != nil && b.Len() > 0 {
-				assert.True(
-					t,
-					slices.ContainsFunc(mem.given, func(given []byte) bool { return pointsInto(given, b.Bytes()) }),
-					name,
-				)
+				assert.True(t,
+					slices.ContainsFunc(mem.given,
+						func(given []byte) bool { return pointsInto(given, b.Bytes()) }), name)
 			}
 		}
 		for _, child := range data.Children() {
@@ -466,9 +437,8 @@ func FuzzNative(f *testing.F) {
 	f.Add(Block("JSON", 1, 3, "01", Text("a"), 3, "01", Text("Bool"), "00 01"))
 	f.Add(Block("Variant(UInt8)", 2, 1, "02 01 00 07 08"))
 	f.Add(Block("SimpleAggregateFunction(ma\xf8, UInt8)", 1, "07"))
-	f.Add(
-		Bytes("01 fe", make([]byte, 300)),
-	) // it starts like a RowBinary header with the longest name that is looked at
+	f.Add(Bytes("01 fe",
+		make([]byte, 300))) // it starts like a RowBinary header with the longest name that is looked at
 	f.Fuzz(func(t *testing.T, data []byte) {
 		limits := native.WithLimits(native.Limits{Filler: 1 << 20})
 		_, _ = readBytes(t, data, limits, native.WithZeroCopy())
@@ -488,11 +458,7 @@ func FuzzFrames(f *testing.F) {
 		f.Add(seed.Bytes()[16:])
 	}
 	f.Fuzz(func(t *testing.T, frame []byte) {
-		_, _ = readBytes(
-			t,
-			WithChecksum(frame),
-			native.WithFrames(native.LZ4),
-			native.WithLimits(native.Limits{Filler: 1 << 20}),
-		)
+		_, _ = readBytes(t, WithChecksum(frame), native.WithFrames(native.LZ4),
+			native.WithLimits(native.Limits{Filler: 1 << 20}))
 	})
 }

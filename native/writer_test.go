@@ -41,13 +41,8 @@ func TestBytesEqualTheEngines(t *testing.T) {
 		data,
 		mustWrite(
 			t,
-			mustRead(
-				t,
-				data,
-				as(t, "Decimal=text", "Int256=text", "DateTime64=text", "UUID=text", "Enum=integer", "Array=list32"),
-			),
-		),
-	)
+			mustRead(t, data, as(t, "Decimal=text", "Int256=text", "DateTime64=text", "UUID=text", "Enum=integer",
+				"Array=list32"))))
 	typed := Golden(t, "scalars.binary-types.native")
 	assert.Equal(t, typed, mustWrite(t, mustRead(t, typed, native.WithBinaryTypes()), native.WithBinaryTypes()))
 }
@@ -159,11 +154,8 @@ func TestCasts(t *testing.T) {
 		{arrow.Null, `[null]`, "Variant(UInt8)", Bytes(0, "ff")},
 	} {
 		values := Array(t, c.from, c.values)
-		got, err := write(
-			t,
-			[]arrow.RecordBatch{Batch(values, true)},
-			native.WithStructure(Structure(t, "c "+c.target)),
-		)
+		got, err := write(t, []arrow.RecordBatch{Batch(values, true)},
+			native.WithStructure(Structure(t, "c "+c.target)))
 		if message, fails := c.want.(string); fails {
 			assert.ErrorContains(t, err, message, "%s as %s", c.values, c.target)
 		} else if assert.NoError(t, err) {
@@ -174,11 +166,8 @@ func TestCasts(t *testing.T) {
 
 func TestColumnsMatchByName(t *testing.T) {
 	batch := Batch(Array(t, arrow.PrimitiveTypes.Int8, `[1]`), false)
-	assert.Equal(
-		t,
-		Block("Int16", 1, "0100"),
-		mustWrite(t, []arrow.RecordBatch{batch}, native.WithStructure(Structure(t, "b String, c Int16"))),
-	)
+	assert.Equal(t, Block("Int16", 1, "0100"),
+		mustWrite(t, []arrow.RecordBatch{batch}, native.WithStructure(Structure(t, "b String, c Int16"))))
 	_, err := write(t, []arrow.RecordBatch{batch}, native.WithStructure(Structure(t, "d Int16")))
 	require.ErrorContains(t, err, `column "c": the target has no such column`)
 	_, err = write(t, []arrow.RecordBatch{batch, Batch(Array(t, arrow.PrimitiveTypes.Int16, `[1]`), false)})
@@ -187,20 +176,16 @@ func TestColumnsMatchByName(t *testing.T) {
 
 func TestNullAsEmpty(t *testing.T) {
 	labels := &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int8, ValueType: arrow.BinaryTypes.String}
-	dt := arrow.StructOf(
-		arrow.Field{Name: "l", Type: arrow.FixedSizeListOfNonNullable(1, arrow.PrimitiveTypes.Int8), Nullable: true},
-		arrow.Field{Name: "d", Type: labels},
-	)
+	dt := arrow.StructOf(arrow.Field{Name: "l", Type: arrow.FixedSizeListOfNonNullable(1, arrow.PrimitiveTypes.Int8),
+		Nullable: true}, arrow.Field{Name: "d", Type: labels})
 	batch := Batch(Array(t, dt, `[{"l": [1], "d": "x"}, null, {"l": null, "d": "y"}]`), true)
 	got := mustRead(t, mustWrite(t, []arrow.RecordBatch{batch}, native.WithNullAsEmpty()))
 	assert.JSONEq(t, `[{"l": [1], "d": "x"}, {"l": [], "d": ""}, {"l": [], "d": "y"}]`, JSON(t, got, "c"))
 }
 
 func TestARefusedBatchLeavesNoBytes(t *testing.T) {
-	schema := arrow.NewSchema(
-		[]arrow.Field{{Name: "a", Type: arrow.BinaryTypes.String}, {Name: "b", Type: arrow.PrimitiveTypes.Int16}},
-		nil,
-	)
+	schema := arrow.NewSchema([]arrow.Field{{Name: "a", Type: arrow.BinaryTypes.String},
+		{Name: "b", Type: arrow.PrimitiveTypes.Int16}}, nil)
 	batch := func(b string) arrow.RecordBatch {
 		large := Array(t, arrow.BinaryTypes.String, `["`+strings.Repeat("x", 1<<20)+`"]`)
 		return array.NewRecordBatch(schema, []arrow.Array{large, Array(t, arrow.PrimitiveTypes.Int16, b)}, 1)
@@ -216,21 +201,15 @@ func TestARefusedBatchLeavesNoBytes(t *testing.T) {
 }
 
 func TestNoRowsStillHaveASchema(t *testing.T) {
-	assert.Equal(
-		t,
-		Block("Int8", 0),
-		mustWrite(t, []arrow.RecordBatch{Batch(Array(t, arrow.PrimitiveTypes.Int8, `[]`), false)}),
-	)
+	assert.Equal(t, Block("Int8", 0),
+		mustWrite(t, []arrow.RecordBatch{Batch(Array(t, arrow.PrimitiveTypes.Int8, `[]`), false)}))
 }
 
 func TestFailingDestination(t *testing.T) {
 	batches, full := mustRead(t, Golden(t, "scalars.native")), errors.New("full")
 	for room := 0; room < len(Golden(t, "scalars.native")); room += 500 {
-		w, err := native.NewWriter(
-			&FailingWriter{Room: room, Err: full},
-			batches[0].Schema(),
-			native.WithAllocator(Allocator(t)),
-		)
+		w, err := native.NewWriter(&FailingWriter{Room: room, Err: full}, batches[0].Schema(),
+			native.WithAllocator(Allocator(t)))
 		require.ErrorIs(t, WriteAll(w, err, batches...), full)
 		require.ErrorIs(t, w.Close(), full)
 	}
@@ -246,10 +225,8 @@ func (f writerFunc) Write(b []byte) (int, error) {
 func TestMatchingBuffersAreNotStaged(t *testing.T) {
 	batches := mustRead(t, Block("UInt64", 1<<16, make([]byte, 1<<19)))
 	var addresses []uintptr
-	w, err := native.NewWriter(
-		writerFunc(func(b []byte) { addresses = append(addresses, kernel.Address(b)) }),
-		batches[0].Schema(),
-	)
+	w, err := native.NewWriter(writerFunc(func(b []byte) { addresses = append(addresses, kernel.Address(b)) }),
+		batches[0].Schema())
 	require.NoError(t, WriteAll(w, err, batches...))
 	assert.Contains(t, addresses, kernel.Address(batches[0].Column(0).Data().Buffers()[1].Bytes()))
 }
@@ -289,11 +266,8 @@ func FuzzTextForms(f *testing.F) {
 		defer values.Release()
 		batch := Batch(values, false)
 		defer batch.Release()
-		data, err := write(
-			t,
-			[]arrow.RecordBatch{batch},
-			native.WithStructure(Structure(t, "c "+targets[int(target)%len(targets)])),
-		)
+		data, err := write(t, []arrow.RecordBatch{batch},
+			native.WithStructure(Structure(t, "c "+targets[int(target)%len(targets)])))
 		if err == nil {
 			batches := mustRead(t, data, as(t, "JSON=struct"))
 			RequireSameValues(t, batches, mustRead(t, mustWrite(t, batches), as(t, "JSON=struct")))

@@ -19,12 +19,8 @@ func TestChosenColumns(t *testing.T) {
 		rowbinary.Defaults: testkit.Bytes("00 07 01 00", testkit.Text("last")),
 	} {
 		open := func(options ...rowbinary.Option) (*rowbinary.Reader, error) {
-			options = append(
-				options,
-				structure,
-				rowbinary.WithFormat(format),
-				rowbinary.WithAllocator(testkit.Allocator(t)),
-			)
+			options = append(options, structure, rowbinary.WithFormat(format),
+				rowbinary.WithAllocator(testkit.Allocator(t)))
 			return rowbinary.NewReader(bytes.NewReader(bytes.Repeat(row, 2)), options...)
 		}
 		r, err := open()

@@ -16,11 +16,8 @@ import (
 
 func ExampleNewReader() {
 	columns, _ := typemap.ParseStructure("day Date, name String")
-	r, err := rowbinary.NewReader(
-		strings.NewReader("\xb4\x4e\x03ann"),
-		rowbinary.WithFormat(rowbinary.Plain),
-		rowbinary.WithStructure(columns),
-	)
+	r, err := rowbinary.NewReader(strings.NewReader("\xb4\x4e\x03ann"), rowbinary.WithFormat(rowbinary.Plain),
+		rowbinary.WithStructure(columns))
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -150,11 +150,8 @@ func TestBulkPathsAgreeWithNative(t *testing.T) {
 		for row := range int64(20) {
 			singly = append(
 				singly,
-				write(
-					t,
-					[]arrow.RecordBatch{batches[0].NewSlice(row, row+1)},
-					rowbinary.WithFormat(rowbinary.Plain),
-				)...)
+				write(t, []arrow.RecordBatch{batches[0].NewSlice(row, row+1)},
+					rowbinary.WithFormat(rowbinary.Plain))...)
 		}
 		assert.True(t, bytes.HasPrefix(write(t, batches, rowbinary.WithFormat(rowbinary.Plain)), singly))
 		RequireSameValues(t, batches, read(t, write(t, batches)))
@@ -163,20 +160,13 @@ func TestBulkPathsAgreeWithNative(t *testing.T) {
 
 func TestBatchesAreCutByRowsAndBytes(t *testing.T) {
 	data, options := bytes.Repeat(Bytes(Text("123456789")), 1000), in(t, rowbinary.Plain, "c String")
-	assert.Equal(
-		t,
-		[]int64{400, 400, 200},
-		rows(read(t, data, append(options, rowbinary.WithBatchSize(400, 1<<20))...)),
-	)
+	assert.Equal(t, []int64{400, 400, 200},
+		rows(read(t, data, append(options, rowbinary.WithBatchSize(400, 1<<20))...)))
 	assert.Equal(t, []int64{600, 400}, rows(read(t, data, append(options, rowbinary.WithBatchSize(900, 5995))...)))
 	large := Bytes(Text(strings.Repeat("x", 3<<20)), Text("y"))
 	assert.Equal(t, []int64{1, 1}, rows(read(t, large, append(options, rowbinary.WithBatchSize(900, 1<<20))...)))
-	assert.Len(
-		t,
-		read(t, bytes.Repeat([]byte{1}, 100), in(t, rowbinary.Plain, "c Nullable(FixedString(1000000))")...),
-		3,
-		"what lies under NULLs counts",
-	)
+	assert.Len(t, read(t, bytes.Repeat([]byte{1}, 100), in(t, rowbinary.Plain, "c Nullable(FixedString(1000000))")...),
+		3, "what lies under NULLs counts")
 }
 
 func TestHeadersAndDefaults(t *testing.T) {
@@ -185,16 +175,10 @@ func TestHeadersAndDefaults(t *testing.T) {
 		Bytes("02", Text("b"), Text("a"), Text("x"), "07"),
 		in(t, rowbinary.Names, "a UInt8, b String, unused Date")...)
 	assert.Equal(t, `[7]["x"]`, JSON(t, named, "a")+JSON(t, named, "b"))
-	assert.Equal(
-		t,
-		Bytes("00 07 01 00", Text("x")),
-		write(t, named, in(t, rowbinary.Defaults, "a UInt8, absent Date, b String")...),
-	)
-	assert.Equal(
-		t,
-		Bytes("02", Text("b"), Text("a"), Text("String"), Text("UInt8"), "00", Text("x"), "00 07"),
-		write(t, named, rowbinary.WithFormat(rowbinary.NamesAndTypesAndDefaults)),
-	)
+	assert.Equal(t, Bytes("00 07 01 00", Text("x")),
+		write(t, named, in(t, rowbinary.Defaults, "a UInt8, absent Date, b String")...))
+	assert.Equal(t, Bytes("02", Text("b"), Text("a"), Text("String"), Text("UInt8"), "00", Text("x"), "00 07"),
+		write(t, named, rowbinary.WithFormat(rowbinary.NamesAndTypesAndDefaults)))
 	_, err := rowbinary.NewWriter(
 		io.Discard,
 		named[0].Schema(),
@@ -206,18 +190,12 @@ func TestHeadersAndDefaults(t *testing.T) {
 	_, err = readFrom(t, bytes.NewReader(cells), options...)
 	require.ErrorContains(t, err, `column "a", row 2, byte 7: the cell asks for its column's DEFAULT`)
 	batches := read(t, cells, append(options, rowbinary.WithDefaultAsNull())...)
-	assert.Equal(
-		t,
-		`[7,null,8][null,null,"x"][["e"],null,[]]`,
-		JSON(t, batches, "a")+JSON(t, batches, "b")+JSON(t, batches, "c"),
-	)
+	assert.Equal(t, `[7,null,8][null,null,"x"][["e"],null,[]]`,
+		JSON(t, batches, "a")+JSON(t, batches, "b")+JSON(t, batches, "c"))
 
 	asText := append(in(t, rowbinary.Plain, "c JSON"), rowbinary.WithJSONAsString())
-	assert.Equal(
-		t,
-		Bytes("01", Text("a"), "0a", 1),
-		write(t, read(t, Bytes(Text(`{"a": 1}`)), asText...), rowbinary.WithFormat(rowbinary.Plain)),
-	)
+	assert.Equal(t, Bytes("01", Text("a"), "0a", 1),
+		write(t, read(t, Bytes(Text(`{"a": 1}`)), asText...), rowbinary.WithFormat(rowbinary.Plain)))
 }
 
 func TestEveryCutIsAnErrorOrWholeRows(t *testing.T) {
@@ -327,11 +305,7 @@ func FuzzRowBinary(f *testing.F) {
 	f.Add(Bytes("01", Text("c"), Text("Dynamic"), "1e 12", Text("No/Such_Zone"), "00"))
 	f.Add(Bytes("01", Text("c"), Text("Dynamic"), "27 00 01 01 30")) // Map(Nothing, UInt8) with an entry
 	f.Fuzz(func(t *testing.T, data []byte) {
-		limits, paths := rowbinary.WithLimits(
-			rowbinary.Limits{Filler: 1 << 20},
-		), rowbinary.WithOverrides(
-			typemap.Override{Name: "type:JSON", Form: "struct"},
-		)
+		limits, paths := rowbinary.WithLimits(rowbinary.Limits{Filler: 1 << 20}), rowbinary.WithOverrides(typemap.Override{Name: "type:JSON", Form: "struct"})
 		_, _ = readFrom(t, bytes.NewReader(data), limits)
 		batches, err := readFrom(t, bytes.NewReader(data), limits, paths)
 		if err == nil && len(batches) == 1 {

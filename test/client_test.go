@@ -114,12 +114,9 @@ func TestQueryShapes(t *testing.T) {
 		}
 
 		for _, condition := range []string{"0", "1"} {
-			schema, _, err := rowsOf(
-				t.Context(),
-				c,
-				"SELECT now() AS plain, now('Asia/Tokyo') AS zoned WHERE "+condition+" -- end",
-				client.WithSetting("session_timezone", "Europe/Oslo"),
-			)
+			schema, _, err := rowsOf(t.Context(), c,
+				"SELECT now() AS plain, now('Asia/Tokyo') AS zoned WHERE "+condition+" -- "+
+					"end", client.WithSetting("session_timezone", "Europe/Oslo"))
 			require.NoError(t, err)
 			require.Equal(t, 2, schema.NumFields())
 			assert.Equal(t, "timestamp[s, tz=Europe/Oslo]", schema.Field(0).Type.String())
@@ -131,26 +128,16 @@ func TestQueryShapes(t *testing.T) {
 			t.Context(),
 			c,
 			"SELECT {s:String}, {n:Int8}, {a:Array(String)}[1], isNull({z:Nullable(Int8)})",
-			client.WithParameter(
-				"s",
-				awkward,
-			),
-			client.WithParameter("n", "-7"),
-			client.WithParameter("a", `['it\'s']`),
-			client.WithNullParameter("z"),
-		)
+			client.WithParameter("s", awkward), client.WithParameter("n", "-7"), client.WithParameter("a",
+				`['it\'s']`), client.WithNullParameter("z"))
 		require.NoError(t, err)
 		assert.Equal(t, []string{awkward + " -7 it's 1"}, rows)
 
 		var last client.Progress
 		require.NoError(
 			t,
-			c.Exec(
-				t.Context(),
-				"SELECT sum(number) FROM numbers(100000)",
-				client.WithProgress(func(p client.Progress) { last = p }),
-			),
-		)
+			c.Exec(t.Context(), "SELECT sum(number) FROM numbers(100000)",
+				client.WithProgress(func(p client.Progress) { last = p })))
 		assert.EqualValues(t, 100000, last.Rows)
 
 		var running sync.WaitGroup
@@ -425,11 +412,8 @@ func TestExportAndLoad(t *testing.T) {
 			}
 		}
 		columns := strings.Join(kept, ", ")
-		query(
-			t,
-			"CREATE OR REPLACE TABLE original ENGINE = MergeTree ORDER BY () AS SELECT "+columns+" FROM "+source,
-			"flatten_nested=0",
-		)
+		query(t, "CREATE OR REPLACE TABLE original ENGINE = MergeTree ORDER BY () AS SELECT "+columns+" FROM "+source,
+			"flatten_nested=0")
 		eachProtocol(t, func(t *testing.T, p protocol) {
 			query(t, "DROP TABLE IF EXISTS copy")
 			path := t.TempDir() + "/table.parquet"
@@ -464,71 +448,28 @@ func TestTableFlags(t *testing.T) {
 	)
 	eachProtocol(t, func(t *testing.T, p protocol) {
 		path := t.TempDir() + "/states.parquet"
-		ch2parquet(
-			t,
-			"--url",
-			p.url(),
-			"--table",
-			`default."states"`,
-			"--final",
-			"--where",
-			"k < {top:UInt32} -- few",
-			"--param",
-			"top=10",
-			"-o",
-			path,
-		)
+		ch2parquet(t, "--url", p.url(), "--table", `default."states"`, "--final", "--where", "k < {top:UInt32} -- few",
+			"--param", "top=10", "-o", path)
 		assert.Equal(t, "10\t90\t1", python(t, "sql", "SELECT count(*), sum(twice), sum(mostly_zero) FROM '"+path+"'"))
 
 		query(t, "CREATE OR REPLACE TABLE copy "+structure)
 		_, stderr, err := tryCommand("load", path, "--url", p.url(), "--table", "copy")
 		require.NoError(t, err, stderr)
 		assert.Empty(t, stderr)
-		requireSameRows(
-			t,
-			"(SELECT k, twice, finalizeAggregation(u) FROM states FINAL WHERE k < 10 ORDER BY k)",
-			"(SELECT k, twice, finalizeAggregation(u) FROM copy ORDER BY k)",
-		)
+		requireSameRows(t, "(SELECT k, twice, finalizeAggregation(u) FROM states FINAL WHERE k < 10 ORDER BY k)",
+			"(SELECT k, twice, finalizeAggregation(u) FROM copy ORDER BY k)")
 
-		assert.Regexp(
-			t,
-			`u +AggregateFunction\(quantileTDigest\(0.5\), UInt64\) +binary`,
-			ch2parquet(t, "schema", "--url", p.url(), "--table", "states"),
-		)
+		assert.Regexp(t, `u +AggregateFunction\(quantileTDigest\(0.5\), UInt64\) +binary`,
+			ch2parquet(t, "schema", "--url", p.url(), "--table", "states"))
 		assert.Equal(
 			t,
 			"alias\n0\n1\n",
-			ch2parquet(
-				t,
-				"head",
-				"-n",
-				"2",
-				"--url",
-				p.url(),
-				"--table",
-				"states",
-				"--columns",
-				"alias",
-				"--final",
-				"--setting",
-				"max_threads=1",
-			),
-		)
+			ch2parquet(t, "head", "-n", "2", "--url", p.url(), "--table", "states", "--columns", "alias", "--final",
+				"--setting", "max_threads=1"))
 
-		ch2parquet(
-			t,
-			"--url",
-			p.url(),
-			"--query-file",
-			save(t, "q.sql", []byte("\uFEFFSELECT k FROM states WHERE 0;\r\n")),
-			"-o",
-			path,
-			"--overwrite",
-		)
-		assert.Equal(
-			t,
-			"(0, ['k'])",
-			python(t, "evaluate", "table = pq.read_table('"+path+"')", "table.num_rows, table.column_names"),
-		)
+		ch2parquet(t, "--url", p.url(), "--query-file",
+			save(t, "q.sql", []byte("\uFEFFSELECT k FROM states WHERE 0;\r\n")), "-o", path, "--overwrite")
+		assert.Equal(t, "(0, ['k'])",
+			python(t, "evaluate", "table = pq.read_table('"+path+"')", "table.num_rows, table.column_names"))
 	})
 }

@@ -98,16 +98,12 @@ func TestWhatAQueryReports(t *testing.T) {
 		note := func(batch arrow.RecordBatch) { totals = append(totals, batch.Column(1).String()) }
 		var logs []client.LogEntry
 		events := map[string]int64{}
-		requireAnswer(
-			t,
-			c,
-			"0 3; 1 2",
-			"SELECT number % 2 AS k, count() FROM numbers(5) GROUP BY k WITH TOTALS ORDER BY k",
-			client.WithTotals(note),
-			client.WithExtremes(note),
-			client.WithLogs("debug", func(e client.LogEntry) { logs = append(logs, e) }),
-			client.WithProfileEvents(func(e client.ProfileEvent) { events[e.Name] += e.Value }),
-		)
+		requireAnswer(t, c, "0 3; 1 2", "SELECT number % 2 AS k, count() FROM numbers(5) GROUP BY k WITH TOTALS "+
+			"ORDER BY k", client.WithTotals(note), client.WithExtremes(note), client.WithLogs("debug",
+			func(e client.LogEntry) {
+				logs = append(logs,
+					e)
+			}), client.WithProfileEvents(func(e client.ProfileEvent) { events[e.Name] += e.Value }))
 		assert.Equal(t, []string{"[5]", "[2 3]"}, totals)
 		assert.EqualValues(t, 5, events["SelectedRows"])
 		require.NotEmpty(t, logs)
@@ -189,12 +185,9 @@ func TestInsertStoresWhatItReports(t *testing.T) {
 		"remote":     settingsXML("prefer_localhost_replica=0", "distributed_background_insert_sleep_time_ms=60000"),
 		"limited":    settingsXML("limit=1", "offset=1", "max_rows_to_read=2", "read_overflow_mode=break"),
 		"thrifty":    settingsXML("max_rows_to_read=100"),
-		"odd": settingsXML(
-			"low_cardinality_allow_in_native_format!=0",
-			"describe_include_subcolumns!=1",
+		"odd": settingsXML("low_cardinality_allow_in_native_format!=0", "describe_include_subcolumns!=1",
 			"output_format_native_encode_types_in_binary_format!=1",
-			"input_format_native_decode_types_in_binary_format!=1",
-		),
+			"input_format_native_decode_types_in_binary_format!=1"),
 	}
 	s := startWithUsers(t, profiles)
 	run := func(sql string) string {
@@ -258,11 +251,8 @@ func TestInsertOfNullsAndNearValues(t *testing.T) {
 		var notices []string
 		c := p.connect(t, client.WithNative(native.WithRound(), native.WithNullAsDefault()),
 			client.WithNotices(func(notice string) { notices = append(notices, notice) }))
-		_, err := c.Insert(
-			t.Context(),
-			"lenient",
-			batchesOf(t, fields, `[{"d": 0.126, "a": []}, {"S": "x", "a": [2]}]`),
-		)
+		_, err := c.Insert(t.Context(), "lenient",
+			batchesOf(t, fields, `[{"d": 0.126, "a": []}, {"S": "x", "a": [2]}]`))
 		require.NoError(t, err)
 		assert.Equal(t, "none\t0.13\t[]\t9\nx\t0\t[2]\t9", text(t, "SELECT * FROM lenient"))
 		assert.Equal(t, []string{`the input lacks the column "z", which gets its DEFAULT`}, notices)

@@ -61,9 +61,8 @@ func TestKindsOfStatement(t *testing.T) {
 }
 
 func TestPlaceholders(t *testing.T) {
-	got := maps.Collect(
-		sqltext.Placeholders("SELECT { a : Array(Enum('}' = 1)) }, '{b:Int8}', {'k': 1}, {c:String} -- {d:Int8}"),
-	)
+	got := maps.Collect(sqltext.Placeholders("SELECT { a : Array(Enum('}' = 1)) }, '{b:Int8}', {'k': 1}, " +
+		"{c:String} -- {d:Int8}"))
 	assert.Equal(t, map[string]string{"a": "Array(Enum('}' = 1))", "c": "String"}, got)
 }
 
