@@ -305,7 +305,8 @@ func FuzzRowBinary(f *testing.F) {
 	f.Add(Bytes("01", Text("c"), Text("Dynamic"), "1e 12", Text("No/Such_Zone"), "00"))
 	f.Add(Bytes("01", Text("c"), Text("Dynamic"), "27 00 01 01 30")) // Map(Nothing, UInt8) with an entry
 	f.Fuzz(func(t *testing.T, data []byte) {
-		limits, paths := rowbinary.WithLimits(rowbinary.Limits{Filler: 1 << 20}), rowbinary.WithOverrides(typemap.Override{Name: "type:JSON", Form: "struct"})
+		limits := rowbinary.WithLimits(rowbinary.Limits{Filler: 1 << 20})
+		paths := rowbinary.WithOverrides(typemap.Override{Name: "type:JSON", Form: "struct"})
 		_, _ = readFrom(t, bytes.NewReader(data), limits)
 		batches, err := readFrom(t, bytes.NewReader(data), limits, paths)
 		if err == nil && len(batches) == 1 {

@@ -270,7 +270,8 @@ func TestChaos(t *testing.T) {
 				c.whole.Load(),
 				c.failed.Load(),
 				c.late.Load(),
-				time.Duration(c.latest.Load()), proxy.cuts.Load(), proxy.stalls.Load(), proxy.delayed.Load(), c.c.Stats())
+				time.Duration(c.latest.Load()), proxy.cuts.Load(), proxy.stalls.Load(), proxy.delayed.Load(),
+				c.c.Stats())
 			c.checkTable(s)
 			assert.Positive(t, c.whole.Load())
 			assert.Positive(t, proxy.cuts.Load()+proxy.stalls.Load())

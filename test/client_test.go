@@ -461,9 +461,7 @@ func TestTableFlags(t *testing.T) {
 
 		assert.Regexp(t, `u +AggregateFunction\(quantileTDigest\(0.5\), UInt64\) +binary`,
 			ch2parquet(t, "schema", "--url", p.url(), "--table", "states"))
-		assert.Equal(
-			t,
-			"alias\n0\n1\n",
+		assert.Equal(t, "alias\n0\n1\n",
 			ch2parquet(t, "head", "-n", "2", "--url", p.url(), "--table", "states", "--columns", "alias", "--final",
 				"--setting", "max_threads=1"))
 
