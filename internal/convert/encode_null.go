@@ -11,8 +11,8 @@ import (
 )
 
 var (
-	adviseNullAsEmpty   = fmt.Errorf("to write it as an empty one, use %w", typemap.Hint{Option: "WithNullAsEmpty"})
-	adviseNullAsDefault = fmt.Errorf("make the column Nullable, or use %w", typemap.Hint{Option: "WithNullAsDefault"})
+	errUseNullAsEmpty   = fmt.Errorf("to write it as an empty one, use %w", typemap.Hint{Option: "WithNullAsEmpty"})
+	errUseNullAsDefault = fmt.Errorf("make the column Nullable, or use %w", typemap.Hint{Option: "WithNullAsDefault"})
 )
 
 // encode is values, and deals with the NULLs that t cannot hold.
@@ -25,9 +25,9 @@ func (p *encodePlan) encode(from source, t *typemap.Type) (conversion, error) {
 		return withDefaults(convert, t), nil
 	}
 	refused := number.Refusal("NULL", number.ErrRange, t)
-	refused.Advice = adviseNullAsDefault
+	refused.Advice = errUseNullAsDefault
 	if jsonform.IsCompound(t) {
-		refused.Advice = adviseNullAsEmpty
+		refused.Advice = errUseNullAsEmpty
 	}
 	return refuseNulls(refused).then(blankEntries).then(convert).then(dropNulls), nil
 }

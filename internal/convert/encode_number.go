@@ -140,7 +140,7 @@ func (p *encodePlan) fromFloat(from source, t *typemap.Type) (conversion, error)
 		return nil, noCast(from, t)
 	}
 	// pandas keeps integers as floats wherever one is missing.
-	via, dtOfVia := &typemap.Type{Kind: typemap.Int64}, arrow.DataType(arrow.PrimitiveTypes.Int64)
+	via, dtOfVia := &typemap.Type{Kind: typemap.Int64}, arrow.PrimitiveTypes.Int64
 	if t.Kind.IsDateTime() {
 		via = &typemap.Type{Kind: typemap.Decimal, Precision: 38, Scale: 9}
 		dtOfVia = &arrow.Decimal128Type{Precision: 38, Scale: 9}

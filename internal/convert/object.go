@@ -41,7 +41,7 @@ func whenShape(shape column.Shape, convert conversion) conversion {
 	}
 }
 
-var adviseToString = errors.New("no form holds such a path, so select toString of the column, and read that as bytes")
+var errUseToString = errors.New("no form holds such a path, so select toString of the column, and read that as bytes")
 
 func (p *decodePlan) object(t *typemap.Type, dt arrow.DataType) (conversion, error) {
 	if dt.ID() != arrow.STRUCT {
@@ -56,7 +56,7 @@ func (p *decodePlan) object(t *typemap.Type, dt arrow.DataType) (conversion, err
 		return nil, err
 	}
 	checkPaths := slices.Repeat([]conversion{unchanged}, len(t.Elems))
-	checkPaths = append(checkPaths, children(children(flatten.then(checkText(adviseToString)), unchanged)))
+	checkPaths = append(checkPaths, children(children(flatten.then(checkText(errUseToString)), unchanged)))
 	fields, err := p.decode(objectAsTuple(t, ""), dt)
 	return whenShape(column.Bytes, parse).then(refuseRepeatedPaths(t)).then(children(checkPaths...)).then(fields), err
 }

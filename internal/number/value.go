@@ -18,13 +18,13 @@ var (
 	ErrPrecision = errors.New("is too precise for")
 )
 
-var adviseRound = fmt.Errorf("to drop the extra digits, use %w", typemap.Hint{Option: "WithRound"})
+var errUseRound = fmt.Errorf("to drop the extra digits, use %w", typemap.Hint{Option: "WithRound"})
 
 // Refusal returns the error for a value that cannot be cast to t.
 func Refusal(value string, reason error, t *typemap.Type) *typemap.ValueError {
 	refusal := &typemap.ValueError{Value: value, Reason: reason.Error(), Type: t.String()}
 	if errors.Is(reason, ErrPrecision) {
-		refusal.Advice = adviseRound
+		refusal.Advice = errUseRound
 	}
 	return refusal
 }

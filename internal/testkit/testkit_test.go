@@ -22,7 +22,7 @@ func TestComparisonsCanFail(t *testing.T) {
 		w, done := &witness{TB: t}, make(chan struct{})
 		go func() {
 			defer close(done)
-			RequireSameValues(w, want, got)
+			RequireSameValues(w, want, got) //nolint:testifylint // a witness ends only this goroutine
 		}()
 		<-done
 		return w.failed
