@@ -52,7 +52,8 @@ func WithoutColumns(names ...string) Option {
 	return func(c *config) { c.Stream.Exclude = append(c.Stream.Exclude, names...) }
 }
 
-// WithOverrides reads columns or type families in other Arrow forms than those that were written, which are the default.
+// WithOverrides reads columns or type families in other Arrow forms.
+// The default is the forms that were written.
 func WithOverrides(overrides ...typemap.Override) Option {
 	return func(c *config) { c.Stream.Mapping.Overrides = append(c.Stream.Mapping.Overrides, overrides...) }
 }
@@ -65,6 +66,14 @@ func WithStructure(columns []typemap.Column) Option {
 
 // WithNullAsEmpty casts a NULL list, map or struct to an empty one, for [WithStructure]. The default is an error.
 func WithNullAsEmpty() Option { return func(c *config) { c.Stream.NullAsEmpty = true } }
+
+// WithNullAsDefault casts any NULL that its type in [WithStructure] cannot hold to that type's default,
+// such as 0 or "". The default is an error.
+func WithNullAsDefault() Option { return func(c *config) { c.Stream.NullAsDefault = true } }
+
+// WithRound rounds a number to the scale of its type in [WithStructure], and cuts a time to that type's precision.
+// By default, a value that would lose digits is an error.
+func WithRound() Option { return func(c *config) { c.Stream.Round = true } }
 
 // WithTimeZone sets the zone of DateTime and DateTime64 types that name none, where the input records none either.
 // The default is UTC.

@@ -129,20 +129,3 @@ func TestAnExportLeavesADatasetBelowItAlone(t *testing.T) {
 		assert.Equal(t, succeed(t, nil, "head", "a.native"), succeed(t, nil, "head", "out/inner/"))
 	}
 }
-
-// arrow-go would allocate gigabytes for some of these.
-func TestADamagedArrowSchemaIsAnErrorAtWorst(t *testing.T) {
-	block, refused := testkit.Block("Array(Variant(Int8, String))", 1, 0, 0), 0
-	for _, format := range []string{"ArrowStream", "Arrow"} {
-		whole := succeed(t, block, "-o", "-", "--output-format", format)
-		start := map[string]int{"Arrow": len(whole) - 600}[format]
-		for at := start + 3; at < start+600; at += 4 {
-			damaged := []byte(whole)
-			damaged[at] = 0x7f
-			if _, _, stderr := try(t.Context(), damaged, "schema", "--input-format", format); strings.Contains(stderr, "its metadata is corrupt") {
-				refused++
-			}
-		}
-	}
-	assert.Greater(t, refused, 8)
-}

@@ -201,6 +201,15 @@ func TestWriterFailures(t *testing.T) {
 	assert.ErrorContains(t, err, "no footer")
 }
 
+func TestNesting(t *testing.T) {
+	nested := func(depth int) []arrow.RecordBatch {
+		return readNative(t, Block(strings.Repeat("Array(", depth)+"UInt8"+strings.Repeat(")", depth), 1, 0))
+	}
+	assert.Equal(t, "[[]]", JSON(t, mustRead(t, write(t, nested(63))), "c"))
+	_, err := arrowipc.NewWriter(io.Discard, nested(64)[0].Schema())
+	assert.EqualError(t, err, `column "c": it nests 64 deep, and Arrow's streams and files only 63`)
+}
+
 // arrow-go would allocate gigabytes for some of these.
 func TestADamagedSchemaIsAnErrorAtWorst(t *testing.T) {
 	for _, layout := range layouts {

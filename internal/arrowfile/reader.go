@@ -137,6 +137,9 @@ func (r *chooser) plan(c *stream.Config) (*convert.Shape, error) {
 	}
 	var names []string
 	for _, field := range fields {
+		if err := checkDepth(field); err != nil {
+			return nil, err
+		}
 		names = append(names, field.Name)
 	}
 	index := pandas.RangeOf(metadata, names)

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/convert"
+	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -42,6 +44,9 @@ var errClosed = errors.New("the writer is closed")
 func NewWriter(dst io.Writer, schema *arrow.Schema, c Config) (*Writer, error) {
 	fields := schema.Fields()
 	for i, field := range fields {
+		if err := checkDepth(field); err != nil {
+			return nil, err
+		}
 		fields[i] = written(field, c.File)
 	}
 	metadata := schema.Metadata()
@@ -56,6 +61,30 @@ func NewWriter(dst io.Writer, schema *arrow.Schema, c Config) (*Writer, error) {
 	var err error
 	w.ipc, err = ipc.NewFileWriter(w.out, options...)
 	return w, err
+}
+
+// maxDepth is how many lists, structs and unions arrow-go takes inside one another. A map counts as two.
+const maxDepth = 63
+
+func checkDepth(field arrow.Field) error {
+	if depth := depthOf(field.Type); depth > maxDepth {
+		return wire.InColumn(field.Name, fmt.Errorf("it nests %d deep, and Arrow's streams and files only %d", depth, maxDepth))
+	}
+	return nil
+}
+
+func depthOf(dt arrow.DataType) (depth int) {
+	switch dt := dt.(type) {
+	case arrow.ExtensionType:
+		return depthOf(dt.StorageType())
+	case *arrow.DictionaryType:
+		return depthOf(dt.ValueType)
+	case arrow.NestedType:
+		for _, field := range dt.Fields() {
+			depth = max(depth, 1+depthOf(field.Type))
+		}
+	}
+	return depth
 }
 
 // written returns field without its dictionaries, if they cannot be written.

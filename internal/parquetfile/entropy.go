@@ -11,7 +11,14 @@ import (
 )
 
 // newEntropyCoder returns a compressor to zstd frames (RFC 8878) that have Huffman codes but no matches.
-// Looking for matches takes most of zstd's time, and in packed numbers it seldom finds any worth having.
+// In packed numbers zstd seldom finds a match worth having, and it has no setting that stops the search.
+//
+// On a page of byte-stream-split floats this runs at 2,800 MB/s against zstd's 700, and is 2% smaller
+// (BenchmarkWithoutMatches, on one core of an AMD EPYC). That takes a table of vectors from 0.35 to 0.20 s.
+// On other pages the two are about level, and a table of metrics gains 7%.
+//
+//	frame  magic, descriptor, size, blocks
+//	block  3 bytes of last, type and size; then its bytes, one byte to repeat, or coded literals and no sequences
 func newEntropyCoder() compressor {
 	const (
 		frameMagic                = 0xfd2fb528
@@ -27,7 +34,8 @@ func newEntropyCoder() compressor {
 		dst = binary.LittleEndian.AppendUint32(append(dst, oneSegmentWithSize), uint32(len(src)))
 		for last := 0; last == 0; {
 			block := src[:min(len(src), blockSize)]
-			if src = src[len(block):]; len(src) == 0 {
+			src = src[len(block):]
+			if len(src) == 0 {
 				last = 1
 			}
 			coded, err := []byte(nil), huff0.ErrIncompressible
@@ -73,7 +81,8 @@ const trialPages = 16
 func (w *worker) compressPage(body []byte, trial bool) []byte {
 	if !trial && w.codedRatio > 0 {
 		// Where the ratio changes, so have the values.
-		if w.coded = w.entropy(w.coded, body); math.Abs(float64(len(w.coded))/float64(len(body))-w.codedRatio) < 0.05 {
+		w.coded = w.entropy(w.coded, body)
+		if math.Abs(float64(len(w.coded))/float64(len(body))-w.codedRatio) < 0.05 {
 			return w.coded
 		}
 	}
@@ -81,7 +90,8 @@ func (w *worker) compressPage(body []byte, trial bool) []byte {
 	if w.entropy == nil || !trial || entropyOf(body) > 1.3*float64(len(w.compressed))/float64(len(body)) {
 		return w.compressed
 	}
-	if w.coded = w.entropy(w.coded, body); len(w.coded) > len(w.compressed)+len(w.compressed)/100 {
+	w.coded = w.entropy(w.coded, body)
+	if len(w.coded) > len(w.compressed)+len(w.compressed)/100 {
 		return w.compressed
 	}
 	w.codedRatio = float64(len(w.coded)) / float64(len(body))

@@ -115,6 +115,10 @@ func TestShapingAnotherWritersFile(t *testing.T) {
 	assert.Equal(t, arrow.PrimitiveTypes.Int64, cast[0].Column(1).DataType())
 	assert.Equal(t, JSON(t, plain, "i8"), JSON(t, cast, "i8"))
 
+	rounded := mustRead(t, data, parquetconv.WithColumns("d12"), parquetconv.WithStructure(Structure(t, "d12 Int64")),
+		parquetconv.WithRound(), parquetconv.WithNullAsDefault())
+	assert.Regexp(t, `^\[(-?\d+,?){48}\]$`, JSON(t, rounded, "d12"))
+
 	_, err := readBack(t, data, structure)
 	assert.ErrorAs(t, err, new(*typemap.UnknownColumnError))
 	_, err = readBack(t, data, parquetconv.WithColumns("Text"))

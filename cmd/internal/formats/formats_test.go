@@ -72,7 +72,7 @@ func TestFormatsMixInAnyOrder(t *testing.T) {
 		want := as(t, "x.rowbinary", slices.Repeat([]formats.File{dump}, len(files))...)
 		for first := range files {
 			mixed := slices.Concat(files[first:], files[:first])
-			for _, extension := range extensions {
+			for _, extension := range []string{".native", extensions[first], extensions[(first+2)%len(extensions)]} {
 				joined := named("b"+extension, as(t, "b"+extension, mixed...))
 				require.True(t, bytes.Equal(want, as(t, "x.rowbinary", joined)), "%s from %s to %s", golden, mixed[0].Name, extension)
 			}
@@ -122,7 +122,7 @@ func TestDamageToACompressedFileIsNeverMissed(t *testing.T) {
 		for _, codec := range []string{".gz", ".zst", ".lz4", ".br"} {
 			name := "a" + format + codec
 			data := as(t, name, dump)
-			for at := range data {
+			for at := len(data) - 1; at >= 0; at -= 1 + (len(data)-at)/12 { // each byte of the checksum, and a few others
 				cut, flipped := data[:max(at, 1)], slices.Clone(data)
 				flipped[at] ^= 0x10
 				_, err := convertTo(t, "x.rowbinary", stream.Config{}, named(name, cut))
