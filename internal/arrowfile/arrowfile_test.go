@@ -78,10 +78,10 @@ func TestColumnsStructureAndBatchSize(t *testing.T) {
 	assert.Equal(t, JSON(t, mustRead(t, data, arrowipc.WithColumns("i8")), "i8"), JSON(t, got, "i8"))
 
 	_, err := read(t, data, arrowipc.WithColumns("absent"))
-	assert.ErrorAs(t, err, new(*typemap.UnknownColumnError))
+	require.ErrorAs(t, err, new(*typemap.UnknownColumnError))
 	for _, limits := range []typemap.Limits{{FrameSize: 100}, {Columns: 2}, {Rows: 2}} {
 		_, err = read(t, data, arrowipc.WithLimits(limits))
-		assert.ErrorAs(t, err, new(*typemap.LimitError))
+		require.ErrorAs(t, err, new(*typemap.LimitError))
 	}
 }
 
@@ -120,7 +120,7 @@ func TestWhatFollowsAStream(t *testing.T) {
 	require.ErrorIs(t, err, checksum)
 
 	_, err = read(t, bytes.Repeat(write(t, first, arrowipc.WithFileFormat()), 2))
-	assert.ErrorContains(t, err, "several files joined")
+	require.ErrorContains(t, err, "several files joined")
 }
 
 func TestPandasRangeIndex(t *testing.T) {
@@ -198,7 +198,7 @@ func TestWriterFailures(t *testing.T) {
 	w.Abort()
 	require.Error(t, w.Close())
 	_, err = read(t, out.Bytes())
-	assert.ErrorContains(t, err, "no footer")
+	require.ErrorContains(t, err, "no footer")
 }
 
 func TestNesting(t *testing.T) {

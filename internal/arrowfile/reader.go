@@ -156,10 +156,11 @@ func (r *chooser) plan(c *stream.Config) (*convert.Shape, error) {
 	if index != nil {
 		fields, names, metadata = append(fields, index.Field()), append(names, index.Name), index.Metadata
 	}
-	var err error
-	if r.chosen, err = c.Choose(names); err != nil {
+	chosen, err := c.Choose(names)
+	if err != nil {
 		return nil, err
 	}
+	r.chosen = chosen
 	if slices.Contains(r.chosen, r.schema.NumFields()) {
 		r.index = index
 	}
@@ -193,11 +194,14 @@ func (r *chooser) produce() ([]arrow.RecordBatch, error) {
 	for i, at := range r.chosen {
 		if at < r.schema.NumFields() {
 			arrays[i], err = batch.Column(at), validate(batch.Column(at), batch.NumRows())
-		} else if arrays[i], err = r.indexOf(batch.NumRows()); err == nil {
-			defer arrays[i].Release()
+		} else {
+			arrays[i], err = r.indexOf(batch.NumRows())
 		}
 		if err != nil {
 			return nil, wire.InColumn(r.picked.Field(i).Name, err)
+		}
+		if at == r.schema.NumFields() {
+			defer arrays[i].Release()
 		}
 	}
 	r.rows += batch.NumRows()
@@ -215,7 +219,8 @@ func (r *chooser) indexOf(rows int64) (arrow.Array, error) {
 
 // staleIndex is for a stream, whose rows cannot be counted before its schema is given.
 func (r *chooser) staleIndex() error {
-	return fmt.Errorf("%s; leave it out with %w", r.index.Stale(), typemap.Hint{Option: "WithoutColumns", Argument: r.index.Name})
+	hint := typemap.Hint{Option: "WithoutColumns", Argument: r.index.Name}
+	return fmt.Errorf("%s; leave it out with %w", r.index.Stale(), hint)
 }
 
 func validate(values arrow.Array, rows int64) error {

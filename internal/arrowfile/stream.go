@@ -63,7 +63,7 @@ func (s *streams) next() (arrow.RecordBatch, error) {
 		if err := cmp.Or(s.failure, s.decoder.Err()); err != nil {
 			return nil, err
 		}
-		if _, err := s.in.Peek(1); err == io.EOF { //nolint:errorlint // only this one is a clean end
+		if _, err := s.in.Peek(1); err == io.EOF {
 			return nil, nil
 		} else if err != nil {
 			return nil, err
@@ -114,7 +114,7 @@ func (s *streams) Message() (*ipc.Message, error) {
 // read returns nil at the end of a stream.
 func (s *streams) read() (*ipc.Message, error) {
 	const continuation, maxMetadata = 1<<32 - 1, 64 << 20
-	if _, err := s.in.Peek(1); err == io.EOF { //nolint:errorlint // only this one is a clean end
+	if _, err := s.in.Peek(1); err == io.EOF {
 		return nil, nil
 	} else if err != nil {
 		return nil, err

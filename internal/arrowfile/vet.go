@@ -32,7 +32,11 @@ type walk struct{ room int }
 
 // read calls the flatbuffers package, which panics at an offset outside the buffer.
 func read[T any](w *walk, get func() T) (value T) {
-	if w.room >= 0 && wire.Guard(func() error { value = get(); return nil }) != nil {
+	err := wire.Guard(func() error {
+		value = get()
+		return nil
+	})
+	if err != nil {
 		w.room = -1
 	}
 	return value
@@ -68,10 +72,11 @@ func (w *walk) child(t flatbuffers.Table, slot flatbuffers.VOffsetT) flatbuffers
 // vector returns where the elements in a slot start, and how many there are.
 func (w *walk) vector(t flatbuffers.Table, slot flatbuffers.VOffsetT) (start flatbuffers.UOffsetT, n int) {
 	offset := w.offset(t, slot)
-	if offset == 0 {
+	if offset == 0 || w.room < 0 {
 		return 0, 0
 	}
-	n = int(min(uint(read(w, func() int { return t.VectorLen(offset) })), uint(w.room+1)))
+	claim := read(w, func() int { return t.VectorLen(offset) })
+	n = int(min(uint(claim), uint(w.room+1)))
 	w.room -= n
 	return read(w, func() flatbuffers.UOffsetT { return t.Vector(offset) }), n
 }

@@ -68,7 +68,8 @@ const maxDepth = 63
 
 func checkDepth(field arrow.Field) error {
 	if depth := depthOf(field.Type); depth > maxDepth {
-		return wire.InColumn(field.Name, fmt.Errorf("it nests %d deep, and Arrow's streams and files only %d", depth, maxDepth))
+		err := fmt.Errorf("it nests %d deep, and Arrow's streams and files only %d", depth, maxDepth)
+		return wire.InColumn(field.Name, err)
 	}
 	return nil
 }
@@ -144,11 +145,14 @@ func (w *Writer) relabel(batch arrow.RecordBatch, lo, hi int64) (arrow.RecordBat
 			arrays[i] = array.MakeFromData(data)
 			data.Release()
 		} else {
-			c, err := owner.Make(func(a *column.Arena) *column.Column { return a.Import(values.Data(), int(lo), int(hi)) })
+			c, err := owner.Make(func(a *column.Arena) *column.Column {
+				return a.Import(values.Data(), int(lo), int(hi))
+			})
 			if err != nil {
 				return nil, err
 			}
-			if arrays[i], err = owner.Export(field, c); err != nil {
+			arrays[i], err = owner.Export(field, c)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -69,7 +69,8 @@ func NewShape(from *arrow.Schema, o ShapeOptions) (*Shape, error) {
 		own.Mapping.Overrides = slices.DeleteFunc(slices.Clone(o.Mapping.Overrides), isAnothers)
 		own.pair = pair
 		var c ShapedColumn
-		if fields[i], c, err = own.column(from.Field(pair.Field)); err != nil {
+		fields[i], c, err = own.column(from.Field(pair.Field))
+		if err != nil {
 			return nil, wire.InColumn(name, err)
 		}
 		c.Source, c.convert = pair.Field, inColumn(name, c.convert)
@@ -87,7 +88,7 @@ func (o ShapeOptions) match(from *arrow.Schema) ([]Pairing, error) {
 	for i, field := range from.Fields() {
 		isMeant := func(c typemap.Column) bool { return c.Name == field.Name }
 		if o.Cast.Target != nil && pandas.IsUnnamedIndex(field.Name) && !slices.ContainsFunc(o.Cast.Target, isMeant) {
-			o.notice(fmt.Sprintf("column %q is left out, as it is pandas' index and the structure lacks it", field.Name))
+			o.notice(fmt.Sprintf("pandas' index %q is left out, as the structure lacks it", field.Name))
 			continue
 		}
 		pairs = append(pairs, Pairing{Column: typemap.Column{Name: field.Name}, Field: i, Part: -1})
@@ -127,7 +128,8 @@ func (o ShapeOptions) column(from arrow.Field) (arrow.Field, ShapedColumn, error
 		return o.untouched(from)
 	case foreign:
 		var err error
-		if t, err = typemap.Infer(from); err != nil {
+		t, err = typemap.Infer(from)
+		if err != nil {
 			return from, ShapedColumn{}, err
 		}
 		mapping.Defaults = nil

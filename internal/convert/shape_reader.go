@@ -20,9 +20,10 @@ func (s *Shape) Reader(src array.RecordReader, mem memory.Allocator) *column.Rea
 		rows += batch.NumRows()
 		owner := column.Owner{Memory: mem}
 		defer owner.Release()
-		pieces, err := column.Pieces(&owner, 0, int(batch.NumRows()), func(a *column.Arena, lo, hi int) (*column.Column, error) {
+		convert := func(a *column.Arena, lo, hi int) (*column.Column, error) {
 			return s.convertRows(a, batch, lo, hi, firstRow)
-		})
+		}
+		pieces, err := column.Pieces(&owner, 0, int(batch.NumRows()), convert)
 		if err != nil {
 			return nil, err
 		}
@@ -31,7 +32,9 @@ func (s *Shape) Reader(src array.RecordReader, mem memory.Allocator) *column.Rea
 }
 
 // convertRows returns a Struct that has nil for the columns that stay the same.
-func (s *Shape) convertRows(a *column.Arena, batch arrow.RecordBatch, lo, hi int, firstRow int64) (*column.Column, error) {
+func (s *Shape) convertRows(
+	a *column.Arena, batch arrow.RecordBatch, lo, hi int, firstRow int64,
+) (*column.Column, error) {
 	rows := column.NewStruct(hi-lo, make([]*column.Column, len(s.Columns))...)
 	for i, c := range s.Columns {
 		if c.same {
@@ -42,7 +45,8 @@ func (s *Shape) convertRows(a *column.Arena, batch arrow.RecordBatch, lo, hi int
 			values = a.Import(batch.Column(c.Source).Data(), lo, hi)
 		}
 		var err error
-		if rows.Children[i], err = c.Convert(a, values, firstRow+int64(lo)); err != nil {
+		rows.Children[i], err = c.Convert(a, values, firstRow+int64(lo))
+		if err != nil {
 			return nil, err
 		}
 	}

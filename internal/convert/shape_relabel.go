@@ -37,7 +37,8 @@ func (o ShapeOptions) relabel(from, to arrow.Field) conversion {
 		d, ok := source.(decimalType)
 		if ok && d.GetPrecision() == target.GetPrecision() && d.GetScale() == target.GetScale() &&
 			d.BitWidth() <= target.BitWidth() {
-			return always(func(a *column.Arena, c *column.Column) *column.Column { return a.Resize(c, target.BitWidth()/8, true) })
+			width := target.BitWidth() / 8
+			return always(func(a *column.Arena, c *column.Column) *column.Column { return a.Resize(c, width, true) })
 		}
 	case *arrow.TimestampType:
 		if timestamp, ok := source.(*arrow.TimestampType); ok && timestamp.Unit == target.Unit {
@@ -66,7 +67,8 @@ func (o ShapeOptions) relabelStrings(from, to arrow.Field) conversion {
 		return nil
 	}
 	// A writer that prefers a form for String takes any bytes, or checks them itself.
-	takesBytes := slices.ContainsFunc(o.Mapping.Defaults, func(d typemap.Override) bool { return d.Name == "type:String" })
+	isForStrings := func(d typemap.Override) bool { return d.Name == "type:String" }
+	takesBytes := slices.ContainsFunc(o.Mapping.Defaults, isForStrings)
 	if !isUTF8(to.Type) || isUTF8(from.Type) && (!o.Raw || takesBytes) {
 		return unchanged
 	}

@@ -97,6 +97,6 @@ func (r *Range) Values(memory column.Memory, first int64, n int) *column.Column 
 
 // Stale says that the range does not fit the rows, as after a filter that kept the metadata.
 func (r *Range) Stale() string {
-	return fmt.Sprintf("pandas' index %.100q is not in the file: its metadata describes %d rows, and the file has others",
-		r.Name, r.Len)
+	const message = "pandas' index %.100q is not in the file: its metadata describes %d rows, and the file has others"
+	return fmt.Sprintf(message, r.Name, r.Len)
 }

@@ -69,7 +69,7 @@ func (c Config) Check() error {
 		return fmt.Errorf("unknown preset %q; use spark or portable", c.Compat)
 	}
 	if c.SplitFloats && c.Compat != "" {
-		return fmt.Errorf("the readers that %s is for cannot all take %w", c.Compat, typemap.Hint{Option: "WithSplitFloats"})
+		return fmt.Errorf("the preset %s rules out %w", c.Compat, typemap.Hint{Option: "WithSplitFloats"})
 	}
 	return c.codec().check()
 }

@@ -77,7 +77,8 @@ func (f *file) writeChunk(c *chunk) format.ColumnMetaData {
 	if c.dictionary != nil {
 		meta.DictionaryPageOffset, _ = f.write(c.dictionary.bytes)
 		meta.Encoding = append(meta.Encoding, format.Plain)
-		meta.EncodingStats = []format.PageEncodingStats{{PageType: format.DictionaryPage, Encoding: format.Plain, Count: 1}}
+		meta.EncodingStats = append(meta.EncodingStats,
+			format.PageEncodingStats{PageType: format.DictionaryPage, Encoding: format.Plain, Count: 1})
 	}
 	meta.DataPageOffset = f.size
 	meta.EncodingStats = append(meta.EncodingStats,
@@ -138,7 +139,8 @@ func (f *file) finish(schema *fileSchema, metadata map[string]string) error {
 		metadata[geoKey] = geo
 	}
 	var err error
-	if metadata[schemaKey], err = encodeSchema(schema.described, arrow.MetadataFrom(metadata)); err != nil {
+	metadata[schemaKey], err = encodeSchema(schema.described, arrow.MetadataFrom(metadata))
+	if err != nil {
 		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(metadata)) {

@@ -59,7 +59,8 @@ func readFooter(src io.ReaderAt, size int64, limits typemap.Limits) (*footer, er
 		return nil, err
 	}
 	tree := treeBuilder{footer: f, rest: f.Schema[1:], maxDepth: limits.Depth}
-	if f.columns, err = tree.childrenOf(&element{SchemaElement: &f.Schema[0]}, 0); err != nil {
+	f.columns, err = tree.childrenOf(&element{SchemaElement: &f.Schema[0]}, 0)
+	if err != nil {
 		return nil, err
 	}
 	switch {
@@ -94,7 +95,7 @@ func footerBytes(src io.ReaderAt, size int64) ([]byte, error) {
 	case !strings.HasPrefix(magic, string(head)):
 		return nil, fmt.Errorf("the input is not a whole Parquet file: it starts with %q", head)
 	case size < int64(len(magic))+tailSize || string(tail[4:]) != magic:
-		return nil, fmt.Errorf("the input is not a whole Parquet file: it has no footer at its end: %w", io.ErrUnexpectedEOF)
+		return nil, fmt.Errorf("the input is not a whole Parquet file: it ends without a footer: %w", io.ErrUnexpectedEOF)
 	}
 	length := int64(int32(binary.LittleEndian.Uint32(tail)))
 	if length < 0 || length > size-tailSize-int64(len(magic)) {
@@ -139,7 +140,8 @@ func (t *treeBuilder) childrenOf(parent *element, depth int) ([]*element, error)
 			continue
 		}
 		var err error
-		if e.children, err = t.childrenOf(e, depth+1); err != nil {
+		e.children, err = t.childrenOf(e, depth+1)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -163,7 +165,8 @@ func (f *footer) checkGroups(footerStart int64) (end int64, _ error) {
 			}
 			meta := &chunk.MetaData
 			end = max(end, startOf(meta)+meta.TotalCompressedSize, meta.BloomFilterOffset+int64(meta.BloomFilterLength),
-				chunk.ColumnIndexOffset+int64(chunk.ColumnIndexLength), chunk.OffsetIndexOffset+int64(chunk.OffsetIndexLength))
+				chunk.ColumnIndexOffset+int64(chunk.ColumnIndexLength),
+				chunk.OffsetIndexOffset+int64(chunk.OffsetIndexLength))
 		}
 	}
 	if f.NumRows != f.rows && f.NumRows != 0 { // some old writers leave it out
@@ -188,7 +191,8 @@ func checkChunk(chunk *format.ColumnChunk, e *element, rows, footerStart int64) 
 	return nil
 }
 
-// startOf returns where a chunk's first page is. Some writers leave rubbish for the offset of a dictionary that they lack.
+// startOf returns where a chunk's first page is.
+// Some writers leave rubbish for the offset of a dictionary that they lack.
 func startOf(meta *format.ColumnMetaData) int64 {
 	data, dictionary := meta.DataPageOffset, meta.DictionaryPageOffset
 	if dictionary > 0 && (dictionary < data || data == 0) {

@@ -63,7 +63,8 @@ func (n *node) read(a *column.Arena, rows int) (*column.Column, error) {
 	children := make([]*column.Column, len(n.children))
 	for i, child := range n.children {
 		var err error
-		if children[i], err = child.read(a, rows); err != nil {
+		children[i], err = child.read(a, rows)
+		if err != nil {
 			return nil, err
 		}
 		if children[i].Len != children[0].Len {

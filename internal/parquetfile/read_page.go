@@ -169,19 +169,24 @@ func (d *pageDecoder) version2(p *decodedPage, header format.PageHeader, body []
 	}
 	values := body[defEnd:]
 	if !h.IsCompressed.Valid || h.IsCompressed.V {
-		if values, err = d.decompress(p, values, header.UncompressedPageSize-defEnd); err != nil {
+		values, err = d.decompress(p, values, header.UncompressedPageSize-defEnd)
+		if err != nil {
 			return err
 		}
 	}
 	return d.fill(p, int(h.NumValues), body[:repEnd], body[repEnd:defEnd], h.Encoding, values)
 }
 
-func (d *pageDecoder) fill(p *decodedPage, entries int, rep, def []byte, encoding format.Encoding, values []byte) (err error) {
+func (d *pageDecoder) fill(
+	p *decodedPage, entries int, rep, def []byte, encoding format.Encoding, values []byte,
+) (err error) {
 	p.entries = entries
-	if p.rep, err = p.levels(rep, d.maxRep, entries); err != nil {
+	p.rep, err = p.levels(rep, d.maxRep, entries)
+	if err != nil {
 		return err
 	}
-	if p.def, err = p.levels(def, d.maxDef, entries); err != nil {
+	p.def, err = p.levels(def, d.maxDef, entries)
+	if err != nil {
 		return err
 	}
 	if p.def != nil {
@@ -228,7 +233,9 @@ func runsOf(data []byte, width, n int) (runs []byte, count int) {
 }
 
 // unpack has parquet-go decode about n values. Offsets are for strings.
-func (p *decodedPage) unpack(t physicalType, encoding format.Encoding, data []byte, n int) (values []byte, offsets []uint32, _ error) {
+func (p *decodedPage) unpack(
+	t physicalType, encoding format.Encoding, data []byte, n int,
+) (values []byte, offsets []uint32, _ error) {
 	if t.width == 0 {
 		offsets = column.MakeScratch[uint32](&p.memory, n+1)
 	}
@@ -255,7 +262,7 @@ func (d *pageDecoder) decode(p *decodedPage, encoding format.Encoding, data []by
 		return column.NewDictionary(nil, d.dictionary.values), nil
 	case n == 0:
 		data, offsets = nil, []uint32{0}
-	case encoding == format.RLEDictionary || encoding == format.PlainDictionary: //nolint:staticcheck // writers still use it
+	case encoding == format.RLEDictionary || encoding == format.PlainDictionary: //nolint:staticcheck // still in use
 		return d.indexes(p, data, n)
 	case encoding == format.Plain && kind != parquet.ByteArray:
 	case encoding == format.DeltaBinaryPacked && kind == parquet.Int32: // DuckDB's deltas take up to 33 bits

@@ -147,7 +147,7 @@ func (p *planner) noticeLoss(e *element, logical format.LogicalTypeValue) {
 	case *format.GeographyType:
 		notice(geo, e.path, "GEOGRAPHY", cmp.Or(logical.CRS, format.GeographyDefaultCRS))
 	case *format.VariantType:
-		notice("column %.100q is a VARIANT; it is read as the group of bytes that stores it, without that annotation", e.path)
+		notice("column %.100q is a VARIANT; it is read as a group of bytes, without that annotation", e.path)
 	case *format.BsonType:
 		notice("column %.100q is BSON; it is read as bytes, without that annotation", e.path)
 	}

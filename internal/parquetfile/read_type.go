@@ -64,14 +64,17 @@ var physicalTypes = map[format.Type]physicalType{
 
 func physicalTypeOf(e *element) (physicalType, bool) {
 	if width := int(e.TypeLength.V); e.Type.V == format.FixedLenByteArray && width > 0 {
-		return physicalType{parquet.FixedLenByteArrayType(width), width, &arrow.FixedSizeBinaryType{ByteWidth: width}}, true
+		plain := &arrow.FixedSizeBinaryType{ByteWidth: width}
+		return physicalType{parquet.FixedLenByteArrayType(width), width, plain}, true
 	}
 	physical, known := physicalTypes[e.Type.V]
 	return physical, known
 }
 
 // leaf plans a leaf, and returns its type. It takes from the hint a zone, and that integers are durations.
-func (p *planner) leaf(e *element, logical format.LogicalTypeValue, hint arrow.DataType, at place) (*leafReader, arrow.DataType, error) {
+func (p *planner) leaf(
+	e *element, logical format.LogicalTypeValue, hint arrow.DataType, at place,
+) (*leafReader, arrow.DataType, error) {
 	if dictionary, ok := hint.(*arrow.DictionaryType); ok {
 		hint = dictionary.ValueType
 	}

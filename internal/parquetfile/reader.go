@@ -110,14 +110,16 @@ func (r *reader) plan() error {
 			fields[i] = r.index.Field()
 			continue
 		}
-		if tasks[i].node, err = p.column(at); err != nil {
+		tasks[i].node, err = p.column(at)
+		if err != nil {
 			return wire.InColumn(names[at], err)
 		}
 		fields[i] = tasks[i].node.Field
 	}
 	shaping := options.ShapeOptions(names, chosen)
 	shaping.Raw, shaping.Stored = true, r.footer.own
-	if r.shape, err = convert.NewShape(arrow.NewSchema(fields, &metadata), shaping); err != nil {
+	r.shape, err = convert.NewShape(arrow.NewSchema(fields, &metadata), shaping)
+	if err != nil {
 		return err
 	}
 	for i, c := range r.shape.Columns {
@@ -201,7 +203,8 @@ func (r *reader) load(group *format.RowGroup) ([][]byte, error) {
 		next := len(chunks) + 1
 		for ; next < len(r.leaves); next++ {
 			start, end := extent(next)
-			if r.leaves[next].element.leaf != r.leaves[next-1].element.leaf+1 || start < first || start > last+mostPadding {
+			isNeighbour := r.leaves[next].element.leaf == r.leaves[next-1].element.leaf+1
+			if !isNeighbour || start < first || start > last+mostPadding {
 				break
 			}
 			last = max(last, end)
@@ -276,7 +279,8 @@ func (r *reader) readBatch(rows int64) (arrow.RecordBatch, error) {
 			}
 		}
 	}()
-	if err := r.inParallel(len(r.tasks), func(i int) error { return r.run(r.tasks[i], int(rows), arrays) }); err != nil {
+	run := func(i int) error { return r.run(r.tasks[i], int(rows), arrays) }
+	if err := r.inParallel(len(r.tasks), run); err != nil {
 		return nil, err
 	}
 	r.row, r.left = r.row+rows, r.left-rows
@@ -293,7 +297,8 @@ func (r *reader) run(t columnTask, rows int, arrays []arrow.Array) error {
 	} else {
 		defer t.node.releasePages()
 		var err error
-		if values, err = t.node.readRows(&owner, rows, int64(rows) == r.left); err != nil {
+		values, err = t.node.readRows(&owner, rows, int64(rows) == r.left)
+		if err != nil {
 			return wire.InColumn(t.node.Name, err)
 		}
 	}

@@ -120,15 +120,15 @@ func TestShapingAnotherWritersFile(t *testing.T) {
 	assert.Regexp(t, `^\[(-?\d+,?){48}\]$`, JSON(t, rounded, "d12"))
 
 	_, err := readBack(t, data, structure)
-	assert.ErrorAs(t, err, new(*typemap.UnknownColumnError))
+	require.ErrorAs(t, err, new(*typemap.UnknownColumnError))
 	_, err = readBack(t, data, parquetconv.WithColumns("Text"))
-	assert.ErrorAs(t, err, new(*typemap.UnknownColumnError))
+	require.ErrorAs(t, err, new(*typemap.UnknownColumnError))
 	_, err = readBack(t, data, parquetconv.WithColumns("i8"), parquetconv.WithStructure(Structure(t, "i8 Nullable(UInt8)")))
-	assert.ErrorContains(t, err, `column "i8", row `)
+	require.ErrorContains(t, err, `column "i8", row `)
 	_, err = readBack(t, data, parquetconv.WithLimits(typemap.Limits{Depth: 1}))
-	assert.ErrorAs(t, err, new(*typemap.LimitError))
+	require.ErrorAs(t, err, new(*typemap.LimitError))
 	_, err = readBack(t, data, parquetconv.WithLimits(typemap.Limits{Columns: 3}))
-	assert.ErrorAs(t, err, new(*typemap.LimitError))
+	require.ErrorAs(t, err, new(*typemap.LimitError))
 }
 
 func TestTextThatIsNotUTF8(t *testing.T) {
@@ -274,14 +274,14 @@ func TestAFooterThatDisagreesIsAnError(t *testing.T) {
 		{flat, annotate(&format.NullType{}), "null type has values"},
 	} {
 		_, err := readBack(t, withFooter(t, c.data, c.edit))
-		assert.ErrorContains(t, err, c.message)
+		require.ErrorContains(t, err, c.message)
 	}
 }
 
 func TestFilesJoinedWithCatAreRefused(t *testing.T) {
 	for _, data := range [][]byte{Golden(t, "stored-v1/dynamic.parquet"), foreign(t, "polars"), foreign(t, "duckdb.v1")} {
 		_, err := readBack(t, slices.Concat(data, data))
-		assert.ErrorContains(t, err, "several files joined")
+		require.ErrorContains(t, err, "several files joined")
 	}
 }
 

@@ -110,7 +110,8 @@ func ParquetFlags(command *cobra.Command, j *job.Job) {
 	flags.Var(pairs(&p.Metadata), "metadata", "add to Parquet's key-value metadata; may be repeated")
 	flags.Var(oneOf(&p.Compat, "spark", "portable"), "compat",
 		"keep to the types and encodings that spark takes, or that any engine does (portable)")
-	flags.BoolVar(&p.SplitFloats, "split-floats", false, "use byte-stream-split where it makes floats smaller; not for Spark")
+	flags.BoolVar(&p.SplitFloats, "split-floats", false,
+		"use byte-stream-split where it makes floats smaller; not for Spark")
 }
 
 // DatasetFlags say how a directory of files is written.

@@ -126,7 +126,7 @@ func TestDamageToACompressedFileIsNeverMissed(t *testing.T) {
 				cut, flipped := data[:max(at, 1)], slices.Clone(data)
 				flipped[at] ^= 0x10
 				_, err := convertTo(t, "x.rowbinary", stream.Config{}, named(name, cut))
-				assert.Error(t, err, "%s cut at %d of %d", name, at, len(data))
+				require.Error(t, err, "%s cut at %d of %d", name, at, len(data))
 				// brotli has no checksum, and a bit of a header may mean nothing.
 				if got, err := convertTo(t, "x.rowbinary", stream.Config{}, named(name, flipped)); err == nil && codec != ".br" {
 					assert.Equal(t, want, got, "%s flipped at %d", name, at)
@@ -159,7 +159,7 @@ func TestFilesThatDiffer(t *testing.T) {
 		`empty.native: `: {named("empty.native", nil)},
 	} {
 		_, err = read(t, stream.Config{}, files...)
-		assert.ErrorContains(t, err, message)
+		require.ErrorContains(t, err, message)
 	}
 
 	got, err = read(t, stream.Config{Structure: Structure(t, "y Nullable(Int16), x Int64")}, wide, xy, onlyX)
@@ -188,7 +188,7 @@ func TestTheDepthLimitHoldsOnOutput(t *testing.T) {
 		require.NoError(t, err, name)
 		assert.Equal(t, block, back)
 		_, err = convertTo(t, "b.native", stream.Config{}, named(name, data))
-		assert.ErrorAs(t, err, new(*typemap.LimitError))
+		require.ErrorAs(t, err, new(*typemap.LimitError))
 	}
 }
 
@@ -207,5 +207,5 @@ func TestNamesAndRefusals(t *testing.T) {
 		require.ErrorContains(t, err, message)
 	}
 	_, err = formats.Open(named("a.parquet", nil), formats.ReadOptions{Dialect: formats.Dialect{Compression: formats.Frames}})
-	assert.ErrorContains(t, err, "frames are for Native and RowBinary")
+	require.ErrorContains(t, err, "frames are for Native and RowBinary")
 }

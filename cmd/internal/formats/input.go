@@ -107,7 +107,7 @@ func (in *input) checkEnd() error {
 	if !in.Compression.isCodec() {
 		return nil
 	}
-	switch _, err := io.ReadFull(in.stream, make([]byte, 1)); err { //nolint:errorlint // only a bare EOF is a clean end
+	switch _, err := io.ReadFull(in.stream, make([]byte, 1)); err {
 	case io.EOF:
 		return nil
 	case nil:

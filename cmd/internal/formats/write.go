@@ -35,7 +35,8 @@ func (o WriteOptions) For(name string) (WriteOptions, error) {
 	o.Format, o.Compression = cmp.Or(o.Format, format, Parquet), cmp.Or(o.Compression, compression, Uncompressed)
 	switch {
 	case o.Compression != Uncompressed && o.Format == Parquet:
-		return o, fmt.Errorf("a Parquet file compresses its own pages; use --compression, not %s around it", o.Compression)
+		return o, fmt.Errorf("a Parquet file compresses its own pages; use --compression, not %s around it",
+			o.Compression)
 	case o.Compression.isCodec() && codecs[o.Compression].writer == nil:
 		return o, fmt.Errorf("%s can be read but not written; use zstd", o.Compression)
 	}

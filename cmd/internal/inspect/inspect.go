@@ -63,7 +63,8 @@ func Files(files []formats.File, o formats.ReadOptions) (*Report, error) {
 	}
 	for _, c := range survey.Columns {
 		column := Column{
-			Path: c.Path, Type: c.Type, Bytes: c.Size, UncompressedBytes: c.Uncompressed, Values: c.Values, Nulls: c.Nulls,
+			Path: c.Path, Type: c.Type, Bytes: c.Size, UncompressedBytes: c.Uncompressed,
+			Values: c.Values, Nulls: c.Nulls,
 			Compression: append([]string{}, c.Codecs...), Encodings: append([]string{}, c.Encodings...),
 		}
 		if low, high, known := c.Range(); known {
@@ -77,7 +78,8 @@ func Files(files []formats.File, o formats.ReadOptions) (*Report, error) {
 // Totals returns a line such as "3 files, 5 row groups, 1000 rows, 8811 bytes".
 func (r *Report) Totals() string {
 	return strings.Join([]string{
-		count(int64(len(r.Files)), "file"), count(int64(r.RowGroups), "row group"), count(r.Rows, "row"), count(r.Bytes, "byte"),
+		count(int64(len(r.Files)), "file"), count(int64(r.RowGroups), "row group"),
+		count(r.Rows, "row"), count(r.Bytes, "byte"),
 	}, ", ")
 }
 
@@ -93,7 +95,8 @@ func (r *Report) Table() [][]string {
 	rows := [][]string{{"COLUMN", "TYPE", "BYTES", "SHARE", "COMPRESSION", "ENCODING", "NULLS", "MIN", "MAX"}}
 	for _, c := range r.Columns {
 		rows = append(rows, []string{
-			c.Path, c.Type, strconv.FormatInt(c.Bytes, 10), fmt.Sprintf("%.1f%%", 100*float64(c.Bytes)/float64(r.Bytes)),
+			c.Path, c.Type, strconv.FormatInt(c.Bytes, 10),
+			fmt.Sprintf("%.1f%%", 100*float64(c.Bytes)/float64(r.Bytes)),
 			strings.Join(c.Compression, ","), strings.Join(c.Encodings, ","), strconv.FormatInt(c.Nulls, 10),
 			cell(c.Min), cell(c.Max),
 		})
