@@ -25,6 +25,9 @@ func (s *Source) chooseColumns(ctx context.Context) error {
 		if s.Columns == nil && c.Default != "ALIAS" && c.Default != "EPHEMERAL" {
 			s.columns = append(s.columns, c.Column)
 		}
+		if c.Default == "ALIAS" && slices.ContainsFunc(s.Columns, func(name string) bool { return bare(name) == c.Name }) {
+			s.readsAlias = true
+		}
 		if c.Default == "" || c.Default == "DEFAULT" {
 			ordinary = append(ordinary, c.Column)
 		}

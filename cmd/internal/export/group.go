@@ -97,8 +97,8 @@ func release(batches []arrow.RecordBatch) {
 // fetchGroup reads the members with one more column, the position of each row's partition among them.
 func (p *planner) fetchGroup(ctx context.Context, g *group) (ok bool) {
 	ids := arrayOf(g.ids)
-	result, err := p.open(ctx, "SELECT "+p.columnList()+", toUInt32(indexOf("+ids+", toString(_partition_id)) - 1)"+
-		p.from("has("+ids+", _partition_id)")+p.settingsClause())
+	result, err := p.open(ctx, "SELECT "+p.columnList()+p.computedList()+
+		", toUInt32(indexOf("+ids+", toString(_partition_id)) - 1)"+p.from("has("+ids+", _partition_id)")+p.settingsClause())
 	if err != nil {
 		return false
 	}

@@ -51,14 +51,15 @@ func (s *Source) identity(ctx context.Context, chosen split, a *audit) (map[stri
 	}
 
 	identity["split"] = chosen.String()
-	identity["query"], identity["where"] = digest(s.Query), digest(sqltext.Statement(s.Where))
-	identity["other_tables"], identity["row_policies"] = digest(others...), digest(a.filters...)
+	identity["query"], identity["where"] = conceal(s.Query), conceal(sqltext.Statement(s.Where))
+	identity["other_tables"], identity["row_policies"] = conceal(others...), conceal(a.filters...)
 	if chosen.key != "" {
-		identity["key"] = digest(chosen.key, chosen.keyType.String())
+		identity["key"] = conceal(chosen.key, chosen.keyType.String())
 	}
 	if len(s.Parameters) > 0 {
-		identity["parameters"] = digest(fmt.Sprintf("%q", s.Parameters))
+		identity["parameters"] = conceal(fmt.Sprintf("%q", s.Parameters))
 	}
+	identity["partition_key"], identity["computed"] = conceal(s.facts.partitionKey), conceal(s.computedText())
 	if s.Final {
 		identity["final"] = "1"
 	}
@@ -66,8 +67,8 @@ func (s *Source) identity(ctx context.Context, chosen split, a *audit) (map[stri
 	return identity, s.addSettings(ctx, identity)
 }
 
-// digest returns "" for no text.
-func digest(texts ...string) string {
+// conceal returns a digest, or "" for no text.
+func conceal(texts ...string) string {
 	if strings.Join(texts, "") == "" {
 		return ""
 	}
@@ -92,7 +93,7 @@ func (s *Source) tableIdentity(ctx context.Context, t table) (map[string]string,
 	// Two clusters may use one path. The replicas keep the UUID of the first of them there.
 	shared, err := s.askValue(ctx,
 		"SELECT value FROM system.zookeeper WHERE name = 'table_shared_id' AND path = "+sqltext.String(path))
-	identity["replication"], identity["table_uuid"] = digest(path), cmp.Or(shared, t.uuid)
+	identity["replication"], identity["table_uuid"] = conceal(path), cmp.Or(shared, t.uuid)
 	return identity, err
 }
 
@@ -124,7 +125,7 @@ func (s *Source) serverName(ctx context.Context) (string, error) {
 		return uuid, err
 	}
 	address, err := s.askValue(ctx, "SELECT concat(hostName(), ':', toString(tcpPort())) FROM system.one")
-	return digest(address), err
+	return conceal(address), err
 }
 
 // addSettings adds those that may change the rows, as the server has understood them, wherever they come from.
@@ -136,7 +137,7 @@ func (s *Source) addSettings(ctx context.Context, identity map[string]string) er
 			continue
 		}
 		if value != "0" && value != "1" {
-			value = digest(value)
+			value = conceal(value)
 		}
 		identity["setting."+name] = value
 	}

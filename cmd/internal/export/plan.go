@@ -5,11 +5,11 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/ch-arrow/charrow/internal/lake"
@@ -45,7 +45,7 @@ func (s *Source) Dataset(ctx context.Context, slice, n, parallel int) (lake.Sour
 	}
 	defer empty.Release()
 	p := &planner{Source: s, slice: slice, slices: n, parallel: parallel}
-	src := lake.Source{Schema: empty.Schema(), Plan: p.plan, Open: p.openUnit, Transient: transient}
+	src := s.dataset(empty.Schema(), p)
 	if s.facts.isStream() {
 		src.Transient = func(error) bool { return false }
 	}
@@ -63,6 +63,10 @@ func (s *Source) Dataset(ctx context.Context, slice, n, parallel int) (lake.Sour
 	}
 	src.Identity, err = s.identity(ctx, p.split, checked)
 	return src, err
+}
+
+func (s *Source) dataset(schema *arrow.Schema, p *planner) lake.Source {
+	return lake.Source{Schema: schema, Computed: s.computedNames(), Plan: p.plan, Open: p.openUnit, Transient: transient}
 }
 
 func whyWhole(doubt string, slices int) string {
@@ -115,7 +119,7 @@ func (p *planner) planPartitions(ctx context.Context) ([]lake.Unit, error) {
 	var units []lake.Unit
 	sizes := map[string]int64{}
 	for _, row := range rows {
-		if id := row.values[0]; int(crc32.ChecksumIEEE([]byte(id))%uint32(p.slices)) == p.slice {
+		if id := row.values[0]; lake.SliceOf(id, p.slices) == p.slice {
 			units = append(units, lake.Unit{Partition: id, Unpartitioned: id == ""})
 			sizes[id], _ = strconv.ParseInt(row.values[1], 10, 64) // 0 is unknown
 		}
@@ -176,7 +180,7 @@ func (p *planner) conditions(unit lake.Unit) (conditions []string, _ error) {
 		return nil, errors.New("the manifest has a unit that does not fit the source; use --overwrite to start again")
 	}
 	if unit.Partition != "" || unit.Unpartitioned {
-		conditions = append(conditions, partitionID+" = "+sqltext.String(unit.Partition))
+		conditions = append(conditions, p.partitionOfRow()+" = "+sqltext.String(unit.Partition))
 	}
 	if p.key != "" && p.slices > 1 {
 		conditions = append(conditions, fmt.Sprintf("%s %% %d = %d", p.hash(), p.slices, p.slice))

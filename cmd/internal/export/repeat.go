@@ -27,12 +27,7 @@ func (a *audit) doubtf(format string, args ...any) {
 
 // query checks a query and all that it reads, and returns its tree.
 func (a *audit) query(ctx context.Context, sql string) (*node, error) {
-	options := a.accept(cutsBeyondScan)
-	const analyzer = "allow_experimental_analyzer" // only it has a tree; it is on by default from 24.3
-	if a.profile.Allows(analyzer) {
-		options = append(options, client.WithSetting(analyzer, "1"))
-	}
-	rows, err := a.askRows(ctx, "EXPLAIN QUERY TREE "+sql, options...)
+	root, err := a.explain(ctx, sql)
 	if refused(err) {
 		a.doubtf("the server does not explain it (%.200v)", err)
 		return &node{}, nil
@@ -40,11 +35,26 @@ func (a *audit) query(ctx context.Context, sql string) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	var lines, functions []string
+	return root, a.tree(ctx, root)
+}
+
+func (a *audit) explain(ctx context.Context, sql string) (*node, error) {
+	options := a.accept(cutsBeyondScan)
+	const analyzer = "allow_experimental_analyzer" // only it has a tree; it is on by default from 24.3
+	if a.profile.Allows(analyzer) {
+		options = append(options, client.WithSetting(analyzer, "1"))
+	}
+	rows, err := a.askRows(ctx, "EXPLAIN QUERY TREE "+sql, options...)
+	var lines []string
 	for _, row := range rows {
 		lines = append(lines, row.values[0])
 	}
-	root := parseTree(lines)
+	return parseTree(lines), err
+}
+
+// tree checks a node and all under it.
+func (a *audit) tree(ctx context.Context, root *node) error {
+	var functions []string
 	for n := range root.all() {
 		if construct := unstable(n); construct != "" {
 			a.doubtf("it uses %s", construct)
@@ -54,11 +64,11 @@ func (a *audit) query(ctx context.Context, sql string) (*node, error) {
 		}
 		if n.kind() == "TABLE" && n.attribute("temporary_table_name") == "" {
 			if err := a.tableNamed(ctx, n.attribute("table_name")); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	return root, a.functions(ctx, functions)
+	return a.functions(ctx, functions)
 }
 
 // These give the same rows for the same data, in whatever order it is read.

@@ -27,7 +27,9 @@ type Selection struct {
 	Where            string
 	Final            bool
 	// Key is an expression whose values split the rows.
-	Key        string
+	Key string
+	// Computed are added to the rows, after the source's own columns.
+	Computed   []Computed
 	Parameters map[string]string
 	Settings   map[string]string
 	// Notify, if it is set, is told when the rows cannot be split as was asked.
@@ -61,6 +63,7 @@ type Source struct {
 	columns  []typemap.Column
 	asterisk bool // the columns are those of SELECT *
 
+	readsAlias       bool // one of the columns is computed on each read
 	hidesPartitionID bool // a column has the name of the virtual one
 }
 
@@ -74,7 +77,7 @@ func NewSource(ctx context.Context, c *client.Client, selection Selection, forma
 	s.Query = sqltext.Statement(s.Query)
 	s.options = append(selection.Options(), s.turnOff([]string{queryCache}, skippingFiles)...)
 	if s.Table == "" {
-		return s, nil
+		return s, s.checkComputed(ctx)
 	}
 	s.table, err = sqltext.ParseTable(s.Table)
 	if err != nil {
@@ -93,7 +96,10 @@ func NewSource(ctx context.Context, c *client.Client, selection Selection, forma
 	if len(found) > 0 {
 		s.facts = found[0]
 	}
-	return s, s.chooseTableSettings()
+	if err := s.chooseTableSettings(); err != nil {
+		return nil, err
+	}
+	return s, s.checkComputed(ctx)
 }
 
 // Rows returns how many rows to expect, or 0 if that is not known.
@@ -128,17 +134,20 @@ func (s *Source) from(conditions ...string) string {
 //	SELECT `k`, CAST(`u`, 'String') AS `u` FROM (SELECT `k`, `u` FROM `t` WHERE ...)
 func (s *Source) sql(conditions []string, limit string) string {
 	if s.Table == "" {
-		if conditions == nil && (limit == "" || !sqltext.IsSelect(s.Query)) {
+		if conditions == nil && s.Computed == nil && (limit == "" || !sqltext.IsSelect(s.Query)) {
 			return s.Query
 		}
-		return "SELECT *" + s.from(conditions...) + limit
+		return "SELECT *" + s.computedList() + s.from(conditions...) + limit
 	}
-	sql := "SELECT " + s.columnList() + s.from(conditions...) + limit
+	sql := "SELECT " + s.columnList() + s.computedList() + s.from(conditions...) + limit
 	if len(s.carried()) > 0 {
 		values := s.columnNames()
 		for _, i := range s.carried() {
 			carrier := sqltext.String(layout.Carrier(s.columns[i].Type).String())
 			values[i] = fmt.Sprintf("CAST(%s, %s) AS %[1]s", values[i], carrier)
+		}
+		for _, name := range s.computedNames() {
+			values = append(values, sqltext.Name(name))
 		}
 		sql = "SELECT " + strings.Join(values, ", ") + " FROM (" + sql + ")"
 	}

@@ -83,9 +83,8 @@ func (s *Source) candidate(ctx context.Context) (split, error) {
 		return chosen, nil
 	}
 	// FINAL collapses rows across partitions, so it cannot be read by partition.
-	final := s.Final || s.isOn("final") && s.facts.collapses()
 	partitioned := s.facts.isMergeTree() && s.facts.partitionKey != "" || s.facts.isDistributed()
-	if partitioned && !final && !s.hidesPartitionID {
+	if partitioned && !s.isFinal() && !s.hidesPartitionID {
 		_, err := s.typeOf(ctx, partitionID)
 		if !refused(err, codeAccessDenied, codeUnknownIdentifier) {
 			return split{partitions: true}, err

@@ -15,6 +15,7 @@ type table struct {
 	uuid                     string // empty in a database that gives none
 	engine, engineClause     string
 	partitionKey, primaryKey string
+	sortingKey               string
 	query                    string // of a view
 	rows, bytes              int64  // 0 if they are not known; bytes are uncompressed
 }
@@ -32,7 +33,7 @@ func isTable(name sqltext.Table) string {
 // lookUp returns the tables that meet a condition. Servers before 23.12 lack the column that it matches by a pattern.
 func (s *Source) lookUp(ctx context.Context, condition string) (tables []table, _ error) {
 	rows, err := s.ask(ctx, "SELECT database, name, toString(uuid), engine, engine_full, partition_key, primary_key, "+
-		"as_select, COLUMNS('^total_(rows|bytes_uncompressed)$') FROM system.tables WHERE "+condition)
+		"sorting_key, as_select, COLUMNS('^total_(rows|bytes_uncompressed)$') FROM system.tables WHERE "+condition)
 	for _, row := range rows {
 		t := table{
 			Table:        sqltext.Table{Database: row.named("database"), Name: row.named("name")},
@@ -41,6 +42,7 @@ func (s *Source) lookUp(ctx context.Context, condition string) (tables []table, 
 			engineClause: row.named("engine_full"),
 			partitionKey: row.named("partition_key"),
 			primaryKey:   row.named("primary_key"),
+			sortingKey:   row.named("sorting_key"),
 			query:        row.named("as_select"),
 		}
 		t.rows, _ = strconv.ParseInt(row.named("total_rows"), 10, 64) // NULL is unknown

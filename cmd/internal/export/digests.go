@@ -1,0 +1,95 @@
+package export
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/ch-arrow/charrow/client"
+	"github.com/ch-arrow/charrow/cmd/internal/digest"
+	"github.com/ch-arrow/charrow/internal/layout"
+	"github.com/ch-arrow/charrow/internal/sqltext"
+	"github.com/ch-arrow/charrow/internal/stream"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+// Plan returns how a copy of the rows is compared with them: in the forms that it was written with.
+func (p *Partitions) Plan() (*digest.Plan, error) { return digest.New(p.Columns, digest.AsStored) }
+
+// Digests returns those of the selected rows of some partitions, by Plan.
+func (p *Partitions) Digests(ctx context.Context, ids []string) (map[string]digest.Sum, error) {
+	plan, err := p.Plan()
+	if err != nil {
+		return nil, err
+	}
+	return p.DigestsBy(ctx, plan, ids)
+}
+
+// DigestsBy is Digests by any plan, in one query. Nil ids are all. A partition without rows is left out.
+func (p *Partitions) DigestsBy(ctx context.Context, plan *digest.Plan, ids []string) (map[string]digest.Sum, error) {
+	s := p.source
+	from := s.from(p.among(ids)...)
+	if len(plan.Fetched()) == 0 {
+		return p.sums(ctx, plan.Expression(), from)
+	}
+	id := "''"
+	if p.ByPartition {
+		id = partitionID
+	}
+	values := []string{"CAST(" + id + ", 'LowCardinality(String)')", plan.Expression()}
+	var mapping typemap.Mapping
+	for _, c := range plan.Fetched() {
+		value := sqltext.Name(c.Name)
+		if carrier := layout.Carrier(c.Type); carrier != c.Type {
+			name := c.Name + " (carried)"
+			value = "CAST(" + value + ", " + sqltext.String(carrier.String()) + ") AS " + sqltext.Name(name)
+			c.Name, c.Type = name, carrier
+			c.Overrides = append(slices.Clone(c.Overrides), typemap.Override{Form: "bytes"})
+		}
+		values = append(values, value)
+		mapping.Zone = cmp.Or(mapping.Zone, c.Zone)
+		mapping.Overrides = append(mapping.Overrides, c.Mapping(c.Name).Defaults...)
+	}
+	mapping.Zone = cmp.Or(mapping.Zone, "UTC")
+	format := append(slices.Clone(s.format), func(c *stream.Config) { c.Mapping, c.Columns, c.Exclude = mapping, nil, nil })
+	options := slices.Concat(s.options, []client.Option{client.WithNative(format...)})
+	result, err := s.client.Query(ctx, "SELECT "+strings.Join(values, ", ")+from+s.settingsClause(), options...)
+	if err != nil {
+		return nil, err
+	}
+	defer result.Release()
+	return sumsOf(result, plan)
+}
+
+// sumsOf reads rows of a partition's id, the plan's expression, and its fetched columns.
+func sumsOf(result array.RecordReader, plan *digest.Plan) (map[string]digest.Sum, error) {
+	sums := map[string]digest.Sum{}
+	var hashes []uint64
+	for result.Next() {
+		columns := result.RecordBatch().Columns()
+		ids, isDictionary := columns[0].(*array.Dictionary)
+		begun, isNumber := columns[1].(*array.Uint64)
+		if !isDictionary || !isNumber {
+			return nil, errors.New("the server's digests have other types than were asked for")
+		}
+		hashes = append(hashes[:0], begun.Uint64Values()...)
+		if err := plan.Finish(hashes, columns[2:]); err != nil {
+			return nil, err
+		}
+		byKey := make([]digest.Sum, ids.Dictionary().Len())
+		for row, key := range ids.Indices().(*array.Int32).Int32Values() {
+			byKey[key].Add(digest.Sum{Rows: 1, Hash: hashes[row]})
+		}
+		for key, sum := range byKey {
+			if id := strings.Clone(ids.Dictionary().ValueStr(key)); sum.Rows > 0 {
+				sum.Add(sums[id])
+				sums[id] = sum
+			}
+		}
+	}
+	return sums, result.Err()
+}
