@@ -48,6 +48,7 @@ func Write(ctx context.Context, location string, src array.RecordReader, options
 // The location may also be a directory or a file within a dataset, a directory above several, any directory of
 // Parquet files, or a pattern such as lake/day=2026-01-*/. Where there is a manifest, the files are first checked
 // against it, which reads them once more. Without one, the values in paths are text.
+// Files from before and after an ALTER of their table come in one schema, which has every column of either.
 // The reader uses ctx until it is released.
 func Open(ctx context.Context, location string, options ...Option) (*Reader, error) {
 	c, files, err := find(ctx, location, options)
@@ -66,7 +67,7 @@ func Open(ctx context.Context, location string, options ...Option) (*Reader, err
 		names[i] = file.Name
 	}
 	batches, err := config.Stream.Chain(names, func(i int) (array.RecordReader, error) {
-		src, err := files[i].Read(config.Stream, func(shape stream.Config) (array.RecordReader, error) {
+		src, err := files[i].ReadCommon(config.Stream, true, func(shape stream.Config) (array.RecordReader, error) {
 			ofFile := config
 			ofFile.Stream = shape
 			return openFile(ctx, files[i], ofFile)
@@ -89,12 +90,7 @@ func Verify(ctx context.Context, location string, options ...Option) error {
 	if err != nil {
 		return err
 	}
-	for _, file := range files {
-		if file.Manifest().Version == 0 {
-			return fmt.Errorf("%s is in no manifest, so there is nothing to check it against", file.Name)
-		}
-	}
-	return lake.Verify(ctx, files)
+	return lake.Audit(ctx, files)
 }
 
 func find(ctx context.Context, location string, options []Option) (*config, []lake.File, error) {

@@ -19,6 +19,8 @@ const help = `Convert between ClickHouse, Arrow and Parquet.
   ch2parquet out.parquet -o back.native
   ch2parquet --url http://host:8123 --query 'SELECT ...' -o out.parquet
   ch2parquet --url clickhouse://host:9000 --table db.events -o s3://bucket/events/ --partition-by day
+  ch2parquet --url clickhouse://host:9000 --table db.events -o lake/ --partition-by 'toDate(ts) AS day' --sync
+  ch2parquet verify lake/ --url clickhouse://host:9000 --table db.events
   ch2parquet load out.parquet --url http://host:8123 --table db.events --create
 
 Formats go by extension (.native, .rowbinary, .parquet, .arrow, .arrows) or by flag.
@@ -37,7 +39,7 @@ func newCommand() *cobra.Command {
 		command.Flags().IntVarP(&j.HeadRows, "rows", "n", 10, "how many rows to show")
 	}
 	root := cli.Command("ch2parquet [INPUT...] -o OUTPUT", "", (*job.Job).Convert,
-		cli.OutputFlags, cli.ParquetFlags, cli.DatasetFlags, source, cli.ReportFlags)
+		cli.OutputFlags, cli.ParquetFlags, cli.DatasetFlags, cli.SyncFlags, source, cli.ReportFlags)
 	root.Long, root.Version = help, cli.Version(version)
 	root.AddCommand(
 		cli.Command("schema [INPUT...]", "Show the columns, with their ClickHouse and Arrow types",
@@ -45,6 +47,8 @@ func newCommand() *cobra.Command {
 		cli.Command("head [INPUT...]", "Show the first rows", (*job.Job).Head, headRows, source),
 		cli.Command("inspect [INPUT...]", "Show Parquet's row groups, and each column's size, encoding and range",
 			(*job.Job).Inspect, cli.InspectFlags, cli.StoreFlags),
+		cli.Command("verify DATASET", "Check a dataset against its manifest, and with --table against the table's rows",
+			(*job.Job).Verify, cli.VerifyFlags, cli.ConnectionFlags, cli.StoreFlags, cli.ReportFlags),
 		cli.Command("load [INPUT...] --table TABLE", "Insert files or a dataset into a table", (*job.Job).Load,
 			cli.LoadFlags, cli.ConnectionFlags, cli.InputFlags, cli.StoreFlags, cli.ReportFlags),
 	)

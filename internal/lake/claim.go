@@ -21,6 +21,7 @@ var (
 	errLost  = errors.New("another run has taken the output over, so this one has stopped")
 
 	hintOverwrite = typemap.Hint{Option: "WithOverwrite"}
+	hintSync      = typemap.Hint{Option: "Sync"}
 	hintResume    = typemap.Hint{Option: "Resume"}
 	hintRunID     = typemap.Hint{Option: "RunID"}
 )
@@ -164,6 +165,9 @@ func (e *export) refusal(ctx context.Context, h *history, state state, differs s
 		what = "an export that is still running or was not finished"
 	}
 	advice := errors.New("write to another directory")
+	if last := h.latest(); e.src.CanSync && (state != unfinished || last.Sync) && slices.Equal(e.PartitionBy, last.PartitionBy) {
+		advice = fmt.Errorf("use %w to add what is new and redo what has changed, or write to another directory", hintSync)
+	}
 	if differs != "" && e.src.Identity != nil {
 		what += ", and " + differs
 	} else if differs == "" && state != complete {

@@ -34,11 +34,12 @@ func (f File) Optional() (names []string) {
 		}
 	}
 	m := f.Manifest()
-	for _, columns := range m.EarlierSchemas {
-		for _, c := range columns {
-			if columnNamed(m.Columns, c.Name).Type == "" && !slices.Contains(names, c.Name) {
-				names = append(names, c.Name)
-			}
+	if f.schema == m.Schema {
+		return names
+	}
+	for _, c := range m.columnsNow(f.schema) {
+		if columnNamed(m.Columns, c.Name).Type == "" && !slices.Contains(names, c.Name) {
+			names = append(names, c.Name)
 		}
 	}
 	return names
@@ -46,7 +47,10 @@ func (f File) Optional() (names []string) {
 
 // Read returns the batches of the file, as config shapes them, with the columns that its path stands for.
 // open gives the file's own columns, and may be called twice. A column in the file beats one in the path.
-func (f File) Read(config stream.Config, open func(stream.Config) (array.RecordReader, error)) (array.RecordReader, error) {
+func (f File) Read(config stream.Config, open Opener) (array.RecordReader, error) {
+	if names := f.Manifest().Renamed[f.schema]; names != nil {
+		open = renaming(open, names)
+	}
 	if len(f.columns) == 0 {
 		return open(config)
 	}
@@ -73,7 +77,7 @@ func (f File) Read(config stream.Config, open func(stream.Config) (array.RecordR
 }
 
 // configOfFile leaves out of config what it says of columns that only the path has.
-func (f File) configOfFile(config stream.Config, open func(stream.Config) (array.RecordReader, error)) (stream.Config, error) {
+func (f File) configOfFile(config stream.Config, open Opener) (stream.Config, error) {
 	named := slices.Concat(config.Columns, config.Exclude)
 	for _, override := range config.Mapping.Overrides {
 		named = append(named, override.Name)

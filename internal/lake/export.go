@@ -22,12 +22,17 @@ type Source struct {
 	// Identity has named values that differ between sources, and hold no secret.
 	// It is nil for a source that cannot be read again.
 	Identity map[string]string
+	// CanSync means that a Sync of the same source could take its export over.
+	CanSync bool
 	// Computed names the columns that are made only to partition by. Table may be nil.
 	Computed []string
 	Table    *Table
 	// Plan returns the units of the slice that this process writes.
 	Plan func(ctx context.Context) ([]Unit, error)
 	Open func(ctx context.Context, unit Unit) (array.RecordReader, error)
+	// Admit, if it is set, shows a sync the partitions of all slices before it claims anything. It may refuse them.
+	// Else it returns the new name of each of the dataset's latest columns that the source has renamed.
+	Admit func(ctx context.Context, archived []Archived) (renamed map[string]string, _ error)
 	// Transient reports whether a unit that failed with an error is worth another try.
 	Transient func(error) bool
 }
@@ -142,6 +147,9 @@ func (e *export) nothingToDo() error {
 	again := error(hintOverwrite)
 	if e.RunID != "" || e.Slices > 1 {
 		again = fmt.Errorf("%w with a new %w", hintOverwrite, hintRunID)
+	}
+	if e.src.CanSync && !e.Overwrite {
+		again = fmt.Errorf("%w, or else %w,", hintSync, again) //nolint:staticcheck // the sentence goes on
 	}
 	return fmt.Errorf("nothing was exported, as this export was finished before; it lacks any later change "+
 		"to the source, which %w would export", again)

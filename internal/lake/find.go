@@ -25,6 +25,7 @@ type File struct {
 	columns []pathColumn
 	dataset *found // nil unless a manifest vouches for the file
 	record  FileRecord
+	schema  int // the number of its columns in the manifest
 }
 
 // Open returns the file's bytes.
@@ -32,7 +33,11 @@ func (f File) Open(ctx context.Context) (store.File, error) { return f.dir.Open(
 
 func (f *File) vouch(d *found, record FileRecord) {
 	f.dataset, f.record, f.Size = d, record, record.Size
+	f.schema = d.schemas[record.Name]
 }
+
+// Rows returns how many the manifest says that the file has, or 0.
+func (f File) Rows() int64 { return f.record.Rows }
 
 // Manifest returns the manifest that vouches for the file, or the zero one.
 func (f File) Manifest() Manifest {

@@ -58,6 +58,10 @@ type Manifest struct {
 	// Schema numbers Columns. EarlierSchemas has the columns of units that were kept through a change of them.
 	Schema         int              `json:"schema,omitempty"`
 	EarlierSchemas map[int][]Column `json:"earlier_schemas,omitempty"`
+	// Renamed has the present names of columns that had others in an earlier schema.
+	Renamed map[int]map[string]string `json:"renamed,omitempty"`
+	// FirstSource is the Source of the export that the syncs took over.
+	FirstSource map[string]string `json:"first_source,omitempty"`
 	// PrefixV1 starts the names of the files that were taken over from a dataset of version 1.
 	PrefixV1 string `json:"version_1_prefix,omitempty"`
 }

@@ -19,6 +19,8 @@ type found struct {
 	*history
 	current view
 	byBase  map[string]FileRecord
+	schemas map[string]int // of the files, by name
+	common  []commonColumn // nil if they all have the latest
 	err     error
 }
 
@@ -35,7 +37,14 @@ func (d *found) load(ctx context.Context) error {
 	for _, record := range d.files() {
 		d.byBase[path.Base(record.Name)] = record
 	}
-	return nil
+	d.schemas = map[string]int{d.current.empty: d.current.Schema}
+	for _, unit := range d.current.units {
+		for _, record := range unit.Files {
+			d.schemas[record.Name] = unit.Schema
+		}
+	}
+	d.common, d.err = d.current.commonColumns()
+	return d.err
 }
 
 func (d *found) files() []FileRecord { return d.current.files() }

@@ -26,10 +26,10 @@ func SliceOf(partition string, n int) int {
 // Archived is a partition that a dataset holds. The zero Unit is all rows, if they were not written by partition.
 type Archived struct {
 	UnitRecord
-	// Columns are those that it was written with. Outdated means that the source has others now,
-	// or that it is of version 1.
-	Columns  []Column
-	Outdated bool
+	// Columns are those that it was written with, under the names that reading it gives them. Latest means that they
+	// are the dataset's. Outdated means that the source has others now, or that it is of version 1.
+	Columns          []Column
+	Latest, Outdated bool
 	// Damaged means that one of its files is missing or has another size.
 	Damaged bool
 	// Data is its files, to be checked with Verify and read.
@@ -62,7 +62,8 @@ type Change struct {
 }
 
 // Compare returns a Change for each partition of one slice that the source has or the dataset holds.
-// One that it leaves out is kept. earlier is the Identity of the dataset's source, or nil if that is not known.
+// One that it leaves out is kept. earlier is the Identity under which the partitions that have no Fingerprint
+// were written, or nil if that is not known.
 type Compare func(ctx context.Context, earlier map[string]string, archived []Archived) ([]Change, error)
 
 // Sync brings one slice of a dataset up to date, and returns what it did, also after an error.
@@ -146,10 +147,14 @@ func (s *syncing) survey(ctx context.Context) error {
 				return err
 			}
 		}
-		earlier = s.base.Source
+		earlier = s.base.firstSource()
 		if archived, err = s.describeArchive(ctx); err != nil {
 			return err
 		}
+		if err := s.admit(ctx, archived); err != nil {
+			return err
+		}
+		archived = slices.DeleteFunc(archived, func(a Archived) bool { return SliceOf(a.Partition, s.Slices) != s.Slice })
 	}
 	changes, err := s.compare(ctx, earlier, archived)
 	if err != nil {
@@ -157,6 +162,24 @@ func (s *syncing) survey(ctx context.Context) error {
 	}
 	s.changes = withKept(changes, s.mine)
 	return nil
+}
+
+func (s *syncing) admit(ctx context.Context, archived []Archived) (err error) {
+	var names map[string]string
+	if s.src.Admit != nil {
+		names, err = s.src.Admit(ctx, archived)
+	}
+	if s.generation == nil && s.wanted.Schema != s.base.Schema {
+		s.wanted.rename(s.base.Manifest, names)
+	}
+	return err
+}
+
+func (m Manifest) firstSource() map[string]string {
+	if m.Sync {
+		return m.FirstSource
+	}
+	return m.Source
 }
 
 // withKept adds the archived units that changes leave out, and sorts by partition.
@@ -188,6 +211,7 @@ func (m *Manifest) inherit(base view) error {
 			base.PartitionBy, m.PartitionBy)
 	}
 	m.Schema, m.EarlierSchemas, m.PrefixV1 = base.Schema, maps.Clone(base.EarlierSchemas), base.PrefixV1
+	m.Renamed, m.FirstSource = base.Renamed, base.firstSource()
 	if base.Version == 1 {
 		m.PrefixV1 = base.prefixV1()
 	}
@@ -218,14 +242,16 @@ func (m Manifest) columnsOf(unit UnitRecord) []Column {
 	return m.EarlierSchemas[unit.Schema]
 }
 
+// describeArchive returns the partitions of all slices.
 func (s *syncing) describeArchive(ctx context.Context) ([]Archived, error) {
 	isThere, err := presence(ctx, s.dir)
 	if err != nil {
 		return nil, err
 	}
 	d := &found{history: s.history, current: s.base}
-	archived := make([]Archived, len(s.mine))
-	for i, unit := range s.mine {
+	units := byPartition(s.base.units)
+	archived := make([]Archived, len(units))
+	for i, unit := range units {
 		archived[i] = d.archived(unit)
 		archived[i].Outdated = unit.Schema != s.wanted.Schema
 		archived[i].Damaged = slices.ContainsFunc(unit.Files, func(file FileRecord) bool { return !isThere(file) })
@@ -234,12 +260,16 @@ func (s *syncing) describeArchive(ctx context.Context) ([]Archived, error) {
 }
 
 func (d *found) archived(unit UnitRecord) Archived {
-	a := Archived{UnitRecord: unit, Columns: d.current.columnsOf(unit)}
+	a := Archived{UnitRecord: unit, Columns: d.current.columnsOf(unit), Latest: unit.Schema == d.current.Schema}
+	if d.current.Renamed[unit.Schema] != nil {
+		a.Columns = d.current.columnsNow(unit.Schema)
+	}
 	for _, record := range unit.Files {
 		file := File{Name: d.dir.String() + record.Name, dir: d.dir, name: record.Name}
 		file.columns = columnsOf(file.wholePath(), []*found{d})
 		file.columns = slices.DeleteFunc(file.columns, func(c pathColumn) bool { return c.declared.Type == "" })
 		file.vouch(d, record)
+		file.schema = unit.Schema
 		a.Data = append(a.Data, file)
 	}
 	return a

@@ -46,6 +46,29 @@ func Verify(ctx context.Context, files []File) error {
 	return inParallel(len(checks), func(i int) error { return checks[i]() })
 }
 
+// Audit is Verify for files that must all be in a manifest. It also counts their rows.
+func Audit(ctx context.Context, files []File) error {
+	for _, file := range files {
+		if file.dataset == nil {
+			return fmt.Errorf("%s is in no manifest, so there is nothing to check it against", file.Name)
+		}
+	}
+	if err := Verify(ctx, files); err != nil {
+		return err
+	}
+	return inParallel(len(files), func(i int) error {
+		dir, record := files[i].dataset.dir, files[i].record
+		if record.XXH64 == "" {
+			return nil
+		}
+		rows, err := countRows(ctx, dir, record)
+		if err == nil && rows != record.Rows {
+			return damaged(dir, record, "has %d rows, not %d", rows, record.Rows)
+		}
+		return err
+	})
+}
+
 func checkFile(ctx context.Context, dir store.Dir, record FileRecord) error {
 	file, err := dir.Open(ctx, record.Name)
 	if isMissing(err) {

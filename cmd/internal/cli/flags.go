@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ch-arrow/charrow/cmd/internal/changes"
 	"github.com/ch-arrow/charrow/cmd/internal/formats"
 	"github.com/ch-arrow/charrow/cmd/internal/job"
 	"github.com/ch-arrow/charrow/cmd/internal/progress"
@@ -117,7 +118,8 @@ func ParquetFlags(command *cobra.Command, j *job.Job) {
 // DatasetFlags say how a directory of files is written.
 func DatasetFlags(command *cobra.Command, j *job.Job) {
 	flags, d := command.Flags(), &j.Dataset
-	flags.Var(names(&d.PartitionBy), "partition-by", "those whose values name a dataset's directories")
+	flags.Var(names(&d.PartitionBy), "partition-by",
+		"those whose values name a dataset's directories; for a server also expressions, as 'toDate(ts) AS day'")
 	flags.BoolVar(&d.KeepPartitionColumns, "keep-partition-columns", false, "leave those columns in the files too")
 	flags.Var(sizeOf(&d.Files.FileBytes), "file-size", "start another file of a dataset at about this size")
 	flags.Var(sizeOf(&d.Files.FileBytes), "file-size-bytes", "")
@@ -133,8 +135,34 @@ func DatasetFlags(command *cobra.Command, j *job.Job) {
 		return nil
 	}}, "slice", "write only share I of N, counted from 0")
 	flags.Var(textOnce(&d.RunID, "name"), "run-id", "what the slices and retries of one export share, such as its date")
+	flags.BoolVar(&j.Sync.On, "sync", false, "bring a dataset up to date, reading only the partitions that have changed")
 	flags.BoolVar(&d.Resume, "resume", false, "go on with an unfinished export, if there is one")
 	flags.IntVar(&d.Retries, "retries", 5, "how often a unit is tried again after a transient failure")
+}
+
+// SyncFlags say how an archive follows its table.
+func SyncFlags(command *cobra.Command, j *job.Job) {
+	flags, s := command.Flags(), &j.Sync
+	s.Shrunk = changes.Fail
+	flags.Var(oneOf(&s.Shrunk, changes.Fail, changes.Retain, changes.Replace), "shrunk",
+		"where a partition's copy may have rows that the table lacks: fail, keep or replace")
+	flags.BoolVar(&s.Prune, "prune", false, "remove the partitions that the table has dropped")
+	flags.Var(partitionIDs(&s.Redo), "partition", "write only this partition, even if it has not changed; may be repeated")
+	flags.BoolVar(&s.DryRun, "dry-run", false, "show what a sync would do, and change nothing")
+}
+
+// VerifyFlags say what an archive is compared with.
+func VerifyFlags(command *cobra.Command, j *job.Job) {
+	flags := command.Flags()
+	flags.Var(partitionIDs(&j.Sync.Redo), "partition", "compare only this partition; may be repeated")
+	flags.BoolVar(&j.Selection.Final, "final", false, "compare with the rows that FINAL gives, not with all that are stored")
+	flags.Var(limits(&j.Config.Layout.Limits), "limit", "change a limit on input: Columns, StringSize, TypeSize or Depth")
+}
+
+func partitionIDs(dst *[]string) *parsed {
+	p := names(dst)
+	p.kind = "id"
+	return p
 }
 
 // ConnectionFlags name a server and a table.

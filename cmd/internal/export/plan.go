@@ -61,6 +61,7 @@ func (s *Source) Dataset(ctx context.Context, slice, n, parallel int) (lake.Sour
 	if p.split == (split{}) && s.Notify != nil && (n > 1 || parallel > 1 || s.Key != "") {
 		s.Notify(whyWhole(checked.doubt, n))
 	}
+	src.CanSync = s.Key == "" && (p.partitions || s.facts.partitionKey == "")
 	src.Identity, err = s.identity(ctx, p.split, checked)
 	return src, err
 }

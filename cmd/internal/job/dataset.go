@@ -20,6 +20,9 @@ func (j *Job) checkDataset(format formats.Format) error {
 	d := &j.Dataset
 	d.Overwrite, d.Files.Parquet = j.Overwrite, j.Parquet
 	splits := d.Parallel > 1 || d.Slices > 1 || d.Resume
+	if err := cmp.Or(j.checkSync(), j.takeComputed()); err != nil {
+		return err
+	}
 	switch {
 	case !store.IsDirectory(j.Output):
 		return nil
@@ -63,6 +66,9 @@ func (j *Job) exportDataset(ctx context.Context) error {
 		return err
 	}
 	server.FitBlocks(ctx, j.blockBytes)
+	if j.Sync.On {
+		return j.syncDataset(ctx, dir, server, options)
+	}
 	j.meter.ExpectRows(server.Rows() / int64(options.Slices))
 	src, err := server.Dataset(ctx, options.Slice, options.Slices, options.Parallel)
 	if err != nil {
@@ -78,9 +84,10 @@ func (j *Job) exportDataset(ctx context.Context) error {
 func adviseOn(err error) error {
 	switch {
 	case errors.Is(err, lake.ErrUnfinished):
-		return fmt.Errorf("%w; wait for it, or finish it with --resume", err)
+		return fmt.Errorf("%w; wait for it, or finish it with --resume, or with --sync if that began it", err)
 	case errors.Is(err, lake.ErrDamaged):
-		return fmt.Errorf("%w; restore the file, or run the export again with --resume while the source has its rows", err)
+		return fmt.Errorf("%w; restore the file, or export again with --sync or --resume "+
+			"while the source has its rows", err)
 	}
 	return err
 }

@@ -28,6 +28,7 @@ var flagOf = map[string]string{
 	"WithStallTimeout":          "--stall-timeout",
 	"WithOverwrite":             "--overwrite",
 	"WithTempDir":               "--temp-dir",
+	"Sync":                      "--sync",
 	"Resume":                    "--resume",
 	"RunID":                     "--run-id",
 	"WithSetting":               "--setting",

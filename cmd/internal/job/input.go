@@ -19,6 +19,7 @@ import (
 	"github.com/ch-arrow/charrow/cmd/internal/formats"
 	"github.com/ch-arrow/charrow/internal/lake"
 	"github.com/ch-arrow/charrow/internal/store"
+	"github.com/ch-arrow/charrow/internal/stream"
 	"github.com/ch-arrow/charrow/native"
 )
 
@@ -133,16 +134,35 @@ func (j *Job) find(ctx context.Context, locations []string) ([]formats.File, err
 	files := make([]formats.File, len(found))
 	for i, file := range found {
 		j.meter.Total.Add(file.Size)
-		files[i] = formats.File{Name: file.Name, Extend: file.Read, Optional: file.Optional()}
-		files[i].Open = func() (io.ReadCloser, error) {
-			opened, err := file.Open(ctx)
-			if failure, ok := errors.AsType[*fs.PathError](err); ok {
-				return nil, failure.Err // its reader adds the name
-			}
-			return countedFile{opened, &j.meter.Done}, err
-		}
+		files[i] = j.inputOf(ctx, file)
 	}
 	return files, nil
+}
+
+func (j *Job) inputOf(ctx context.Context, file lake.File) formats.File {
+	input := formats.File{Name: file.Name, Optional: file.Optional()}
+	input.Open = func() (io.ReadCloser, error) {
+		opened, err := file.Open(ctx)
+		if failure, ok := errors.AsType[*fs.PathError](err); ok {
+			return nil, failure.Err // its reader adds the name
+		}
+		return countedFile{opened, &j.meter.Done}, err
+	}
+	input.Extend = func(config stream.Config, open lake.Opener) (array.RecordReader, error) {
+		if !j.loads {
+			return file.ReadCommon(config, true, open)
+		}
+		for _, name := range file.Computed() { // it is not one of the table's, unless the user says so
+			if config.Columns == nil && !slices.Contains(slices.Concat(config.Exclude, stream.Names(config.Structure)), name) {
+				config.Exclude = append(slices.Clip(config.Exclude), name)
+			}
+		}
+		if j.Table.Create { // one type must hold the values of every file
+			return file.ReadCommon(config, false, open)
+		}
+		return file.Read(config, open) // the table casts each file, and fills in what it lacks
+	}
+	return input
 }
 
 // countedFile adds what is read from it to the progress.

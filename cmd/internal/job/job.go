@@ -44,6 +44,7 @@ type Job struct {
 	OutputFormat formats.Dialect
 	Parquet      parquetfile.Config
 	Dataset      lake.Options
+	Sync         SyncOptions
 	Table        TableOptions
 	HeadRows     int
 	AsJSON       bool
@@ -55,10 +56,13 @@ type Job struct {
 	Quiet    bool
 	Progress progress.Style
 	Summary  string
+	// Partitions are what a sync or a check has to tell of each, for the summary.
+	Partitions []progress.Partition
 
 	meter      *progress.Meter
 	clients    []*client.Client
 	glance     bool // the job only shows its input
+	loads      bool // the job inserts its input into a table
 	blockBytes int  // to ask a server for
 	said       sync.Map
 }
@@ -98,8 +102,12 @@ func (j *Job) Run(ctx context.Context, action Action) error {
 	}
 	j.meter = progress.Start(out, cmp.Or(j.Progress, progress.None))
 	j.Config.Reuse, j.Config.Notify = true, j.notice
-	err := j.do(ctx, action)
+	ended, err := j.do(ctx, action)
 	summary := j.meter.Stop(err)
+	summary.DryRun = j.Sync.DryRun
+	if ended {
+		summary.Partitions = j.Partitions
+	}
 	if err != nil {
 		summary.Error = Explain(err)
 	}
@@ -110,7 +118,7 @@ func (j *Job) Run(ctx context.Context, action Action) error {
 const cleanupTime = 1400 * time.Millisecond
 
 // do gives up on an interrupted action that is stuck where no context reaches, such as in a pipe.
-func (j *Job) do(ctx context.Context, action Action) error {
+func (j *Job) do(ctx context.Context, action Action) (ended bool, _ error) {
 	done := make(chan error, 1)
 	go func() {
 		err := action(j, ctx)
@@ -121,14 +129,14 @@ func (j *Job) do(ctx context.Context, action Action) error {
 	}()
 	select {
 	case err := <-done:
-		return err
+		return true, err
 	case <-ctx.Done():
 	}
 	select {
 	case err := <-done:
-		return err
+		return true, err
 	case <-time.After(cleanupTime):
-		return ctx.Err()
+		return false, ctx.Err()
 	}
 }
 

@@ -29,6 +29,7 @@ func (j *Job) Load(ctx context.Context) error {
 		return err
 	}
 	j.planMemory()
+	j.loads = true
 	files, err := j.findFiles(ctx)
 	if err != nil {
 		return err

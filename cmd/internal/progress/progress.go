@@ -145,6 +145,19 @@ type Summary struct {
 	Files   int64    `json:"files"`
 	Seconds float64  `json:"seconds"`
 	Notices []string `json:"notices,omitempty"`
+
+	DryRun     bool        `json:"dry_run,omitempty"`
+	Partitions []Partition `json:"partitions,omitempty"`
+}
+
+// Partition is what a sync has done with one, or what a check has found. Its ID is empty for a table that has none.
+type Partition struct {
+	ID      string `json:"id"`
+	Outcome string `json:"outcome"`
+	Rows    int64  `json:"rows"`
+	Reason  string `json:"reason,omitempty"`
+	// Failed means that it makes the run fail.
+	Failed bool `json:"failed,omitempty"`
 }
 
 // Stop ends the display, with the totals if the run succeeded.

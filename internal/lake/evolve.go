@@ -1,0 +1,247 @@
+package lake
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/convert"
+	"github.com/ch-arrow/charrow/internal/stream"
+	"github.com/ch-arrow/charrow/internal/wire"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+// A sync leaves the partitions that a table has dropped in the columns that they were written with.
+
+// Opener gives the columns that are in a file, as a config shapes them.
+type Opener = func(stream.Config) (array.RecordReader, error)
+
+// Origin returns the type and the forms of a column.
+func (c Column) Origin() (typemap.Origin, error) {
+	t, err := typemap.Parse(c.Type)
+	if err != nil {
+		return typemap.Origin{}, wire.InColumn(c.Name, err)
+	}
+	return typemap.Origin{Type: t, Overrides: c.Forms, Zone: c.Zone}, nil
+}
+
+// columnsNow returns those of a schema, under the names that they have now.
+func (m Manifest) columnsNow(schema int) []Column {
+	columns := slices.Clone(m.columnsOf(UnitRecord{Schema: schema}))
+	for i, c := range columns {
+		columns[i].Name = renamed(m.Renamed[schema], c.Name)
+	}
+	return columns
+}
+
+func renamed(names map[string]string, name string) string {
+	if other, ok := names[name]; ok {
+		return other
+	}
+	return name
+}
+
+// rename records new names, by the names that the columns had in base, for each earlier schema.
+func (m *Manifest) rename(base Manifest, names map[string]string) {
+	m.Renamed = map[int]map[string]string{}
+	for schema, columns := range m.EarlierSchemas {
+		ofSchema, taken := map[string]string{}, map[string]bool{}
+		for _, c := range base.columnsNow(schema) {
+			taken[c.Name] = true
+		}
+		for _, c := range columns {
+			now := renamed(base.Renamed[schema], c.Name)
+			if next := renamed(names, now); !taken[next] { // a column that was dropped since may have had the name
+				now = next
+			}
+			if now != c.Name {
+				ofSchema[c.Name] = now
+			}
+		}
+		if len(ofSchema) > 0 {
+			m.Renamed[schema] = ofSchema
+		}
+	}
+}
+
+// renaming returns an Opener that knows the columns of a file by their new names.
+func renaming(open Opener, names map[string]string) Opener {
+	old := map[string]string{}
+	for before, now := range names {
+		old[now] = before
+	}
+	inFile := func(list []string) (translated []string) {
+		for _, name := range list {
+			translated = append(translated, renamed(old, name))
+		}
+		return translated
+	}
+	return func(c stream.Config) (array.RecordReader, error) {
+		c.Columns, c.Exclude = inFile(c.Columns), inFile(c.Exclude)
+		c.Structure, c.Mapping.Overrides = slices.Clone(c.Structure), slices.Clone(c.Mapping.Overrides)
+		for i := range c.Structure {
+			c.Structure[i].Name = renamed(old, c.Structure[i].Name)
+		}
+		for i := range c.Mapping.Overrides {
+			c.Mapping.Overrides[i].Name = renamed(old, c.Mapping.Overrides[i].Name)
+		}
+		src, err := open(c)
+		if err != nil {
+			return nil, err
+		}
+		fields, metadata := src.Schema().Fields(), src.Schema().Metadata()
+		for i := range fields {
+			fields[i].Name = renamed(names, fields[i].Name)
+		}
+		schema := arrow.NewSchema(fields, &metadata)
+		return column.NewReader(schema, func() ([]arrow.RecordBatch, error) {
+			if !src.Next() {
+				return nil, src.Err()
+			}
+			batch := src.RecordBatch()
+			return []arrow.RecordBatch{array.NewRecordBatch(schema, batch.Columns(), batch.NumRows())}, nil
+		}, src.Release), nil
+	}
+}
+
+// commonColumn holds the values of one column in every file.
+type commonColumn struct {
+	name string
+	typemap.Origin
+	schemas int // how many have it
+}
+
+// commonColumns returns the latest columns and then those that were dropped, or nil if all files have the latest.
+func (v view) commonColumns() (common []commonColumn, _ error) {
+	inUse := map[int]bool{v.Schema: true}
+	for _, unit := range v.units {
+		inUse[unit.Schema] = true
+	}
+	if len(inUse) == 1 {
+		return nil, nil
+	}
+	places := map[string]int{}
+	for _, schema := range slices.Backward(slices.Sorted(maps.Keys(inUse))) {
+		for _, c := range v.columnsNow(schema) {
+			origin, err := c.Origin()
+			if err != nil {
+				return nil, err
+			}
+			at, known := places[c.Name]
+			if !known {
+				places[c.Name] = len(common)
+				common = append(common, commonColumn{c.Name, origin, 1})
+				continue
+			}
+			common[at].schemas++
+			common[at].Type = holdingBoth(common[at].Type, origin.Type)
+			common[at].Overrides = slices.Concat(origin.Overrides, common[at].Overrides)
+		}
+	}
+	for i, c := range common {
+		if c.schemas < len(inUse) {
+			common[i].Type = c.Type.OrNull()
+		}
+	}
+	return common, nil
+}
+
+// holdingBoth falls back on text for scalars. Other values of the earlier type must fit the later one.
+func holdingBoth(later, earlier *typemap.Type) *typemap.Type {
+	if t := convert.CommonType(later, earlier); t != nil {
+		return t
+	}
+	if !scalarKind(later).IsScalar() || !scalarKind(earlier).IsScalar() {
+		return later
+	}
+	text := &typemap.Type{Kind: typemap.String}
+	if later.HoldsNull() || earlier.HoldsNull() {
+		return text.OrNull()
+	}
+	return text
+}
+
+// Computed returns the columns that were made only to partition the file's dataset by.
+func (f File) Computed() (names []string) {
+	for _, c := range f.Manifest().Columns {
+		if c.Computed {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+// ReadCommon is Read, in types that all files of a dataset share even if their table was altered in between.
+// With fill, a column that the file lacks is there too: NULL, or empty where its type has no NULL.
+func (f File) ReadCommon(config stream.Config, fill bool, open Opener) (array.RecordReader, error) {
+	if f.dataset == nil || f.dataset.common == nil || config.Structure != nil {
+		return f.Read(config, open)
+	}
+	fields, err := commonFields(f.dataset.common, config)
+	if err != nil {
+		return nil, err
+	}
+	own, has := f.Manifest().columnsNow(f.schema), map[string]bool{}
+	for _, c := range own {
+		has[c.Name] = true
+	}
+	inner := config
+	inner.Columns, inner.Exclude, inner.Mapping.Overrides = nil, nil, nil
+	for _, field := range fields {
+		if has[field.Name] {
+			inner.Columns = append(inner.Columns, field.Name)
+		}
+	}
+	if inner.Columns == nil && len(own) > 0 { // some column has to count the rows
+		inner.Columns = []string{own[0].Name}
+	} else if !fill {
+		fields = slices.DeleteFunc(fields, func(field arrow.Field) bool { return !has[field.Name] })
+	}
+	src, err := f.Read(inner, open)
+	if err != nil {
+		return nil, err
+	}
+	shape, err := convert.Unify(src.Schema(), arrow.NewSchema(fields, nil), config.CastOptions())
+	if err != nil {
+		src.Release()
+		return nil, err
+	}
+	return shape.Reader(src, config.Allocator()), nil
+}
+
+// commonFields returns the columns that config chooses, in the forms that it asks for.
+func commonFields(common []commonColumn, config stream.Config) (fields []arrow.Field, _ error) {
+	var all []string
+	byName := map[string]commonColumn{}
+	for _, c := range common {
+		all, byName[c.name] = append(all, c.name), c
+	}
+	for _, name := range slices.Concat(config.Columns, config.Exclude) {
+		if byName[name].Type == nil {
+			return nil, wire.NoSuchColumn(name, "the dataset", all)
+		}
+	}
+	chosen := config.Columns
+	if len(chosen) == 0 {
+		chosen = all
+	}
+	for _, name := range chosen {
+		if slices.Contains(config.Exclude, name) {
+			continue
+		}
+		mapping := byName[name].Mapping(name)
+		mapping.Defaults = slices.Concat(config.Mapping.Defaults, mapping.Defaults)
+		mapping.Overrides = slices.DeleteFunc(slices.Clone(config.Mapping.Overrides), func(o typemap.Override) bool {
+			return o.Name != name && byName[o.Name].Type != nil
+		})
+		schema, err := mapping.Schema([]typemap.Column{{Name: name, Type: byName[name].Type}})
+		if err != nil {
+			return nil, err
+		}
+		fields = append(fields, schema.Field(0))
+	}
+	return fields, nil
+}
