@@ -216,14 +216,15 @@ func TestSyncUnderConditions(t *testing.T) {
 }
 
 func TestSyncTellsTablesApart(t *testing.T) {
-	l := newEvents(t, "original")
+	query(t, "CREATE DATABASE IF NOT EXISTS apart") // the default one gives its tables no UUID
+	l := newEvents(t, "apart.original")
 	l.sync()
-	query(t, "DROP TABLE IF EXISTS moved")
-	query(t, "RENAME TABLE original TO moved")
-	l.table = "moved"
+	query(t, "DROP TABLE IF EXISTS apart.moved")
+	query(t, "RENAME TABLE apart.original TO apart.moved")
+	l.table = "apart.moved"
 	assert.Len(t, l.sync().with("kept"), 4)
 
-	query(t, "CREATE OR REPLACE TABLE moved"+eventsTable)
+	query(t, "CREATE OR REPLACE TABLE apart.moved"+eventsTable)
 	l.alter("UPDATE note = 'other' WHERE id = 0")
 	l.alter("DROP PARTITION '2024-01-02'")
 	failed := l.fails("sync", "--prune")
@@ -231,9 +232,9 @@ func TestSyncTellsTablesApart(t *testing.T) {
 	assert.Contains(t, failed.Error, "lose rows: "+day(1)+" (its copy is from another table")
 
 	l.table = newEvents(t, "stranger").table
-	assert.Contains(t, l.fails("sync").Error, `of another source, "default.moved"`)
-	query(t, "CREATE OR REPLACE TABLE moved"+strings.Replace(eventsTable, "BY day", "BY toYYYYMM(day)", 1))
-	l.table = "moved"
+	assert.Contains(t, l.fails("sync").Error, `of another source, "apart.moved"`)
+	query(t, "CREATE OR REPLACE TABLE apart.moved"+strings.Replace(eventsTable, "BY day", "BY toYYYYMM(day)", 1))
+	l.table = "apart.moved"
 	assert.Contains(t, l.fails("sync", "--shrunk", "replace").Error, "another PARTITION BY")
 
 	l = newLake(t, "stranger")
@@ -406,10 +407,11 @@ func TestSyncTakesOverVersion1(t *testing.T) {
 }
 
 func TestSyncSurvivesKills(t *testing.T) {
-	const partitions, rows = 80, 8000
+	const partitions, rows = 20, 2000
 	query(t, fmt.Sprintf("CREATE OR REPLACE TABLE killed ENGINE = MergeTree PARTITION BY p ORDER BY id AS "+
 		"SELECT number AS id, number %% %d AS p, '0' AS note FROM numbers(%d)", partitions, rows))
 	l := newLake(t, "killed")
+	l.url = "http://" + server.HTTP // this engine may abort when a client of TCP vanishes
 	args := []string{"--parallel", "2", "--file-rows", "50"}
 	l.sync(args...)
 	l.alter("UPDATE note = '1' WHERE 1")

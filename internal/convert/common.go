@@ -19,7 +19,7 @@ func Unify(from, to *arrow.Schema, cast EncodeOptions) (*Shape, error) {
 	shape := &Shape{Schema: to}
 	for _, field := range to.Fields() {
 		source, have := -1, arrow.Field{Name: field.Name, Type: arrow.Null, Nullable: true}
-		o := ShapeOptions{Cast: cast}
+		o := ShapeOptions{Cast: cast, pair: Pairing{Column: typemap.Column{Name: field.Name}, Part: -1}}
 		if sources := from.FieldIndices(field.Name); len(sources) > 0 {
 			source, have = sources[0], from.Field(sources[0])
 		} else {

@@ -107,7 +107,7 @@ func (t Terms) stillHold(a *Archived, hint string) bool {
 	was := a.Fingerprint
 	sameRows := was[filterKey] == "" || was[filterKey] == t.Filter && t.Repeatable
 	return hint != "" && was[hintKey] == hint && was[rowsKey] == strconv.FormatInt(a.Rows, 10) &&
-		sameRows && !t.isForeign(a) && a.Outdated == "" && !a.Damaged
+		sameRows && !t.isForeign(a) && was[nameKey] == t.Name && a.Outdated == "" && !a.Damaged
 }
 
 // admit refuses an archive to which the table's partitions cannot be added.
