@@ -2,7 +2,8 @@
 //
 // A dataset has Hive's layout, such as day=2026-01-31/part-....parquet, and a manifest that lists each file with its
 // rows, size and checksum. It is published as a whole: a reader gets all rows of one [Write], or an error.
-// A location is a path or an s3:// URL. docs/datasets.md describes the layout and the credentials.
+// A location is a path, or an s3://, gs:// or az:// URL. docs/datasets.md describes the layout, and
+// docs/stores.md the credentials.
 package dataset
 
 import (
@@ -29,7 +30,7 @@ var (
 // Write writes all of src as a dataset. When it returns nil, the files are on the disk or in the store.
 // After an error the location is as it was. If two calls write to one location at once, at most one is published.
 func Write(ctx context.Context, location string, src array.RecordReader, options ...Option) error {
-	c, err := newConfig(options, writing)
+	c, err := newConfig(location, options, writing)
 	if err != nil {
 		return err
 	}
@@ -94,7 +95,7 @@ func Verify(ctx context.Context, location string, options ...Option) error {
 }
 
 func find(ctx context.Context, location string, options []Option) (*config, []lake.File, error) {
-	c, err := newConfig(options, reading)
+	c, err := newConfig(location, options, reading)
 	if err != nil {
 		return nil, nil, err
 	}

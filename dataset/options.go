@@ -3,6 +3,7 @@ package dataset
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/ch-arrow/charrow/internal/lake"
 	"github.com/ch-arrow/charrow/internal/parquetfile"
@@ -26,7 +27,7 @@ type config struct {
 	onlyFor [2]string // by direction, an option that was given and serves only that
 }
 
-func newConfig(options []Option, use direction) (*config, error) {
+func newConfig(location string, options []Option, use direction) (*config, error) {
 	c := &config{}
 	c.Files.Parquet = parquetfile.DefaultConfig()
 	for _, option := range options {
@@ -41,7 +42,17 @@ func newConfig(options []Option, use direction) (*config, error) {
 	if c.KeepPartitionColumns && len(c.PartitionBy) == 0 {
 		return nil, errors.New("WithPartitionColumnsKept needs WithPartitionBy")
 	}
-	return c, nil
+	return c, checkStore(location, c.stores.Options)
+}
+
+func checkStore(location string, o store.Options) error {
+	switch {
+	case !store.IsRemote(location) && o != (store.Options{}):
+		return errors.New("the options of object stores need an s3://, gs:// or az:// URL")
+	case !store.IsS3(location) && o.Endpoint+o.Region+o.Encryption != "":
+		return errors.New("WithEndpoint, WithRegion and WithEncryption need an s3:// URL")
+	}
+	return o.Check()
 }
 
 func only(use direction, name string, set Option) Option {
@@ -95,5 +106,31 @@ func WithParquet(options ...parquetconv.Option) Option {
 // WithEndpoint names an S3-compatible store by its URL. The default is $AWS_ENDPOINT_URL, or else Amazon's.
 func WithEndpoint(url string) Option { return func(c *config) { c.stores.Endpoint = url } }
 
-// WithRegion sets the region of the bucket. The default is $AWS_REGION.
+// WithRegion sets the region of the bucket. The default is $AWS_REGION. If S3 names another, that is used.
 func WithRegion(region string) Option { return func(c *config) { c.stores.Region = region } }
+
+// WithAnonymous uses no credentials, for a public bucket. By default it is an error if there are none.
+func WithAnonymous() Option { return func(c *config) { c.stores.Anonymous = true } }
+
+// WithEncryption sets how S3 encrypts the files: "AES256", "aws:kms" or "aws:kms:dsse". The default is the bucket's.
+func WithEncryption(kind string) Option {
+	return only(writing, "WithEncryption", func(c *config) { c.stores.Encryption = kind })
+}
+
+// WithEncryptionKey names the KMS key of S3 or Cloud Storage, or Azure's encryption scope, that the files are
+// encrypted with. The default is the bucket's.
+func WithEncryptionKey(name string) Option {
+	return only(writing, "WithEncryptionKey", func(c *config) { c.stores.EncryptionKey = name })
+}
+
+// WithStorageClass sets the storage class or access tier of the data files, such as "GLACIER_IR".
+// The default, and the class of the dataset's own records, is the bucket's.
+func WithStorageClass(class string) Option {
+	return only(writing, "WithStorageClass", func(c *config) { c.stores.StorageClass = class })
+}
+
+// WithStoreTimeout sets how long a request to an object store is tried again while it fails or is throttled.
+// A transfer that moves no byte for a quarter of that time has failed. The default is two minutes.
+func WithStoreTimeout(timeout time.Duration) Option {
+	return func(c *config) { c.stores.Timeout = timeout }
+}

@@ -3,65 +3,137 @@
 package test
 
 import (
-	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
+	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
-	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ch-arrow/charrow/internal/engine"
+	"github.com/ch-arrow/charrow/internal/store"
+	"github.com/ch-arrow/charrow/internal/store/fakestore"
+	"github.com/ch-arrow/charrow/internal/store/storetest"
 )
 
-const s3Key, s3Secret, s3Bucket = "charrow", "charrow-secret", "exports"
+const s3Key, s3Secret, s3Bucket = fakestore.KeyID, fakestore.Secret, fakestore.Bucket
 
 // startS3 starts SeaweedFS on loopback, and points the command at it with static credentials.
-func startS3(t *testing.T) (s3 *minio.Client, endpoint string) {
+func startS3(t *testing.T) (client *s3.Client, endpoint string) {
 	t.Helper()
-	identities := `{"identities": [{"name": "test", "credentials": [{"accessKey": "` + s3Key + `", "secretKey": "` + s3Secret + `"}], "actions": ["Admin", "Read", "Write", "List"]}]}`
+	identities := fmt.Sprintf(`{"identities": [{"name": "test", "credentials": [{"accessKey": %q, "secretKey": %q}],
+		"actions": ["Admin", "Read", "Write", "List"]}]}`, s3Key, s3Secret)
 	args := []string{
-		"server", "-s3", "-dir=" + t.TempDir(), "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.config=" + save(t, "s3.json", []byte(identities)),
-		"-master.volumeSizeLimitMB=256", "-volume.max=64", "-volume.minFreeSpace=0", "-master.telemetry=false", "-s3.port.iceberg=0", "-master.peers=none",
+		"server", "-s3", "-dir=" + t.TempDir(), "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
+		"-s3.config=" + save(t, "s3.json", []byte(identities)), "-s3.port.iceberg=0",
+		"-master.volumeSizeLimitMB=256", "-volume.max=64", "-volume.minFreeSpace=0",
+		"-master.telemetry=false", "-master.peers=none",
 	}
-	port := 20000 + os.Getpid()%500*4 // below the ports that the system hands out, even with the 10000 that it adds for gRPC
+	port := 20000 + os.Getpid()%500*4 // below the ports that the system hands out, even with 10000 added for gRPC
 	for i, name := range []string{"master", "volume", "filer", "s3"} {
-		args, endpoint = append(args, fmt.Sprintf("-%s.port=%d", name, port+i)), fmt.Sprintf("127.0.0.1:%d", port+i)
+		args = append(args, fmt.Sprintf("-%s.port=%d", name, port+i))
+		endpoint = fmt.Sprintf("http://127.0.0.1:%d", port+i)
 	}
-	weed := exec.Command(engine.Tool("weed"), args...)
-	require.NoError(t, weed.Start())
-	t.Cleanup(func() { _, _ = weed.Process.Kill(), weed.Wait() })
+	fakestore.Point(t, endpoint)
+	startProcess(t, exec.Command(engine.Tool("weed"), args...))
 
-	s3, err := minio.New(endpoint, &minio.Options{Creds: credentials.NewStaticV4(s3Key, s3Secret, ""), Region: "us-east-1"})
-	require.NoError(t, err)
+	client = s3.New(s3.Options{
+		Region: "us-east-1", BaseEndpoint: &endpoint, UsePathStyle: true, RetryMaxAttempts: 1,
+		Credentials: credentials.NewStaticCredentialsProvider(s3Key, s3Secret, ""),
+	})
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
-		_ = s3.MakeBucket(context.Background(), s3Bucket, minio.MakeBucketOptions{}) // the upload tells
-		_, err := s3.PutObject(context.Background(), s3Bucket, "ready", strings.NewReader(strings.Repeat("x", 1<<16)), 1<<16, minio.PutObjectOptions{})
+		_, _ = client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: new(s3Bucket)}) // the upload tells
+		body := strings.NewReader(strings.Repeat("x", 1<<16))
+		_, err := client.PutObject(t.Context(), &s3.PutObjectInput{Bucket: new(s3Bucket), Key: new("ready"), Body: body})
 		assert.NoError(c, err)
-	}, 30*time.Second, 200*time.Millisecond)
-	for name, value := range map[string]string{"AWS_ACCESS_KEY_ID": s3Key, "AWS_SECRET_ACCESS_KEY": s3Secret, "AWS_REGION": "us-east-1", "AWS_ENDPOINT_URL_S3": "http://" + endpoint} {
-		t.Setenv(name, value)
+	}, 60*time.Second, 200*time.Millisecond)
+	return client, endpoint
+}
+
+func startProcess(t *testing.T, command *exec.Cmd) {
+	t.Helper()
+	require.NoError(t, command.Start())
+	t.Cleanup(func() { _, _ = command.Process.Kill(), command.Wait() })
+}
+
+func openStore(t *testing.T, location string) store.Dir {
+	t.Helper()
+	dir, err := new(store.Opener).OpenDir(t.Context(), location)
+	require.NoError(t, err)
+	return dir
+}
+
+// requireOneWriter starts runs with different rows at once, into a dataset and into a file.
+func requireOneWriter(t *testing.T, root string) {
+	var sources []string
+	for run := range 2 {
+		sources = append(sources, dump(t, fmt.Sprintf(
+			"SELECT number %% 4 AS k, %d AS run, cityHash64(number, run) AS n FROM numbers(700000)", run)))
 	}
-	return s3, "http://" + endpoint
+	for i, args := range [][]string{
+		{"/", "--partition-by", "k"}, {"/", "--partition-by", "k", "--overwrite"}, {".parquet", "--memory", "128MiB"},
+	} {
+		output := fmt.Sprint(root, "race", i, args[0])
+		failures, messages := make([]error, 2), make([]string, 2)
+		var runs sync.WaitGroup
+		for run, source := range sources {
+			runs.Go(func() {
+				_, messages[run], failures[run] = tryCommand(append([]string{source, "-o", output}, args[1:]...)...)
+			})
+		}
+		runs.Wait()
+
+		back := file(convert(t, output, "back.native"), "Native")
+		winner, err := strconv.Atoi(text(t, "SELECT DISTINCT run FROM "+back))
+		require.NoError(t, err, "the rows are of one run")
+		require.NoError(t, failures[winner], messages[winner])
+		const sum = "SELECT count(), sum(cityHash64(k, n)) FROM "
+		assert.Equal(t, text(t, sum+file(sources[winner], "Native")), text(t, sum+back))
+		if !slices.Contains(args, "--overwrite") { // with which one may follow the other
+			require.Error(t, failures[1-winner])
+			assert.Regexp(t, "exists|the output holds|not empty", messages[1-winner])
+		}
+	}
 }
 
 func TestS3(t *testing.T) {
-	s3, endpoint := startS3(t)
+	client, endpoint := startS3(t)
 	table := func(glob string) string {
 		return "s3('" + endpoint + "/" + s3Bucket + "/" + glob + "', '" + s3Key + "', '" + s3Secret + "', Parquet)"
 	}
 	requireNoUploads := func(t *testing.T) {
 		t.Helper()
-		for upload := range s3.ListIncompleteUploads(t.Context(), s3Bucket, "", true) {
-			require.Failf(t, "an upload is left", "%+v", upload)
-		}
+		listed, err := client.ListMultipartUploads(t.Context(), &s3.ListMultipartUploadsInput{Bucket: new(s3Bucket)})
+		require.NoError(t, err)
+		require.Empty(t, listed.Uploads)
 	}
 
+	t.Run("contract", func(t *testing.T) {
+		storetest.Contract(t, openStore(t, "s3://exports/a contract/"))
+		requireNoUploads(t)
+	})
+	t.Run("two runs at once", func(t *testing.T) {
+		requireOneWriter(t, "s3://exports/")
+		requireNoUploads(t)
+	})
+	t.Run("refusals", func(t *testing.T) {
+		_, err := openStore(t, "s3://absent/").Open(t.Context(), "f")
+		require.ErrorContains(t, err, "no such bucket")
+		t.Setenv("AWS_SECRET_ACCESS_KEY", "hush")
+		_, stderr, err := tryCommand("head", "s3://exports/ready")
+		require.Error(t, err)
+		assert.Contains(t, stderr, "does not accept the credentials")
+		assert.NotContains(t, stderr, "hush")
+	})
 	t.Run("a file of several parts", func(t *testing.T) {
 		source := dump(t, "SELECT cityHash64(number) AS n FROM numbers(1500000)")
 		ch2parquet(t, source, "-o", "s3://exports/a file.parquet", "--memory", "128MiB")
@@ -71,8 +143,8 @@ func TestS3(t *testing.T) {
 		whole := load(t, source)
 		_, _, err := tryCommand(save(t, "cut.native", whole[:len(whole)-1]), "-o", "s3://exports/cut.parquet", "--memory", "128MiB")
 		require.Error(t, err)
-		_, err = s3.StatObject(t.Context(), s3Bucket, "cut.parquet", minio.StatObjectOptions{})
-		assert.Equal(t, minio.NoSuchKey, minio.ToErrorResponse(err).Code)
+		_, err = openStore(t, "s3://exports/").Open(t.Context(), "cut.parquet")
+		require.ErrorIs(t, err, fs.ErrNotExist)
 		requireNoUploads(t)
 	})
 	t.Run("more files than a page lists", func(t *testing.T) {

@@ -110,7 +110,7 @@ func Export(ctx context.Context, dir store.Dir, src Source, options Options) err
 		err = e.writeSlice(ctx)
 	}
 	if err != nil {
-		return e.giveUp(context.WithoutCancel(ctx), err)
+		return e.giveUp(store.ForCleanup(ctx), err)
 	}
 	if !claimed {
 		e.notify(e.nothingToDo())

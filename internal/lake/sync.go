@@ -91,7 +91,7 @@ func Sync(ctx context.Context, dir store.Dir, src Source, compare Compare, o Opt
 		err = s.run(ctx)
 	}
 	if err != nil {
-		return s.outcome(), e.giveUp(context.WithoutCancel(ctx), err)
+		return s.outcome(), e.giveUp(store.ForCleanup(ctx), err)
 	}
 	return s.outcome(), e.publish(ctx)
 }

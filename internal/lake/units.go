@@ -154,7 +154,7 @@ func (u *unitFiles) discard() error {
 	for _, file := range u.unnamed {
 		file.Discard()
 	}
-	return u.remove(context.WithoutCancel(u.ctx), u.files)
+	return u.remove(store.ForCleanup(u.ctx), u.files)
 }
 
 // dataFile is a file that is being written.

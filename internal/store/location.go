@@ -2,19 +2,49 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 )
 
 // Options are for object stores.
 type Options struct {
-	Endpoint string // by default from the environment, or else Amazon's
-	Region   string
-	// PartSize is the memory of each file that is being written. A file has at most 10,000 parts.
+	// Endpoint, Region and Encryption are for s3:// alone. The first two come from AWS's configuration by default.
+	Endpoint, Region string
+	// Encryption is one of Encryptions. By default it is the bucket's, or aws:kms if there is an EncryptionKey.
+	Encryption string
+	// EncryptionKey names a key in the store's key service or, in Azure, an encryption scope.
+	EncryptionKey string
+	// StorageClass is the class or access tier of data files. By default it is the bucket's.
+	StorageClass string
+	// Anonymous sends requests with no credentials.
+	Anonymous bool
+	// Timeout is how long a request that fails is tried again. One that moves no byte for a quarter of it has failed.
+	Timeout time.Duration
+	// PartSize is the memory for the parts of each file that is being written. It is exceeded if it is less than
+	// MinPartSize, or than a thousandth of the file.
 	PartSize int
+}
+
+// Encryptions are the kinds of server-side encryption in S3.
+var Encryptions = []string{"AES256", "aws:kms", "aws:kms:dsse"}
+
+// Check refuses values that no store takes.
+func (o Options) Check() error {
+	switch {
+	case o.Encryption != "" && !slices.Contains(Encryptions, o.Encryption):
+		return fmt.Errorf("the encryption must be one of %s", strings.Join(Encryptions, ", "))
+	case o.Encryption == "AES256" && o.EncryptionKey != "":
+		return errors.New("the encryption AES256 takes no key; for a key of your own, use aws:kms")
+	case o.Timeout < 0:
+		return errors.New("the timeout of a store cannot be negative")
+	}
+	return nil
 }
 
 // Opener finds the directories that users name. It connects to each bucket once.
@@ -26,8 +56,16 @@ type Opener struct {
 // schemePattern takes in a URL that has lost a slash, and leaves out a drive's letter.
 var schemePattern = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]+):(//?)`)
 
+// secretPattern finds the signature of a presigned URL or of a SAS token.
+var secretPattern = regexp.MustCompile(`(?i)[?&](sig|x-amz-signature|x-goog-signature)=`)
+
 // IsRemote reports whether a location is a URL.
 func IsRemote(location string) bool { return schemePattern.MatchString(location) }
+
+// IsS3 reports whether a location is an s3:// URL.
+func IsS3(location string) bool {
+	return strings.EqualFold(schemePattern.FindString(location), "s3://")
+}
 
 // IsDirectory reports whether a location is spelled as a directory, or as a whole bucket.
 func IsDirectory(location string) bool {
@@ -46,11 +84,11 @@ func Check(location string) error {
 	}
 	bucket, _, _ := strings.Cut(location[len(match[0]):], "/")
 	switch {
-	case !strings.EqualFold(match[1], "s3") || match[2] != "//":
-		return fmt.Errorf("%s is not a place for files; give a path or an s3:// URL", match[0])
-	case bucket == "" || strings.ContainsAny(bucket, ":@"):
-		return fmt.Errorf("an %s URL starts with a bucket, and takes no login; "+
-			"set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", match[0])
+	case services[strings.ToLower(match[1])] == nil || match[2] != "//":
+		return fmt.Errorf("%s is not a place for files; give a path, or an s3://, gs:// or az:// URL", match[0])
+	case bucket == "" || strings.ContainsAny(bucket, ":@?"), secretPattern.MatchString(location):
+		return fmt.Errorf("a URL with %s starts with a bucket, and takes no login or token; "+
+			"credentials come from the environment", match[0])
 	}
 	return nil
 }

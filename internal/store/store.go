@@ -136,6 +136,7 @@ func (d Dir) ReadFile(ctx context.Context, name string) ([]byte, error) {
 }
 
 // WriteFile writes a whole file durably. All that came before it is durable first, so it may vouch for that.
+// It is for records, which do not get Options.StorageClass.
 func (d Dir) WriteFile(ctx context.Context, name string, data []byte, mode Mode) error {
 	if err := d.Sync(); err != nil {
 		return err
@@ -145,6 +146,9 @@ func (d Dir) WriteFile(ctx context.Context, name string, data []byte, mode Mode)
 		return err
 	}
 	defer file.Discard()
+	if upload, ok := file.(*upload); ok {
+		upload.target.class = ""
+	}
 	if _, err := file.Write(data); err != nil {
 		return err
 	}
@@ -156,8 +160,12 @@ func (d Dir) WriteFile(ctx context.Context, name string, data []byte, mode Mode)
 
 // Holds reports whether a name is known to be taken. A login that may only write never knows.
 func (d Dir) Holds(ctx context.Context, name string) bool {
-	if disk, ok := d.backend.(*disk); ok {
-		return disk.holds(d.path + name)
+	switch backend := d.backend.(type) {
+	case *disk:
+		return backend.holds(d.path + name)
+	case *bucket:
+		_, err := backend.stat(ctx, d.path+name)
+		return err == nil
 	}
 	file, err := d.Open(ctx, name)
 	if err == nil {

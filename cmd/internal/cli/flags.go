@@ -12,6 +12,7 @@ import (
 	"github.com/ch-arrow/charrow/cmd/internal/formats"
 	"github.com/ch-arrow/charrow/cmd/internal/job"
 	"github.com/ch-arrow/charrow/cmd/internal/progress"
+	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -84,14 +85,23 @@ func InspectFlags(command *cobra.Command, j *job.Job) {
 func StoreFlags(command *cobra.Command, j *job.Job) {
 	flags, s := command.Flags(), &j.Stores
 	flags.StringVar(&s.Endpoint, "s3-endpoint", "", "the URL of an S3-compatible store (default $AWS_ENDPOINT_URL)")
-	flags.StringVar(&s.Region, "s3-region", "", "the bucket's region (default $AWS_REGION)")
+	flags.StringVar(&s.Region, "s3-region", "", "the bucket's region (default $AWS_REGION, or found by asking)")
+	flags.Var(oneOf(&s.Encryption, store.Encryptions...), "sse",
+		"how S3 encrypts what is written (default as the bucket does)")
+	flags.StringVar(&s.EncryptionKey, "sse-key", "",
+		"the KMS key of S3 or Cloud Storage, or Azure's encryption scope, for what is written")
+	flags.StringVar(&s.StorageClass, "storage-class", "",
+		"the storage class or access tier of the data files that are written (default the bucket's)")
+	flags.BoolVar(&s.Anonymous, "anonymous", false, "use no credentials, for a public bucket")
+	flags.DurationVar(&s.Timeout, "store-timeout", store.DefaultTimeout,
+		"how long to keep trying a request to an object store that fails, is throttled or stalls")
 }
 
 // OutputFlags name the output and its format.
 func OutputFlags(command *cobra.Command, j *job.Job) {
 	flags := command.Flags()
 	flags.VarP(textOnce(&j.Output, "path"), "output", "o",
-		`a file, an s3:// URL, "-", or a dataset's directory with "/" at the end`)
+		`a file, an s3://, gs:// or az:// URL, "-", or a dataset's directory with "/" at the end`)
 	flags.BoolVar(&j.Overwrite, "overwrite", false, "replace an existing output")
 	dialectFlags(command, "output", &j.OutputFormat)
 	flags.BoolVar(&j.Config.NullAsEmpty, "null-as-empty", false,

@@ -35,7 +35,13 @@ func (j *Job) checkCommon() error {
 		return misusef("--summary would replace an input")
 	}
 	return cmp.Or(
-		j.need(slices.ContainsFunc(locations, store.IsRemote), "an s3:// URL", "s3-endpoint s3-region"),
+		j.need(slices.ContainsFunc(locations, store.IsS3), "an s3:// URL", "s3-endpoint s3-region"),
+		j.need(slices.ContainsFunc(locations, store.IsRemote), "an s3://, gs:// or az:// URL", "anonymous store-timeout"),
+		j.need(store.IsS3(j.Output) || store.IsS3(j.Summary), "an output at an s3:// URL", "sse"),
+		j.need(store.IsRemote(j.Output) || store.IsRemote(j.Summary), "an output in an object store", "sse-key"),
+		j.need(store.IsRemote(j.Output), "an output in an object store", "storage-class"),
+		j.need(j.Stores.Timeout > 0, "a time above zero", "store-timeout"),
+		misuse(j.Stores.Check()),
 		j.need(j.Server.Certificate != "", "--client-cert", "client-key"),
 		j.need(!j.Quiet || j.Progress == "none", "a run without --quiet", "progress"),
 	)

@@ -26,6 +26,8 @@ var flagOf = map[string]string{
 	"WithRound":                 "--round",
 	"WithNullAsDefault":         "--null-as-default",
 	"WithStallTimeout":          "--stall-timeout",
+	"WithStoreTimeout":          "--store-timeout",
+	"WithAnonymous":             "--anonymous",
 	"WithOverwrite":             "--overwrite",
 	"WithTempDir":               "--temp-dir",
 	"Sync":                      "--sync",

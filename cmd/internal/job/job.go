@@ -111,7 +111,7 @@ func (j *Job) Run(ctx context.Context, action Action) error {
 	if err != nil {
 		summary.Error = Explain(err)
 	}
-	return cmp.Or(err, j.writeSummary(context.WithoutCancel(ctx), summary))
+	return cmp.Or(err, j.writeSummary(store.ForCleanup(ctx), summary))
 }
 
 // cleanupTime is how long an interrupted action may take to cancel its queries and remove its files.

@@ -1,0 +1,238 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+	"sync"
+)
+
+const (
+	// MinPartSize is the least that S3 allows.
+	MinPartSize = 5 << 20
+	// maxPartSize and maxParts are within what each store allows, and maxPartSize fits any int.
+	maxPartSize = 2000 << 20
+	maxParts    = 10_000
+	// maxBuffers is how many parts of a file are in memory at most, whatever the budget.
+	maxBuffers = 8
+)
+
+// partSize returns the size of the part that starts at an offset. A budget holds four parts if it can. No part is
+// less than a thousandth of what came before, so that maxParts of them hold more than 5 TiB.
+func partSize(budget int, offset int64) int {
+	return int(min(max(MinPartSize, min(int64(budget)/4, 16<<20), offset/1000), maxPartSize))
+}
+
+// upload is a Pending in a bucket. It fills one part while those before it are sent.
+type upload struct {
+	bucket *bucket
+	ctx    context.Context //nolint:containedctx // io.Writer takes none
+	cancel context.CancelCauseFunc
+	stop   func() bool
+	target target
+
+	filling  []byte
+	offset   int64       // where filling starts
+	parts    []*part     // each is set by its sender
+	sending  int         // how many buffers are away
+	returned chan []byte // where they come back
+	finished bool
+
+	// ending is held by whatever needs the upload's id or ends the upload, so that an abort misses nothing.
+	ending sync.Mutex
+	ended  bool
+}
+
+func (b *bucket) Create(ctx context.Context, dir, name string, mode Mode) (Pending, error) {
+	u := &upload{bucket: b, target: target{key: dir + name, mode: mode, token: rand.Text()}}
+	if !isRecord(u.target.key) {
+		u.target.class = b.options.StorageClass
+	}
+	u.ctx, u.cancel = context.WithCancelCause(ctx)
+	u.returned = make(chan []byte, maxBuffers)
+	u.stop = context.AfterFunc(u.ctx, u.abort) // an interrupted process may not get as far as Discard
+	return u, nil
+}
+
+// isRecord reports whether a file describes a dataset, and so must be readable at any time.
+func isRecord(key string) bool {
+	return path.Base(key) == "_SUCCESS" || strings.Contains("/"+key, "/_charrow/")
+}
+
+func (u *upload) failure() error { return u.bucket.failure(u.target.key, context.Cause(u.ctx)) }
+
+func (u *upload) Write(b []byte) (n int, _ error) {
+	if u.finished {
+		return 0, u.bucket.failure(u.target.key, fs.ErrClosed)
+	}
+	for n < len(b) && u.ctx.Err() == nil {
+		size := partSize(u.bucket.options.PartSize, u.offset)
+		if len(u.filling) == size { // only now, so that a file of exactly one part takes one request
+			u.send()
+			u.takeBuffer()
+			continue
+		}
+		piece := b[n:min(len(b), n+size-len(u.filling))]
+		if needed := len(u.filling) + len(piece); needed > cap(u.filling) { // append would grow past size
+			u.filling = append(make([]byte, 0, min(size, max(needed, 4*cap(u.filling)))), u.filling...)
+		}
+		u.filling = append(u.filling, piece...)
+		n += len(piece)
+	}
+	return n, u.failure()
+}
+
+// takeBuffer waits until the budget has room for another part.
+func (u *upload) takeBuffer() {
+	budget := u.bucket.options.PartSize
+	size := partSize(budget, u.offset)
+	for u.sending > 0 && (u.sending >= min(budget/size, maxBuffers) || len(u.returned) > 0) {
+		select {
+		case buffer := <-u.returned:
+			u.filling = buffer[:0]
+			u.sending--
+		case <-u.ctx.Done():
+			return
+		}
+	}
+	if cap(u.filling) < size {
+		u.filling = make([]byte, 0, size)
+	}
+}
+
+// send starts to upload the part that has been filled.
+func (u *upload) send() {
+	data, receipt := u.filling, new(part)
+	u.filling, u.offset, u.parts = nil, u.offset+int64(len(data)), append(u.parts, receipt)
+	number := len(u.parts)
+	u.sending++
+	go func() {
+		if err := u.sendPart(number, data, receipt); err != nil {
+			u.cancel(err)
+		}
+		u.returned <- data
+	}()
+}
+
+func (u *upload) sendPart(number int, data []byte, receipt *part) error {
+	if number > maxParts {
+		return errors.New("the file is larger than a store can hold; split it")
+	}
+	t, err := u.begin()
+	if err != nil {
+		return err
+	}
+	return u.bucket.link.retry(u.ctx, func() error {
+		*receipt, err = u.bucket.service.putPart(u.ctx, t, number, data)
+		return err
+	})
+}
+
+// begin starts the upload in the store, unless that has been done.
+func (u *upload) begin() (_ target, err error) {
+	u.ending.Lock()
+	defer u.ending.Unlock()
+	if u.target.uploadID != "" || u.ctx.Err() != nil {
+		return u.target, context.Cause(u.ctx)
+	}
+	ctx := u.outlasting() // without the answer, the upload could not be aborted
+	err = u.bucket.link.retry(ctx, func() error {
+		u.target.uploadID, err = u.bucket.service.begin(ctx, u.target)
+		return err
+	})
+	if err != nil {
+		u.cancel(err) // before the next part tries
+	}
+	return u.target, err
+}
+
+func (u *upload) Finish() error {
+	if len(u.filling) > 0 && u.ctx.Err() == nil {
+		u.send()
+	}
+	u.filling, u.finished = nil, true
+	u.await()
+	return u.failure()
+}
+
+func (u *upload) await() {
+	for ; u.sending > 0; u.sending-- {
+		<-u.returned
+	}
+}
+
+func (u *upload) Commit() error {
+	var whole []byte
+	if len(u.parts) == 0 {
+		whole, u.filling = u.filling, nil
+	}
+	if err := u.Finish(); err != nil {
+		return err
+	}
+	u.ending.Lock()
+	defer u.ending.Unlock()
+	parts := make([]part, len(u.parts))
+	for i, receipt := range u.parts {
+		parts[i] = *receipt
+	}
+	err := u.bucket.link.retry(u.ctx, func() error {
+		if len(parts) == 0 {
+			return u.bucket.service.put(u.ctx, u.target, whole)
+		}
+		return u.bucket.service.complete(u.ctx, u.target, parts)
+	})
+	err = u.settle(err)
+	u.ended = err == nil
+	if u.ended {
+		u.stop()
+	}
+	u.cancel(cmp.Or(err, fs.ErrClosed))
+	return u.bucket.failure(u.target.key, err)
+}
+
+// settle finds out what a refused commit means. If an answer was lost, the file in the way is this very one.
+func (u *upload) settle(err error) error {
+	isExclusive := u.target.mode == Exclusive
+	if isExclusive && errors.Is(err, errors.ErrUnsupported) {
+		return fmt.Errorf("the store must support conditional writes, which keep writers apart: %w", err)
+	}
+	if !errors.Is(err, errPrecondition) && !errors.Is(err, errUploadGone) {
+		return err
+	}
+	found, unknown := u.bucket.stat(u.ctx, u.target.key)
+	switch {
+	case unknown == nil && found.token == u.target.token:
+		return nil
+	case isExclusive && (unknown == nil || errors.Is(err, errPrecondition)):
+		return fs.ErrExist
+	}
+	return err
+}
+
+func (u *upload) Discard() {
+	u.stop()
+	u.cancel(fs.ErrClosed)
+	u.filling, u.finished = nil, true
+	u.await()
+	u.abort()
+}
+
+// abort tries once, and briefly. What it leaves is seen by no reader, and RemoveUnfinished finds it.
+func (u *upload) abort() {
+	u.ending.Lock()
+	defer u.ending.Unlock()
+	if !u.ended && u.target.uploadID != "" {
+		_ = u.bucket.service.abort(u.outlasting(), u.target)
+	}
+	u.ended = true
+}
+
+// outlasting returns a context whose requests get a moment more when the upload is cancelled.
+func (u *upload) outlasting() context.Context {
+	return context.WithValue(context.WithoutCancel(u.ctx), workKey{}, u.ctx)
+}
