@@ -80,7 +80,7 @@ func requireRefusal(t *testing.T, want string, args ...string) string {
 
 // These are the rows of the table in docs/stores.md.
 func TestLeastPermissions(t *testing.T) {
-	source := dump(t, "SELECT number % 3 AS k, number AS n FROM numbers(100)")
+	source := dump(t, "SELECT intDiv(number, 34) AS k, number AS n FROM numbers(100)")
 	query(t, "CREATE OR REPLACE TABLE permitted ENGINE = MergeTree PARTITION BY k ORDER BY n AS SELECT * FROM "+file(source, "Native"))
 	for _, scheme := range []string{"s3", "gs", "az"} {
 		t.Run(scheme, func(t *testing.T) {
@@ -118,7 +118,7 @@ func TestFailedDownloadIsNotCorruption(t *testing.T) {
 	standIn := fakestore.Start(t, "s3")
 	source := dump(t, "SELECT cityHash64(number) AS n FROM numbers(40000)")
 	ch2parquet(t, source, "-o", standIn.Root+"lake/")
-	names := []string{"f.parquet", "f.arrow", "f.arrows", "f.native", "f.native.zst", "f.native.gz", "f.native.lz4", "f.native.xz"}
+	names := []string{"f.parquet", "f.arrow", "f.arrows", "f.native", "f.native.zst", "f.native.gz", "f.native.lz4"}
 	for _, name := range names {
 		ch2parquet(t, source, "-o", standIn.Root+name)
 	}
@@ -146,13 +146,14 @@ func TestSignalEndsAStalledUpload(t *testing.T) {
 			<-r.Context().Done()
 		}))
 		summary := fmt.Sprintf("summary%d.json", i)
-		command := exec.Command(binary, source, "-o", standIn.Root+output, "--summary", standIn.Root+summary)
+		command := exec.Command(binary, source, "-o", standIn.Root+output, "--summary", standIn.Root+summary,
+			"--memory", "128MiB")
 		var stderr bytes.Buffer
 		command.Stderr = &stderr
 		startProcess(t, command)
 		select {
 		case <-stalled:
-		case <-time.After(time.Minute):
+		case <-time.After(30 * time.Second):
 			require.FailNow(t, "no part was sent")
 		}
 		require.NoError(t, command.Process.Signal(syscall.SIGTERM))

@@ -16,7 +16,7 @@ import (
 type Options struct {
 	// Endpoint, Region and Encryption are for s3:// alone. The first two come from AWS's configuration by default.
 	Endpoint, Region string
-	// Encryption is one of Encryptions. By default it is the bucket's, or aws:kms if there is an EncryptionKey.
+	// Encryption is AES256, aws:kms or aws:kms:dsse. By default it is the bucket's, or aws:kms if there is a key.
 	Encryption string
 	// EncryptionKey names a key in the store's key service or, in Azure, an encryption scope.
 	EncryptionKey string
@@ -31,14 +31,14 @@ type Options struct {
 	PartSize int
 }
 
-// Encryptions are the kinds of server-side encryption in S3.
-var Encryptions = []string{"AES256", "aws:kms", "aws:kms:dsse"}
+// encryptions are the kinds of server-side encryption in S3.
+var encryptions = []string{"AES256", "aws:kms", "aws:kms:dsse"}
 
 // Check refuses values that no store takes.
 func (o Options) Check() error {
 	switch {
-	case o.Encryption != "" && !slices.Contains(Encryptions, o.Encryption):
-		return fmt.Errorf("the encryption must be one of %s", strings.Join(Encryptions, ", "))
+	case o.Encryption != "" && !slices.Contains(encryptions, o.Encryption):
+		return fmt.Errorf("the encryption must be one of %s", strings.Join(encryptions, ", "))
 	case o.Encryption == "AES256" && o.EncryptionKey != "":
 		return errors.New("the encryption AES256 takes no key; for a key of your own, use aws:kms")
 	case o.Timeout < 0:

@@ -86,8 +86,8 @@ func StoreFlags(command *cobra.Command, j *job.Job) {
 	flags, s := command.Flags(), &j.Stores
 	flags.StringVar(&s.Endpoint, "s3-endpoint", "", "the URL of an S3-compatible store (default $AWS_ENDPOINT_URL)")
 	flags.StringVar(&s.Region, "s3-region", "", "the bucket's region (default $AWS_REGION, or found by asking)")
-	flags.Var(oneOf(&s.Encryption, store.Encryptions...), "sse",
-		"how S3 encrypts what is written (default as the bucket does)")
+	flags.StringVar(&s.Encryption, "sse", "",
+		"how S3 encrypts what is written: AES256, aws:kms or aws:kms:dsse (default as the bucket does)")
 	flags.StringVar(&s.EncryptionKey, "sse-key", "",
 		"the KMS key of S3 or Cloud Storage, or Azure's encryption scope, for what is written")
 	flags.StringVar(&s.StorageClass, "storage-class", "",
