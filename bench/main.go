@@ -37,6 +37,7 @@ type suite struct {
 var suites = []suite{
 	{"parquet", parquetSuite}, {"command", commandSuite}, {"frames", framesSuite}, {"scaling", scalingSuite}, {"decode", decodeSuite}, {"encode", encodeSuite},
 	{"rowbinary", rowBinarySuite}, {"events", eventsSuite}, {"server", serverSuite}, {"dataset", datasetSuite}, {"matrix", matrixSuite},
+	{"service", serviceSuite},
 }
 
 func main() {

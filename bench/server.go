@@ -95,9 +95,8 @@ func driverToBuilders(driver clickhouse.Conn, query string) contender {
 	})
 }
 
-// driverInserts appends rows that are ready as Go values before it is timed.
-func driverInserts(driver clickhouse.Conn) contender {
-	var rows [][]any
+// goRows returns the loaded table as Go values.
+func goRows(driver clickhouse.Conn) (rows [][]any) {
 	scanRows(driver, selectAll, func(pointers []any) func() {
 		return func() {
 			row := make([]any, len(pointers))
@@ -110,6 +109,12 @@ func driverInserts(driver clickhouse.Conn) contender {
 			rows = append(rows, row)
 		}
 	})
+	return rows
+}
+
+// driverInserts appends rows that are ready as Go values before it is timed.
+func driverInserts(driver clickhouse.Conn) contender {
+	rows := goRows(driver)
 	return timed(func() {
 		batch := must(driver.PrepareBatch(background, "INSERT INTO sink"))
 		for i, row := range rows {
