@@ -95,6 +95,7 @@ func New(columns []Column, precision Precision) (*Plan, error) {
 			return nil, fmt.Errorf("column %q is stored in a coarser unit of time, and its type does not allow "+
 				"a check of whether that has cut any digits", c.Name)
 		case fetched || coarse && precision == AsStored:
+			c.Overrides = slices.DeleteFunc(slices.Clone(c.Overrides), isNarrow)
 			p.fetched = append(p.fetched, c)
 		default:
 			how, argument := methodOf(c.Type)
@@ -106,6 +107,9 @@ func New(columns []Column, precision Precision) (*Plan, error) {
 	})
 	return p, nil
 }
+
+// isNarrow matches the form that Parquet does not record: its decimals are read at their full width.
+func isNarrow(o typemap.Override) bool { return o.Form == "narrow" }
 
 func isDynamic(t *typemap.Type) bool { return t.Kind == typemap.JSON || t.Kind == typemap.Dynamic }
 

@@ -29,18 +29,18 @@ func (p *Partitions) Digests(ctx context.Context, ids []string) (map[string]dige
 	return p.DigestsBy(ctx, plan, ids)
 }
 
-// DigestsBy is Digests by any plan, in one query. Nil ids are all. A partition without rows is left out.
+// DigestsBy is Digests by any plan, in one query.
 func (p *Partitions) DigestsBy(ctx context.Context, plan *digest.Plan, ids []string) (map[string]digest.Sum, error) {
 	s := p.source
 	from := s.from(p.among(ids)...)
 	if len(plan.Fetched()) == 0 {
 		return p.sums(ctx, plan.Expression(), from)
 	}
-	id := "''"
+	position := "0" // of a row's partition among ids; as a number, it has no forms for the columns' to reach
 	if p.ByPartition {
-		id = partitionID
+		position = "indexOf(" + arrayOf(ids) + ", _partition_id) - 1"
 	}
-	values := []string{"CAST(" + id + ", 'LowCardinality(String)')", plan.Expression()}
+	values := []string{"CAST(" + position + ", 'UInt32')", plan.Expression()}
 	var mapping typemap.Mapping
 	for _, c := range plan.Fetched() {
 		value := sqltext.Name(c.Name)
@@ -62,34 +62,31 @@ func (p *Partitions) DigestsBy(ctx context.Context, plan *digest.Plan, ids []str
 		return nil, err
 	}
 	defer result.Release()
-	return sumsOf(result, plan)
+	return sumsOf(result, plan, ids)
 }
 
-// sumsOf reads rows of a partition's id, the plan's expression, and its fetched columns.
-func sumsOf(result array.RecordReader, plan *digest.Plan) (map[string]digest.Sum, error) {
-	sums := map[string]digest.Sum{}
+// sumsOf reads rows of a position among ids, the plan's expression, and its fetched columns.
+func sumsOf(result array.RecordReader, plan *digest.Plan, ids []string) (map[string]digest.Sum, error) {
+	sums := make([]digest.Sum, len(ids))
 	var hashes []uint64
 	for result.Next() {
 		columns := result.RecordBatch().Columns()
-		ids, isDictionary := columns[0].(*array.Dictionary)
-		begun, isNumber := columns[1].(*array.Uint64)
-		if !isDictionary || !isNumber {
-			return nil, errors.New("the server's digests have other types than were asked for")
+		positions, isPosition := columns[0].(*array.Uint32)
+		begun, isHash := columns[1].(*array.Uint64)
+		if !isPosition || !isHash || positions.Len() > 0 && int64(slices.Max(positions.Uint32Values())) >= int64(len(ids)) {
+			return nil, errors.New("the server has sent other digests than were asked for")
 		}
 		hashes = append(hashes[:0], begun.Uint64Values()...)
 		if err := plan.Finish(hashes, columns[2:]); err != nil {
 			return nil, err
 		}
-		byKey := make([]digest.Sum, ids.Dictionary().Len())
-		for row, key := range ids.Indices().(*array.Int32).Int32Values() {
-			byKey[key].Add(digest.Sum{Rows: 1, Hash: hashes[row]})
-		}
-		for key, sum := range byKey {
-			if id := strings.Clone(ids.Dictionary().ValueStr(key)); sum.Rows > 0 {
-				sum.Add(sums[id])
-				sums[id] = sum
-			}
+		for row, at := range positions.Uint32Values() {
+			sums[at].Add(digest.Sum{Rows: 1, Hash: hashes[row]})
 		}
 	}
-	return sums, result.Err()
+	byID := map[string]digest.Sum{}
+	for i, sum := range sums {
+		byID[ids[i]] = sum
+	}
+	return byID, result.Err()
 }
