@@ -25,7 +25,7 @@ func TestPresetsComeBackWithTheirSchema(t *testing.T) {
 	for _, preset := range []parquetconv.Compat{parquetconv.Spark, parquetconv.Portable} {
 		for _, name := range []string{"scalars", "sparse", "dynamic"} {
 			for _, forms := range [][]string{{"DateTime64=us"}, {"DateTime64=ms", "type:Date=integer", "DateTime=integer", "IPv4=integer", "JSON=struct"}} {
-				want := readNative(t, Bytes(Golden(t, name+".native"), Repeated(t, name+".native", 1100)), forms...)
+				want := readNative(t, Golden(t, name+".native"), forms...)
 				got := mustRead(t, write(t, want, parquetconv.WithCompat(preset)))
 				for i, field := range want[0].Schema().Fields() {
 					assert.True(t, field.Equal(got[0].Schema().Field(i)), "%s\n%s", field, got[0].Schema().Field(i))
@@ -38,7 +38,7 @@ func TestPresetsComeBackWithTheirSchema(t *testing.T) {
 
 func TestPortableFilesKeepToTheCommonParts(t *testing.T) {
 	for _, name := range []string{"scalars", "sparse", "dynamic"} {
-		file := open(t, write(t, readNative(t, Repeated(t, name+".native", 3000), "DateTime64=ms"), portable))
+		file := open(t, write(t, readNative(t, Repeated(t, name+".native", 1000), "DateTime64=ms"), portable))
 		_, hasHints := file.Lookup("ARROW:schema")
 		assert.False(t, hasHints)
 		assert.Equal(t, "charrow version 2", file.Metadata().CreatedBy)

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ch-arrow/charrow/internal/parquetfile"
 	. "github.com/ch-arrow/charrow/internal/testkit"
 	"github.com/ch-arrow/charrow/parquetconv"
 	"github.com/ch-arrow/charrow/typemap"
@@ -296,5 +297,12 @@ func FuzzOtherWriters(f *testing.F) {
 	for _, name := range []string{"pyarrow.v2", "pyarrow.v2-encodings", "pyarrow.old", "int96", "annotations", "range"} {
 		f.Add(foreign(f, name))
 	}
-	f.Fuzz(func(t *testing.T, data []byte) { _, _ = readBack(t, data, parquetconv.WithConcurrency(1)) })
+	f.Fuzz(func(t *testing.T, data []byte) {
+		_, _ = readBack(t, data, parquetconv.WithConcurrency(1))
+		var survey parquetfile.Survey
+		_, _ = survey.Add(bytes.NewReader(data), int64(len(data)), typemap.Limits{})
+		for _, c := range survey.Columns {
+			c.Range()
+		}
+	})
 }
