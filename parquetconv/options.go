@@ -74,7 +74,7 @@ type Compat string
 
 // The presets.
 const (
-	// Spark stores UUIDs as text, and cuts nanoseconds to microseconds.
+	// Spark stores UUIDs as text, and timestamps in microseconds, to which it cuts nanoseconds.
 	Spark Compat = "spark"
 	// Portable is for any engine or table format. It has plain and dictionary pages only, signed integers that are
 	// wide enough (a decimal for uint64), and UUIDs and JSON as text. Timestamps are in microseconds, and one that

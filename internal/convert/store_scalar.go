@@ -18,7 +18,7 @@ type Compat string
 
 // The presets.
 const (
-	// Spark has UUIDs as text, and cuts timestamps to microseconds.
+	// Spark has UUIDs as text, and every timestamp in microseconds, to which it cuts nanoseconds.
 	Spark Compat = "spark"
 	// Portable has UUIDs and JSON as text, only signed integers, and every timestamp in microseconds.
 	Portable Compat = "portable"
@@ -83,11 +83,8 @@ func (p storePlan) scalar(dt arrow.DataType) (arrow.DataType, conversion, error)
 
 // unit returns the unit in which a time is stored. Parquet has no seconds.
 func (p storePlan) unit(unit arrow.TimeUnit) arrow.TimeUnit {
-	switch p.compat {
-	case Portable:
+	if p.compat != "" {
 		return arrow.Microsecond
-	case Spark:
-		unit = min(unit, arrow.Microsecond)
 	}
 	return max(unit, arrow.Millisecond)
 }
