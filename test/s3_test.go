@@ -53,7 +53,8 @@ func startS3(t *testing.T) (client *s3.Client, endpoint string) {
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		_, _ = client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: new(s3Bucket)}) // the upload tells
 		body := strings.NewReader(strings.Repeat("x", 1<<16))
-		_, err := client.PutObject(t.Context(), &s3.PutObjectInput{Bucket: new(s3Bucket), Key: new("ready"), Body: body})
+		_, err := client.PutObject(t.Context(),
+			&s3.PutObjectInput{Bucket: new(s3Bucket), Key: new("ready"), Body: body})
 		assert.NoError(c, err)
 	}, 60*time.Second, 200*time.Millisecond)
 	return client, endpoint
@@ -137,24 +138,30 @@ func TestS3(t *testing.T) {
 	t.Run("a file of several parts", func(t *testing.T) {
 		source := dump(t, "SELECT cityHash64(number) AS n FROM numbers(1500000)")
 		ch2parquet(t, source, "-o", "s3://exports/a file.parquet", "--memory", "128MiB")
-		assert.Equal(t, text(t, "SELECT count(), sum(n) FROM "+file(source, "Native")), text(t, "SELECT count(), sum(n) FROM "+table("a%20file.parquet")))
-		requireSameRows(t, file(source, "Native"), file(convert(t, "s3://exports/a file.parquet", "back.native"), "Native"))
+		assert.Equal(t, text(t, "SELECT count(), sum(n) FROM "+file(source, "Native")),
+			text(t, "SELECT count(), sum(n) FROM "+table("a%20file.parquet")))
+		requireSameRows(t, file(source, "Native"),
+			file(convert(t, "s3://exports/a file.parquet", "back.native"), "Native"))
 
 		whole := load(t, source)
-		_, _, err := tryCommand(save(t, "cut.native", whole[:len(whole)-1]), "-o", "s3://exports/cut.parquet", "--memory", "128MiB")
+		_, _, err := tryCommand(save(t, "cut.native", whole[:len(whole)-1]), "-o", "s3://exports/cut.parquet",
+			"--memory", "128MiB")
 		require.Error(t, err)
 		_, err = openStore(t, "s3://exports/").Open(t.Context(), "cut.parquet")
 		require.ErrorIs(t, err, fs.ErrNotExist)
 		requireNoUploads(t)
 	})
 	t.Run("more files than a page lists", func(t *testing.T) {
-		ch2parquet(t, dump(t, "SELECT number AS k, 1 AS v FROM numbers(1050)"), "-o", "s3://exports/many/", "--partition-by", "k")
-		ch2parquet(t, dump(t, "SELECT 7 AS k, 1 AS v"), "-o", "s3://exports/many/", "--partition-by", "k", "--overwrite")
+		ch2parquet(t, dump(t, "SELECT number AS k, 1 AS v FROM numbers(1050)"), "-o", "s3://exports/many/",
+			"--partition-by", "k")
+		ch2parquet(t, dump(t, "SELECT 7 AS k, 1 AS v"), "-o", "s3://exports/many/", "--partition-by", "k",
+			"--overwrite")
 		assert.Equal(t, "1", text(t, "SELECT count() FROM "+table("many/*/*.parquet")))
 	})
 	t.Run("kill and resume", func(t *testing.T) {
 		killAndResume(t, "s3://exports/killed/")
-		assert.Equal(t, text(t, "SELECT "+digest+" FROM events"), text(t, "SELECT "+digest+" FROM "+table("killed/*/*.parquet")))
+		assert.Equal(t, text(t, "SELECT "+digest+" FROM events"),
+			text(t, "SELECT "+digest+" FROM "+table("killed/*/*.parquet")))
 		requireNoUploads(t)
 	})
 }

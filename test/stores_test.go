@@ -38,7 +38,8 @@ func startAzurite(t *testing.T) *container.Client {
 	require.NoError(t, err)
 	options := &container.ClientOptions{}
 	options.Retry.MaxRetries = -1
-	client, err := container.NewClientWithSharedKeyCredential(endpoint+"/"+fakestore.KeyID+"/"+fakestore.Bucket, key, options)
+	client, err := container.NewClientWithSharedKeyCredential(endpoint+"/"+fakestore.KeyID+"/"+fakestore.Bucket,
+		key, options)
 	require.NoError(t, err)
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		_, err := client.Create(t.Context(), nil)
@@ -81,7 +82,9 @@ func requireRefusal(t *testing.T, want string, args ...string) string {
 // These are the rows of the table in docs/stores.md.
 func TestLeastPermissions(t *testing.T) {
 	source := dump(t, "SELECT intDiv(number, 34) AS k, number AS n FROM numbers(100)")
-	query(t, "CREATE OR REPLACE TABLE permitted ENGINE = MergeTree PARTITION BY k ORDER BY n AS SELECT * FROM "+file(source, "Native"))
+	query(t, "CREATE OR REPLACE TABLE permitted ENGINE = MergeTree PARTITION BY k ORDER BY n "+
+		"AS SELECT * FROM "+file(source, "Native"))
+	table := []string{"--url", "http://" + server.HTTP, "--table", "permitted"}
 	for _, scheme := range []string{"s3", "gs", "az"} {
 		t.Run(scheme, func(t *testing.T) {
 			standIn := fakestore.Start(t, scheme)
@@ -102,11 +105,13 @@ func TestLeastPermissions(t *testing.T) {
 			requireRows(single)
 			allow(put, get, list)
 			ch2parquet(t, source, "-o", lake, "--partition-by", "k")
-			ch2parquet(t, "--url", "http://"+server.HTTP, "--table", "permitted", "-o", standIn.Root+"table/", "--parallel", "2")
+			ch2parquet(t, append(table, "-o", standIn.Root+"table/", "--parallel", "2")...)
 			requireRefusal(t, "permission denied", source, "-o", lake, "--overwrite")
 			allow(put, get, list, remove)
 			ch2parquet(t, source, "-o", lake, "--partition-by", "k", "--overwrite")
+			ch2parquet(t, append(table, "-o", standIn.Root+"synced/", "--sync")...)
 			allow(get, list)
+			ch2parquet(t, append([]string{"verify", standIn.Root + "synced/"}, table...)...)
 			requireRows(lake)
 			requireRows(standIn.Root + "table/")
 			require.NoError(t, dataset.Verify(t.Context(), lake))
@@ -141,10 +146,11 @@ func TestSignalEndsAStalledUpload(t *testing.T) {
 	source := dump(t, "SELECT cityHash64(number) AS n FROM numbers(800000)")
 	for i, output := range []string{"f.parquet", "lake/"} {
 		stalled := make(chan struct{}, 10)
-		standIn.Inject(fakestore.First(10, "Part", func(_ http.ResponseWriter, r fakestore.Request, _ func(http.ResponseWriter)) {
+		stalling := func(_ http.ResponseWriter, r fakestore.Request, _ func(http.ResponseWriter)) {
 			stalled <- struct{}{}
 			<-r.Context().Done()
-		}))
+		}
+		standIn.Inject(fakestore.First(10, "Part", stalling))
 		summary := fmt.Sprintf("summary%d.json", i)
 		command := exec.Command(binary, source, "-o", standIn.Root+output, "--summary", standIn.Root+summary,
 			"--memory", "128MiB")
@@ -184,6 +190,7 @@ func TestStoreFlags(t *testing.T) {
 	requireRefusal(t, "--s3-region needs", source, "-o", "az://exports/f.parquet", "--s3-region", "us-east-1")
 	requireRefusal(t, "takes no key", source, "-o", standIn.Root+"f.parquet", "--sse", "AES256", "--sse-key", "k")
 	require.ErrorContains(t, dataset.Verify(t.Context(), t.TempDir(), dataset.WithAnonymous()), "need an s3://, gs://")
-	require.ErrorContains(t, dataset.Verify(t.Context(), "gs://exports/", dataset.WithRegion("eu")), "need an s3:// URL")
+	require.ErrorContains(t, dataset.Verify(t.Context(), "gs://exports/", dataset.WithRegion("eu")),
+		"need an s3:// URL")
 	require.ErrorContains(t, dataset.Verify(t.Context(), standIn.Root, dataset.WithStorageClass("x")), "only for Write")
 }

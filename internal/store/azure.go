@@ -93,7 +93,8 @@ func (s *azureService) list(ctx context.Context, prefix string, deep bool, marke
 func entriesOf(blobs []*container.BlobItem) (entries []Entry) {
 	for _, item := range blobs {
 		if !isFolder(item.Metadata) {
-			entries = append(entries, Entry{Name: valueOf(item.Name), Size: valueOf(valueOf(item.Properties).ContentLength)})
+			size := valueOf(valueOf(item.Properties).ContentLength)
+			entries = append(entries, Entry{Name: valueOf(item.Name), Size: size})
 		}
 	}
 	return entries

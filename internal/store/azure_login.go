@@ -78,7 +78,7 @@ func azureClient(name string, anonymous bool, l *link) (*container.Client, error
 func checkAzureURL(address string) error {
 	u, err := url.Parse(address)
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.User != nil {
-		return errors.New("the variables AZURE_STORAGE_* do not make a URL such as https://account.blob.core.windows.net")
+		return errors.New("AZURE_STORAGE_* do not make a URL such as https://account.blob.core.windows.net")
 	}
 	return nil
 }

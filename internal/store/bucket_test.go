@@ -110,7 +110,8 @@ func TestRefusals(t *testing.T) {
 			require.ErrorContains(t, err, server.Root)
 		}
 		for code, want := range map[string]string{
-			"SignatureDoesNotMatch": "credentials", "AuthenticationFailed": "credentials", "InvalidObjectState": "restored",
+			"SignatureDoesNotMatch": "credentials", "AuthenticationFailed": "credentials",
+			"InvalidObjectState": "restored",
 		} {
 			server.Inject(fakestore.Refusing(403, code))
 			_, err := open(t, server.Root, quick).Open(t.Context(), "f")
@@ -118,7 +119,8 @@ func TestRefusals(t *testing.T) {
 			require.NotErrorIs(t, err, fs.ErrPermission)
 		}
 		server.Inject(fakestore.Refusing(501, "NotImplemented"))
-		require.ErrorContains(t, open(t, server.Root, quick).WriteFile(t.Context(), "f", nil, store.Exclusive), "conditional")
+		require.ErrorContains(t, open(t, server.Root, quick).WriteFile(t.Context(), "f", nil, store.Exclusive),
+			"conditional")
 	})
 }
 
@@ -251,7 +253,8 @@ func TestStoreThatIsDownIsWaitedForOnce(t *testing.T) {
 	dir := open(t, server.Root, impatient)
 	assert.False(t, dir.Holds(t.Context(), "f"))
 	assert.Greater(t, len(server.Ops()), 2)
-	require.ErrorContains(t, dir.WriteFile(t.Context(), "f", nil, store.Replace), "in 400ms, which WithStoreTimeout sets")
+	require.ErrorContains(t, dir.WriteFile(t.Context(), "f", nil, store.Replace),
+		"in 400ms, which WithStoreTimeout sets")
 	assert.Empty(t, server.Ops())
 
 	server.Close()
@@ -280,10 +283,11 @@ func TestCancel(t *testing.T) {
 	dir := open(t, server.Root, store.Options{Timeout: time.Hour})
 	cancelledIn := func(op string, fault fakestore.Fault) context.Context {
 		ctx, cancel := context.WithCancel(t.Context())
-		server.Inject(fakestore.First(100, op, func(w http.ResponseWriter, r fakestore.Request, serve func(http.ResponseWriter)) {
+		cancelling := func(w http.ResponseWriter, r fakestore.Request, serve func(http.ResponseWriter)) {
 			cancel()
 			fault(w, r, serve)
-		}))
+		}
+		server.Inject(fakestore.First(100, op, cancelling))
 		return ctx
 	}
 	answering := func(w http.ResponseWriter, _ fakestore.Request, serve func(http.ResponseWriter)) { serve(w) }
@@ -313,11 +317,12 @@ func TestCancel(t *testing.T) {
 func TestPartsUploadBehindTheWriterWithinTheBudget(t *testing.T) {
 	server := fakestore.Start(t, "s3")
 	arrived, release := make(chan struct{}, 10), make(chan struct{})
-	server.Inject(fakestore.First(10, "Part", func(w http.ResponseWriter, _ fakestore.Request, serve func(http.ResponseWriter)) {
+	holding := func(w http.ResponseWriter, _ fakestore.Request, serve func(http.ResponseWriter)) {
 		arrived <- struct{}{}
 		<-release
 		serve(w)
-	}))
+	}
+	server.Inject(fakestore.First(10, "Part", holding))
 	const budget = 3 * store.MinPartSize
 	data := noise(1, budget+1)
 	file := storetest.Begin(t, open(t, server.Root, store.Options{PartSize: budget}), "f", store.Replace, data[:budget])
@@ -381,7 +386,8 @@ func TestEncryptionAndClass(t *testing.T) {
 			map[string]string{"X-Amz-Server-Side-Encryption": "AES256"}, [2]string{"X-Amz-Storage-Class", "GLACIER"},
 		}, {
 			"s3", store.Options{EncryptionKey: "k"},
-			map[string]string{"X-Amz-Server-Side-Encryption": "aws:kms", "X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id": "k"},
+			map[string]string{"X-Amz-Server-Side-Encryption": "aws:kms",
+				"X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id": "k"},
 			[2]string{"X-Amz-Storage-Class", ""},
 		}, {
 			"gs", store.Options{EncryptionKey: "k", StorageClass: "ARCHIVE"},

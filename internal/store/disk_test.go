@@ -33,7 +33,8 @@ func TestWalkMeetsEachFileOnce(t *testing.T) {
 	save(t, "lake/a/file", "abc")
 	save(t, "outside/more", "a")
 	for link, target := range map[string]string{
-		"b": "../outside", "c": "../outside", "a/up": "..", "broken": "nothing", "self": "self", "twin": "a/file", ".hidden": "a",
+		"b": "../outside", "c": "../outside", "a/up": "..", "broken": "nothing", "self": "self",
+		"twin": "a/file", ".hidden": "a",
 	} {
 		require.NoError(t, os.Symlink(target, "lake/"+link))
 	}

@@ -37,7 +37,9 @@ func openGoogle(_ context.Context, bucket string, options Options, l *link) (ser
 	return newGoogleService(credentials.NewStaticCredentialsProvider(id, secret, ""), endpoint, bucket, options, l)
 }
 
-func newGoogleService(keys aws.CredentialsProvider, endpoint, bucket string, options Options, l *link) (service, error) {
+func newGoogleService(
+	keys aws.CredentialsProvider, endpoint, bucket string, options Options, l *link,
+) (service, error) {
 	if options.Encryption != "" {
 		return nil, errors.New("the encryption of Cloud Storage has no kinds; give only a key")
 	}
@@ -156,7 +158,8 @@ func (s signature) sign(request *http.Request, keys aws.Credentials, now time.Ti
 
 	algorithm, scope := s.algorithm+"-HMAC-SHA256", stamp[:8]+"/"+s.scope
 	key := []byte(s.algorithm + keys.SecretAccessKey)
-	for _, text := range append(strings.Split(scope, "/"), fmt.Sprintf("%s\n%s\n%s\n%x", algorithm, stamp, scope, digest)) {
+	message := fmt.Sprintf("%s\n%s\n%s\n%x", algorithm, stamp, scope, digest)
+	for _, text := range append(strings.Split(scope, "/"), message) { // each result is the key of the next
 		mac := hmac.New(sha256.New, key)
 		mac.Write([]byte(text))
 		key = mac.Sum(nil)

@@ -27,7 +27,8 @@ func TestPartsHoldTheLargestObject(t *testing.T) {
 // With Amazon's words, the signature must be that of Amazon's SDK.
 func TestSignature(t *testing.T) {
 	keys, now := aws.Credentials{AccessKeyID: "id", SecretAccessKey: "secret"}, time.Unix(1_800_000_000, 0)
-	ours, err := http.NewRequest(http.MethodPut, "http://127.0.0.1:1/b/a%20b%2B%C3%BC?partNumber=1&prefix=a%20b&uploads=", nil)
+	ours, err := http.NewRequest(http.MethodPut,
+		"http://127.0.0.1:1/b/a%20b%2B%C3%BC?partNumber=1&prefix=a%20b&uploads=", nil)
 	require.NoError(t, err)
 	ours.Header.Set("Content-MD5", "sum")
 	ours.Header.Set("X-Amz-Meta-Charrow", "token")

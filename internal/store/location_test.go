@@ -14,7 +14,8 @@ func TestURLs(t *testing.T) {
 	fakestore.Start(t, "s3")
 	var opener store.Opener
 	for location, want := range map[string][2]string{
-		"s3://b": {"s3://b/", ""}, "S3://b/a b/f?": {"s3://b/a b/", "f?"}, "gs://b/d/": {"gs://b/d/", ""}, "az://b/f": {"az://b/", "f"},
+		"s3://b": {"s3://b/", ""}, "S3://b/a b/f?": {"s3://b/a b/", "f?"}, "gs://b/d/": {"gs://b/d/", ""},
+		"az://b/f": {"az://b/", "f"},
 	} {
 		dir, name, err := opener.Open(t.Context(), location)
 		require.NoError(t, err)
@@ -45,7 +46,9 @@ func TestOptions(t *testing.T) {
 }
 
 func TestIsVisible(t *testing.T) {
-	for name, want := range map[string]bool{"a/f": true, "_k=1/f": true, "_SUCCESS": false, "a/.f": false, "_a/f": false} {
+	for name, want := range map[string]bool{
+		"a/f": true, "_k=1/f": true, "_SUCCESS": false, "a/.f": false, "_a/f": false,
+	} {
 		assert.Equal(t, want, store.IsVisible(name), name)
 	}
 }

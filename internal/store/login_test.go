@@ -56,11 +56,12 @@ func startWithProfiles(t *testing.T) *fakestore.Server {
 	t.Setenv("AWS_CONFIG_FILE", save(t, filepath.Join(t.TempDir(), "config"), profiles))
 	expiry := time.Now().Add(time.Hour)
 	logins := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		isDefault := strings.Contains(r.Header.Get("Authorization"), "DEFAULT/")
 		switch {
 		case r.URL.Path == "/federation/credentials" && r.Header.Get("X-Amz-Sso_bearer_token") == "hush-token":
 			fmt.Fprintf(w, `{"roleCredentials": {"accessKeyId": "SSO", "secretAccessKey": "hush", "expiration": %d}}`,
 				expiry.UnixMilli())
-		case strings.HasSuffix(r.FormValue("RoleArn"), "/exporter") && strings.Contains(r.Header.Get("Authorization"), "DEFAULT/"):
+		case strings.HasSuffix(r.FormValue("RoleArn"), "/exporter") && isDefault:
 			fmt.Fprintf(w, "<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>ROLE</AccessKeyId>"+
 				"<SecretAccessKey>hush</SecretAccessKey><SessionToken>hush</SessionToken><Expiration>%s</Expiration>"+
 				"</Credentials></AssumeRoleResult></AssumeRoleResponse>", expiry.UTC().Format(time.RFC3339))
@@ -77,7 +78,8 @@ func startWithProfiles(t *testing.T) *fakestore.Server {
 
 func saveSSOToken(t *testing.T, validFor time.Duration) {
 	name := fmt.Sprintf("%s/.aws/sso/cache/%x.json", os.Getenv("HOME"), sha1.Sum([]byte("http://127.0.0.1/start")))
-	save(t, name, fmt.Sprintf(`{"accessToken": "hush-token", "expiresAt": %q}`, time.Now().Add(validFor).UTC().Format(time.RFC3339)))
+	save(t, name, fmt.Sprintf(`{"accessToken": "hush-token", "expiresAt": %q}`,
+		time.Now().Add(validFor).UTC().Format(time.RFC3339)))
 }
 
 // write returns the last request for a small file.
@@ -187,7 +189,8 @@ func TestChecksumForOlderStores(t *testing.T) {
 
 func TestGoogleLogin(t *testing.T) {
 	server := fakestore.Start(t, "gs")
-	assert.Regexp(t, `^GOOG4-HMAC-SHA256 Credential=charrow/\d{8}/auto/storage/goog4_request, SignedHeaders=content-md5;host;x-goog-`,
+	assert.Regexp(t, `^GOOG4-HMAC-SHA256 Credential=charrow/\d{8}/auto/storage/goog4_request, `+
+		`SignedHeaders=content-md5;host;x-goog-`,
 		write(t, server, quick).Header.Get("Authorization"))
 	fakestore.Unset(t, "GS_SECRET_ACCESS_KEY") // Amazon's keys are still set
 	requireNoLogin(t, server, "HMAC key")
@@ -199,7 +202,8 @@ func TestAzureLogin(t *testing.T) {
 	t.Setenv("AZURE_STORAGE_KEY", "hush!")
 	requireNoLogin(t, server, "AZURE_STORAGE_KEY")
 	for text, want := range map[string]string{
-		"AccountKey=hush": "is not valid", "BlobEndpoint=127.0.0.1:1;SharedAccessSignature=sig=hush": "do not make a URL",
+		"AccountKey=hush": "is not valid",
+		"BlobEndpoint=127.0.0.1:1;SharedAccessSignature=sig=hush": "do not make a URL",
 	} {
 		t.Setenv("AZURE_STORAGE_CONNECTION_STRING", text)
 		requireNoLogin(t, server, want)

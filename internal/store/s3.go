@@ -68,8 +68,10 @@ func optional(s string) *string {
 }
 
 // call makes a request in the bucket's region, and again if the store names another.
+// Each try gets a new input, as it uses up the body.
 func call[In, Out any](
-	ctx context.Context, s *s3Service, method func(context.Context, In, ...func(*s3.Options)) (Out, error), in func() In,
+	ctx context.Context, s *s3Service,
+	method func(context.Context, In, ...func(*s3.Options)) (Out, error), in func() In,
 ) (out Out, err error) {
 	for range 2 {
 		region := *s.region.Load()

@@ -36,7 +36,8 @@ func (j *Job) checkCommon() error {
 	}
 	return cmp.Or(
 		j.need(slices.ContainsFunc(locations, store.IsS3), "an s3:// URL", "s3-endpoint s3-region"),
-		j.need(slices.ContainsFunc(locations, store.IsRemote), "an s3://, gs:// or az:// URL", "anonymous store-timeout"),
+		j.need(slices.ContainsFunc(locations, store.IsRemote), "an s3://, gs:// or az:// URL",
+			"anonymous store-timeout"),
 		j.need(store.IsS3(j.Output) || store.IsS3(j.Summary), "an output at an s3:// URL", "sse"),
 		j.need(store.IsRemote(j.Output) || store.IsRemote(j.Summary), "an output in an object store", "sse-key"),
 		j.need(store.IsRemote(j.Output), "an output in an object store", "storage-class"),

@@ -181,7 +181,8 @@ func (s *Server) answer(w http.ResponseWriter, r Request, bucket string) {
 	case (r.Op == "Put" || r.Op == "Part") && !hasChecksum(r):
 		Refuse(w, http.StatusBadRequest, "InvalidRequest")
 	case exists && (r.Op == "Put" || r.Op == "Complete") && s.isExclusive(r):
-		Refuse(w, map[bool]int{false: 412, true: 409}[s.scheme == "az"], s.word("PreconditionFailed", "BlobAlreadyExists"))
+		Refuse(w, map[bool]int{false: 412, true: 409}[s.scheme == "az"],
+			s.word("PreconditionFailed", "BlobAlreadyExists"))
 	case !exists && (r.Op == "Get" || r.Op == "Head" || r.Op == "Delete" && s.scheme != "s3"):
 		Refuse(w, http.StatusNotFound, s.word("NoSuchKey", "BlobNotFound"))
 	case r.Op == "Get" || r.Op == "Head":

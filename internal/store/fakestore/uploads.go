@@ -154,7 +154,8 @@ func (s *Server) list(w http.ResponseWriter, r Request) {
 		}
 	}
 	if s.scheme == "az" {
-		fmt.Fprintf(w, "<EnumerationResults><Blobs>%s</Blobs><NextMarker>%s</NextMarker></EnumerationResults>", &items, next)
+		fmt.Fprintf(w, "<EnumerationResults><Blobs>%s</Blobs><NextMarker>%s</NextMarker></EnumerationResults>",
+			&items, next)
 		return
 	}
 	fmt.Fprintf(w, "<ListBucketResult>%s%s<IsTruncated>%t</IsTruncated>"+

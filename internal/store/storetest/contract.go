@@ -97,7 +97,9 @@ func checkReading(t *testing.T, dir store.Dir) {
 	_, err = file.ReadAt(make([]byte, 1), -1)
 	require.Error(t, err)
 
-	for _, seek := range [][3]int64{{100_000, io.SeekStart, 100_000}, {-20, io.SeekCurrent, 99_990}, {-10, io.SeekEnd, size - 10}} {
+	for _, seek := range [][3]int64{
+		{100_000, io.SeekStart, 100_000}, {-20, io.SeekCurrent, 99_990}, {-10, io.SeekEnd, size - 10},
+	} {
 		at, err := file.Seek(seek[0], int(seek[1]))
 		require.NoError(t, err)
 		require.Equal(t, seek[2], at)
@@ -160,7 +162,8 @@ func checkFinish(t *testing.T, dir store.Dir) {
 		_, err := kept.Write([]byte("late"))
 		require.Error(t, err)
 
-		require.NoError(t, dir.RemoveUnfinished(t.Context(), func(other string) bool { return strings.HasSuffix(other, "-dropped") }))
+		isDropped := func(other string) bool { return strings.HasSuffix(other, "-dropped") }
+		require.NoError(t, dir.RemoveUnfinished(t.Context(), isDropped))
 		dropped.Discard()
 		require.Error(t, dropped.Commit())
 		require.NoError(t, kept.Commit())
@@ -171,7 +174,8 @@ func checkFinish(t *testing.T, dir store.Dir) {
 
 func checkExclusive(t *testing.T, dir store.Dir) {
 	for name, size := range map[string]int{"small": 10, "large": large} {
-		first, second := Begin(t, dir, name, store.Exclusive, Noise(1, size)), Begin(t, dir, name, store.Exclusive, Noise(2, size))
+		first := Begin(t, dir, name, store.Exclusive, Noise(1, size))
+		second := Begin(t, dir, name, store.Exclusive, Noise(2, size))
 		require.NoError(t, first.Commit())
 		require.ErrorIs(t, second.Commit(), fs.ErrExist)
 		second.Discard()
