@@ -28,7 +28,8 @@ func parseDefinition(engine, orderBy string) (definition, error) {
 	var d definition
 	d.storage = sqltext.Statement(engine)
 	if sqltext.StartsWith(d.storage, "ENGINE =") {
-		_, d.storage, _ = sqltext.Cut(d.storage, "=")
+		_, after, _ := sqltext.Cut(d.storage, "=")
+		d.storage = strings.TrimSpace(after)
 	}
 	d.storage, d.comment = cutClause(cmp.Or(d.storage, "MergeTree"), "COMMENT", '\'')
 	d.storage, d.settings = cutClause(d.storage, "SETTINGS", 0)

@@ -1,0 +1,145 @@
+package load
+
+import (
+	"bytes"
+	"io"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ch-arrow/charrow/client"
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
+	"github.com/ch-arrow/charrow/internal/fakeserver"
+	"github.com/ch-arrow/charrow/internal/sqltext"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+func TestCommonType(t *testing.T) {
+	for _, c := range [][3]string{
+		{"Int32", "Nullable(Int64)", "Nullable(Int64)"},
+		{"UInt32", "Int8", "Int64"},
+		{"UInt64", "Int64", "Int128"},
+		{"UInt256", "Int8", ""},
+		{"Int64", "Float32", "Float64"},
+		{"Int64", "Decimal(9, 2)", "Decimal(21, 2)"},
+		{"Decimal(5, 4)", "Decimal(9, 2)", "Decimal(11, 4)"},
+		{"Nullable(Nothing)", "LowCardinality(String)", "LowCardinality(Nullable(String))"},
+		{"LowCardinality(String)", "FixedString(2)", "String"},
+		{"Date", "Date32", "Date32"},
+		{"Date32", "DateTime64(3, 'UTC')", "DateTime64(3, 'UTC')"},
+		{"Time", "Time64(6)", "Time64(6)"},
+		{"IntervalSecond", "IntervalMicrosecond", "IntervalMicrosecond"},
+		{"Array(Nullable(Nothing))", "Array(Int8)", "Array(Nullable(Int8))"},
+		{"Map(String, Int8)", "Map(String, Int16)", "Map(String, Int16)"},
+		{"Tuple(a Int8)", "Tuple(a Int16, b String)", "Tuple(a Int16, b Nullable(String))"},
+		{"Tuple(a Int8)", "Tuple(a String)", ""},
+		{"Array(Int8)", "Array(String)", ""},
+	} {
+		a, err := typemap.Parse(c[0])
+		require.NoError(t, err)
+		b, err := typemap.Parse(c[1])
+		require.NoError(t, err)
+		for _, got := range []*typemap.Type{commonType(a, b), commonType(b, a)} {
+			if c[2] == "" {
+				assert.Nil(t, got, "%q", c)
+			} else {
+				assert.Equal(t, c[2], got.String(), "%q", c)
+			}
+		}
+	}
+}
+
+func TestDefinition(t *testing.T) {
+	columns, err := typemap.ParseStructure("settings Int8, gap Nullable(Int8)")
+	require.NoError(t, err)
+	for _, c := range [][3]string{
+		{"", "", "MergeTree ORDER BY ()"},
+		{"Memory -- ORDER BY", "", "Memory"},
+		{"ENGINE = MergeTree ORDER BY settings TTL x", "", "MergeTree ORDER BY settings TTL x"},
+		{"MergeTree SETTINGS a = 'ORDER BY' COMMENT 'c';", "gap", "MergeTree ORDER BY (gap) SETTINGS a = 'ORDER BY', allow_nullable_key = 1 COMMENT 'c'"},
+	} {
+		d, err := parseDefinition(c[0], c[1])
+		require.NoError(t, err)
+		d.columns = columns
+		assert.Equal(t, "CREATE TABLE `t` (`settings` Int8, `gap` Nullable(Int8)) ENGINE = "+c[2], d.statement(sqltext.Table{Name: "t"}))
+	}
+	_, err = parseDefinition("MergeTree ORDER BY a", "b")
+	require.ErrorContains(t, err, "leave --order-by out")
+}
+
+func TestHistoryGivesAFileToOneTable(t *testing.T) {
+	stage := func(table string, files ...string) event { return event{Table: table, State: staged, Files: files} }
+	h := newHistory([]event{
+		stage("a", "1", "2"), stage("rival", "2", "3"),
+		{Table: "a", State: committed},
+		{Table: "a", State: abandoned},
+		{Table: "rival", State: committed},
+		{Table: "late", State: abandoned},
+		stage("late", "3"), stage("given up", "4"),
+		{Table: "given up", State: abandoned},
+		{Table: "given up", State: committed},
+		stage("deleted", "4"),
+		{Table: "deleted", State: committed},
+		{Table: "deleted", State: forgotten},
+		stage("again", "4"),
+	})
+	owners := map[string]string{}
+	for file, e := range h.owners {
+		owners[file] = e.Table + " " + string(e.State)
+	}
+	assert.Equal(t, map[string]string{"1": "a committed", "2": "a committed", "4": "again staged"}, owners)
+	for _, table := range []string{"rival", "late", "given up"} {
+		assert.Equal(t, abandoned, h.stateOf(table), table)
+	}
+}
+
+type seekable struct{ *bytes.Reader }
+
+func (seekable) Close() error { return nil }
+
+func TestFilesOfOneShapeShareAnInsert(t *testing.T) {
+	var mutex sync.Mutex
+	var inserts [][]byte
+	server := fakeserver.Start(t, func(q *fakeserver.Query) fakeserver.Answer {
+		switch {
+		case strings.HasPrefix(q.SQL, "DESCRIBE"):
+			return fakeserver.Described(t, "id UInt8")
+		case strings.HasPrefix(q.SQL, "SELECT"):
+			return fakeserver.Answer{Native: fakeserver.Native(t, "partitioned UInt8", "[0]")}
+		}
+		return fakeserver.Answer{Insert: func(rows []byte) error {
+			mutex.Lock()
+			defer mutex.Unlock()
+			inserts = append(inserts, rows)
+			return nil
+		}}
+	})
+	c, err := client.New("http://" + server.HTTP)
+	require.NoError(t, err)
+	defer c.Close()
+	file := func(name, structure string, rows ...string) formats.File {
+		data := fakeserver.Native(t, structure, rows...)
+		return formats.File{Name: name, Optional: []string{"year"}, Open: func() (io.ReadCloser, error) {
+			return seekable{bytes.NewReader(data)}, nil
+		}}
+	}
+	options := Options{Table: "t", Notify: func(string) {}, Checked: func() {}, Rows: &atomic.Int64{}}
+	files := []formats.File{file("a", "id Int16", "[1]"), file("b", "id Int16", "[2]"), file("c", "ID Int8, year Int8", "[3, 0]")}
+
+	err = Files(t.Context(), c, append(files, file("d", "id Int8, other Int8", "[4, 0]")), options)
+	require.ErrorContains(t, err, `use --exclude "other"`)
+	require.Empty(t, inserts)
+
+	require.NoError(t, Files(t.Context(), c, files, options))
+	block := func(row string) []byte { return fakeserver.Native(t, "id UInt8", row) }
+	assert.Equal(t, [][]byte{append(block("[1]"), block("[2]")...), block("[3]")}, inserts)
+	assert.EqualValues(t, 3, options.Rows.Load())
+
+	err = Files(t.Context(), c, []formats.File{files[2], files[0], file("e", "id Int16", "[5]", "[300]")}, options)
+	require.ErrorContains(t, err, `e: column "id", row 2`)
+	require.ErrorContains(t, err, "up to 2 rows")
+}
