@@ -228,7 +228,7 @@ func TestWideTable(t *testing.T) {
 		list[i] = fmt.Sprintf("%s_%d UInt8", strings.Repeat("long", 35), i)
 	}
 	s := startServer(t, engine.Users(engine.User{Name: "reader", Settings: []string{"readonly=1"}}))
-	definition := "CREATE TABLE wide (" + strings.Join(list, ", ") + ") ENGINE = Memory"
+	definition := "CREATE TABLE wide (" + "m UInt8 MATERIALIZED rand(), a UInt8 ALIAS m, " + strings.Join(list, ", ") + ") ENGINE = Memory"
 	_, err := s.Query(definition, parameters("max_query_size=9000000"))
 	require.NoError(t, err)
 	runOn(t, s, "INSERT INTO wide SELECT * FROM generateRandom() LIMIT 3")
@@ -236,7 +236,7 @@ func TestWideTable(t *testing.T) {
 		path, name := t.TempDir()+"/wide.parquet", fmt.Sprint("copy", i)
 		ch2parquet(t, "--url", url, "--table", "wide", "-o", path)
 		ch2parquet(t, "load", path, "--url", strings.Replace(url, "reader@", "", 1), "--table", name, "--create", "--engine", "Memory")
-		assert.Equal(t, runOn(t, s, "SELECT * FROM wide"), runOn(t, s, "SELECT * FROM "+name))
+		assert.Equal(t, runOn(t, s, "SELECT m, * FROM wide"), runOn(t, s, "SELECT m, * EXCEPT m FROM "+name))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
 	"os"
 	"os/exec"
 	"strings"
@@ -191,6 +192,9 @@ func TestResumedLoadFollowsItsFilesAndTable(t *testing.T) {
 	requireOnce(t, table, digest)
 
 	query(t, "DROP TABLE IF EXISTS fresh")
+	block := dump(t, "SELECT 0.5 AS id, '' AS s")
+	requireRefused(t, "dropped again", loadInto("fresh", files[0], save(t, "cut.native", append(load(t, block), 2)), "--create", "--resume")...)
+	requireOnce(t, table, digest)
 	for range 2 {
 		mustLoad(t, "fresh", files[0], files[0], "--create", "--resume")
 		assert.Equal(t, "200", text(t, "SELECT count() FROM fresh"))
@@ -228,4 +232,21 @@ func TestResumeSaysWhatRulesItOut(t *testing.T) {
 	ch2parquet(t, resume("enough", "plain", path)...)
 	assert.Equal(t, "1", runOn(t, s, "SELECT count() FROM plain"))
 	assert.Equal(t, "_charrow_loads", runOn(t, s, "SHOW TABLES LIKE '%charrow%'"))
+}
+
+func TestResumeStaysOnOneServer(t *testing.T) {
+	files, _ := onceFiles(t, 10)
+	table, other := newOnceTable(t), startServer(t)
+	balancer := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.Out.URL.Scheme, r.Out.URL.Host = "http", server.HTTP
+		if r.In.ContentLength > 0 { // not a stream of rows
+			body, _ := io.ReadAll(r.In.Body)
+			r.Out.Body = io.NopCloser(bytes.NewReader(body))
+			if bytes.Contains(body, []byte("startsWith(name")) {
+				r.Out.URL.Host = other.HTTP
+			}
+		}
+	}})
+	defer balancer.Close()
+	requireRefused(t, "several servers", "load", files[0], "--url", balancer.URL, "--table", table, "--resume")
 }

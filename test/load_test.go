@@ -85,7 +85,7 @@ func TestFilesOfOtherToolsLoadAsInTheEngine(t *testing.T) {
 
 	notices := mustLoad(t, "ours", dir+"/pandas-filtered.parquet", dir+"/pandas-hive")
 	assert.Contains(t, notices, `"__index_level_0__", the unnamed index`)
-	assert.Contains(t, notices, `key "year" is left out`)
+	assert.Contains(t, notices, `"year", from the path`)
 }
 
 func TestDriftingFiles(t *testing.T) {

@@ -66,7 +66,13 @@ func TestProfiles(t *testing.T) {
 	}
 	export := func(url string, args ...string) (dir, stderr string, err error) {
 		dir = t.TempDir() + "/"
-		_, stderr, err = tryCommand(append([]string{"--url", url, "--table", "e", "-o", dir, "--parallel", "2"}, args...)...)
+		for flag, value := range map[string]string{"--table": "e", "-o": dir} {
+			if !slices.Contains(args, flag) {
+				args = append(args, flag, value)
+			}
+		}
+		dir = args[slices.Index(args, "-o")+1]
+		_, stderr, err = tryCommand(append([]string{"--url", url, "--parallel", "2"}, args...)...)
 		return dir, stderr, err
 	}
 

@@ -21,7 +21,7 @@ def sometimes(values):
 
 def table():
     each = range(ROWS)
-    start = dt.datetime(2024, 3, 5, 12, 0, 0, 123000)
+    start = dt.datetime(2024, 3, 5, 12, 0, 0, 123000)  # noqa: DTZ001 - people store times without a zone
     return pa.table(
         {
             "id": [10 + i for i in each],

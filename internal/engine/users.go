@@ -22,7 +22,8 @@ func Users(users ...User) string {
 		profiles.WriteString(element(user.Name, user.profile()))
 		logins.WriteString(element(user.Name, user.login()))
 	}
-	return element("users_config", configName) + element("profiles", profiles.String()) + element("users", logins.String())
+	return element("users_config", configName) +
+		element("profiles", profiles.String()) + element("users", logins.String())
 }
 
 func (u User) profile() string {

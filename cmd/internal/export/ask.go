@@ -3,8 +3,6 @@ package export
 import (
 	"context"
 	"errors"
-	"io"
-	"net"
 	"slices"
 	"strings"
 
@@ -15,23 +13,14 @@ import (
 // ClickHouse's codes.
 const (
 	codeUnknownIdentifier = 47
+	codeMemory            = 241
 	codeAccessDenied      = 497
 )
 
-// transientCodes are ClickHouse's for too many queries, socket timeouts, network
-// errors, memory, unreachable replicas and Keeper, which may all pass.
-var transientCodes = []int{202, 203, 209, 210, 241, 279, 999}
-
-// transient reports whether another try may succeed.
+// transient reports whether another try may succeed. The other units may be what has taken the memory.
 func transient(err error) bool {
-	if exception, ok := errors.AsType[*client.Exception](err); ok {
-		return slices.Contains(transientCodes, exception.Code)
-	}
-	if status, ok := errors.AsType[*client.StatusError](err); ok {
-		return status.Status >= 500 || status.Status == 429
-	}
-	_, network := errors.AsType[*net.OpError](err)
-	return network || errors.Is(err, io.ErrUnexpectedEOF)
+	exception, ok := errors.AsType[*client.Exception](err)
+	return client.Retryable(err) || ok && exception.Code == codeMemory
 }
 
 // refused reports whether the server will always give this error: one of the codes, if any are named.

@@ -19,7 +19,6 @@ func (s *Source) chooseColumns(ctx context.Context) error {
 		return err
 	}
 	byName := map[string]typemap.Column{}
-	var ordinary []typemap.Column
 	for _, c := range described {
 		byName[c.Name] = c.Column
 		if s.Columns == nil && c.Default != "ALIAS" && c.Default != "EPHEMERAL" {
@@ -28,8 +27,8 @@ func (s *Source) chooseColumns(ctx context.Context) error {
 		if c.Default == "ALIAS" && slices.ContainsFunc(s.Columns, func(name string) bool { return bare(name) == c.Name }) {
 			s.readsAlias = true
 		}
-		if c.Default == "" || c.Default == "DEFAULT" {
-			ordinary = append(ordinary, c.Column)
+		if c.Default == "ALIAS" {
+			s.unread = append(s.unread, sqltext.Name(c.Name))
 		}
 	}
 	for _, name := range slices.Concat(s.Columns, s.Exclude) {
@@ -42,11 +41,11 @@ func (s *Source) chooseColumns(ctx context.Context) error {
 	}
 	for _, name := range s.Exclude {
 		s.columns = slices.DeleteFunc(s.columns, func(c typemap.Column) bool { return c.Name == bare(name) })
+		s.unread = append(s.unread, sqltext.Name(bare(name)))
 	}
 	if len(s.columns) == 0 {
 		return errors.New("--exclude leaves no column")
 	}
-	s.asterisk = s.Columns == nil && slices.Equal(s.columns, ordinary)
 
 	for _, alias := range slices.Concat(aliasesIn(s.Where), aliasesIn(s.Key)) {
 		if _, hides := byName[alias]; hides || alias == partitionID {
@@ -128,8 +127,11 @@ func (s *Source) columnList() string {
 	const long = 128 << 10 // half of the default limit
 	list := strings.Join(s.columnNames(), ", ")
 	mayGrow := s.profile.Allows("max_query_size") && s.profile.Value("max_query_size") == ""
-	if len(list) > long && !mayGrow && s.asterisk && !slices.ContainsFunc(wideningAsterisk, s.isOn) {
-		return "*"
+	if len(list) < long || mayGrow || s.Columns != nil {
+		return list
 	}
-	return list
+	if s.unread == nil {
+		return "COLUMNS('')"
+	}
+	return "COLUMNS('') EXCEPT (" + strings.Join(s.unread, ", ") + ")"
 }

@@ -3,7 +3,6 @@ package export
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -439,12 +438,12 @@ func TestColumns(t *testing.T) {
 func TestOnlyWhatMayPassIsTriedAgain(t *testing.T) {
 	s := newScript(t)
 	src := s.dataset(Selection{}, 0, 1, 1)
-	assert.True(t, src.Transient(io.ErrUnexpectedEOF))
+	assert.True(t, src.Transient(&client.Exception{Code: codeMemory}))
 	assert.True(t, src.Transient(&client.StatusError{Status: 503}))
 	assert.False(t, src.Transient(&client.Exception{Code: codeAccessDenied}))
 
 	s.table("e", "Kafka", "", "")
 	src = s.dataset(Selection{}, 0, 1, 1)
 	assert.Nil(t, src.Identity)
-	assert.False(t, src.Transient(io.ErrUnexpectedEOF))
+	assert.False(t, src.Transient(&client.StatusError{Status: 503}))
 }

@@ -144,8 +144,8 @@ func (p *planner) planRanges(ctx context.Context) ([]lake.Unit, error) {
 	// Each cut is sorted as it will be when it is read back from its text.
 	sample := fmt.Sprintf("groupArraySample(%d)%s", min(64*count, 32768), p.key)
 	cuts := fmt.Sprintf("CAST(toString(CAST(arrayJoin(%s), %s)), %[2]s)", sample, p.cutType())
-	sorted := fmt.Sprintf("SELECT hex(toString(arrayJoin(arraySort(groupArray(COLUMNS('')))))) FROM (SELECT %s%s)", cuts, p.from())
-	rows, err := p.askRows(ctx, sorted+p.settingsClause())
+	sorted := "SELECT hex(toString(arrayJoin(arraySort(groupArray(COLUMNS(''))))))"
+	rows, err := p.askRows(ctx, sorted+" FROM (SELECT "+cuts+p.from()+")"+p.settingsClause())
 	for i := 1; i < count && len(rows) > 0; i++ {
 		cut, last := rows[i*len(rows)/count].values[0], &units[len(units)-1]
 		if cut != last.From && cut != "" {

@@ -18,7 +18,7 @@ type audit struct {
 	*Source
 	doubt   string           // the first reason found, such as "it uses LIMIT"
 	tables  map[string]table // all that are read, by name
-	filters []string         // that the server adds for this user
+	filters []string         // what makes the rows this user's own, such as the conditions of row policies
 }
 
 func (a *audit) doubtf(format string, args ...any) {
@@ -124,7 +124,7 @@ func unstable(n *node) string {
 // The server marks as not deterministic some functions that are the same for one user and the same data.
 // Older servers mark none, so the starts of the names of those that are not are listed too.
 var (
-	stableFunctions   = []string{"arrayjoin", "currentdatabase", "currentuser", "timezone", "dict", "joinget", "regionto"}
+	stableFunctions   = []string{"arrayjoin", "currentuser", "timezone", "dict", "joinget", "regionto"}
 	unstableFunctions = []string{
 		"rand", "now", "today", "yesterday", "utctimestamp", "utc_timestamp", "curdate", "current", "generate", "fuzz",
 		"rownumber", "blocknumber", "blocksize", "running", "neighbor", "lowcardinality", "arrayshuffle", "arrayrandom",
@@ -137,6 +137,13 @@ func (a *audit) functions(ctx context.Context, names []string) error {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool {
 			return strings.HasPrefix(strings.ToLower(name), prefix)
 		})
+	}
+	if slices.Contains(names, "currentUser") { // another user's slice would have other rows
+		user, err := a.askValue(ctx, "SELECT currentUser() FROM system.one")
+		if err != nil {
+			return err
+		}
+		a.filters = append(a.filters, user)
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return startsWith(name, stableFunctions) })
 	for _, name := range names {

@@ -18,9 +18,6 @@ var (
 	demandingIndex = []string{
 		"force_primary_key", "force_index_by_date", "force_optimize_projection", "force_optimize_skip_unused_shards",
 	}
-	wideningAsterisk = []string{
-		"asterisk_include_materialized_columns", "asterisk_include_alias_columns", "asterisk_include_virtual_columns",
-	}
 )
 
 const (
@@ -132,6 +129,7 @@ var (
 )
 
 func onlyTunes(setting string) bool {
-	return slices.ContainsFunc(tuningPrefixes, func(prefix string) bool { return strings.HasPrefix(setting, prefix) }) ||
-		slices.ContainsFunc(tuningParts, func(part string) bool { return strings.Contains(setting, part) })
+	starts := func(prefix string) bool { return strings.HasPrefix(setting, prefix) }
+	contains := func(part string) bool { return strings.Contains(setting, part) }
+	return slices.ContainsFunc(tuningPrefixes, starts) || slices.ContainsFunc(tuningParts, contains)
 }

@@ -58,10 +58,10 @@ type Source struct {
 	blockBytes int
 
 	// These are zero for a query.
-	table    sqltext.Table
-	facts    table
-	columns  []typemap.Column
-	asterisk bool // the columns are those of SELECT *
+	table   sqltext.Table
+	facts   table
+	columns []typemap.Column
+	unread  []string // the other columns that a pattern would match, in quotes
 
 	readsAlias       bool // one of the columns is computed on each read
 	hidesPartitionID bool // a column has the name of the virtual one

@@ -74,7 +74,8 @@ func (t table) readsFiles() bool {
 
 // isStream reports whether reading the table uses its rows up.
 func (t table) isStream() bool {
-	return strings.HasSuffix(t.engine, "Queue") || slices.Contains([]string{"Kafka", "RabbitMQ", "NATS", "FileLog"}, t.engine)
+	return strings.HasSuffix(t.engine, "Queue") ||
+		slices.Contains([]string{"Kafka", "RabbitMQ", "NATS", "FileLog"}, t.engine)
 }
 
 func (t table) isReplicated() bool {

@@ -31,7 +31,11 @@ func (l *loader) exec(ctx context.Context, sql string, options ...client.Option)
 	return l.client.Exec(ctx, sql, slices.Concat(l.Client, options)...)
 }
 
-var distorting = []string{"use_query_cache", "force_primary_key", "force_index_by_date", "limit", "offset", "final"}
+// distorting are settings for the user's own queries, which ours turn off.
+var distorting = []string{
+	"use_query_cache", "force_primary_key", "force_index_by_date", "limit", "offset", "final",
+	"empty_result_for_aggregation_by_empty_set",
+}
 
 // ask returns the rows of a small result as text. They are fresh, and all of them, whatever the settings of the load.
 func (l *loader) ask(ctx context.Context, sql string, options ...client.Option) (rows [][]string, _ error) {

@@ -68,7 +68,8 @@ func (l *loader) unknownZones(ctx context.Context, columns []typemap.Column) ([]
 	var zones []string
 	for _, c := range columns {
 		rewrite(c.Type, func(t *typemap.Type) {
-			if t.Zone != "" && t.Zone != "UTC" && !strings.HasPrefix(t.Zone, "Fixed/") && !slices.Contains(zones, t.Zone) {
+			certain := t.Zone == "" || t.Zone == "UTC" || strings.HasPrefix(t.Zone, "Fixed/")
+			if !certain && !slices.Contains(zones, t.Zone) {
 				zones = append(zones, t.Zone)
 			}
 		})
@@ -76,8 +77,9 @@ func (l *loader) unknownZones(ctx context.Context, columns []typemap.Column) ([]
 	if zones == nil {
 		return nil, nil
 	}
-	known, err := l.ask(ctx, "SELECT time_zone FROM system.time_zones WHERE has("+arrayOf(zones)+", time_zone)")
-	return slices.DeleteFunc(zones, func(zone string) bool { return slices.Contains(slices.Concat(known...), zone) }), err
+	rows, err := l.ask(ctx, "SELECT time_zone FROM system.time_zones WHERE has("+arrayOf(zones)+", time_zone)")
+	known := slices.Concat(rows...)
+	return slices.DeleteFunc(zones, func(zone string) bool { return slices.Contains(known, zone) }), err
 }
 
 // mayHaveNull reads one column of every file. It cannot for a pipe.

@@ -141,7 +141,7 @@ func (l *loader) create(ctx context.Context) (bool, error) {
 	case hasCode(err, codeTableExists) && l.Resume:
 		return false, nil
 	case hasCode(err, codeTableExists):
-		return false, fmt.Errorf("the table %s exists; leave --create out to add the rows to it, or drop it first", l.table)
+		return false, fmt.Errorf("table %s exists; drop it, or leave --create out to add rows to it", l.table)
 	}
 	return err == nil, err
 }
@@ -150,11 +150,37 @@ func (l *loader) create(ctx context.Context) (bool, error) {
 func (l *loader) dropAfter(ctx context.Context, failure error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	if err := l.exec(ctx, "DROP TABLE "+l.table.String()+" SYNC"); err != nil {
-		return fmt.Errorf("%w; the new table %s is still there, as dropping it failed: %w", failure, l.table, err)
+	if err := l.dropNew(ctx); err != nil {
+		return fmt.Errorf("%w; the new table %s is still there, as %w", failure, l.table, err)
 	}
-	if insert, ok := failure.(*client.InsertError); ok { //nolint:errorlint // only its own message is untrue now
-		failure = insert.Err
+	switch failure.(type) { //nolint:errorlint // what these add to their cause is no longer true
+	case *client.InsertError, *stagingError:
+		failure = errors.Unwrap(failure)
 	}
 	return fmt.Errorf("%w; the new table was dropped again", failure)
+}
+
+func (l *loader) dropNew(ctx context.Context) error {
+	own := l.sent.Load()
+	if l.Resume { // those went to staging tables
+		own = 0
+	}
+	shared, err := l.ask(ctx, fmt.Sprintf("SELECT 1 FROM system.tables WHERE total_rows > %d AND %s",
+		own, inSystemTables(l.table)))
+	if err != nil {
+		return fmt.Errorf("counting its rows failed: %w", err)
+	}
+	if len(shared) > 0 {
+		return errors.New("it has rows of another writer")
+	}
+	if err := l.exec(ctx, "DROP TABLE "+l.table.String()+" SYNC"); err != nil {
+		return fmt.Errorf("dropping it failed: %w", err)
+	}
+	if r := l.resumer; r != nil {
+		names, _ := r.stagingTables(ctx) // they are in nobody's way
+		for _, name := range names {
+			r.discard(ctx, r.beside(name))
+		}
+	}
+	return nil
 }

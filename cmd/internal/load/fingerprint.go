@@ -56,7 +56,7 @@ func fingerprint(ctx context.Context, in *input) (string, error) {
 		return "", err
 	}
 	defer opened.Close()
-	file := opened.(io.ReadSeeker) //nolint:forcetypeassert,errcheck // the caller has refused any other
+	file := opened.(io.ReadSeeker) // the caller has refused any other
 	size, err := file.Seek(0, io.SeekEnd)
 	if err != nil {
 		return "", err

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ch-arrow/charrow/client"
 	"github.com/ch-arrow/charrow/internal/sqltext"
 )
 
@@ -91,8 +90,9 @@ func (h *history) stateOf(table string) state {
 func (r *resumer) ledger() sqltext.Table { return r.beside(ledgerName) }
 
 func (r *resumer) createLedger(ctx context.Context) error {
-	return r.exec(ctx, "CREATE TABLE IF NOT EXISTS "+r.ledger().String()+" (time DateTime, target String, event String) "+
-		"ENGINE = TinyLog COMMENT 'The files that ch2parquet load --resume has stored in the tables of this database'")
+	return r.exec(ctx, "CREATE TABLE IF NOT EXISTS "+r.ledger().String()+
+		" (time DateTime, target String, event String) ENGINE = TinyLog "+
+		"COMMENT 'The files that ch2parquet load --resume has stored in the tables of this database'")
 }
 
 func (r *resumer) record(ctx context.Context, events ...event) error {
@@ -104,20 +104,20 @@ func (r *resumer) record(ctx context.Context, events ...event) error {
 		text, _ := json.Marshal(e) // plain values cannot fail
 		texts[i] = string(text)
 	}
-	return r.exec(ctx, fmt.Sprintf("INSERT INTO %s SELECT now(), %s, arrayJoin(%s)",
-		r.ledger(), sqltext.String(r.target), arrayOf(texts)))
+	return r.exec(ctx, fmt.Sprintf(
+		"INSERT INTO %s SELECT now(), %s, arrayJoin(%s) FROM system.one WHERE NOT throwIf(%s != %s, %s)",
+		r.ledger(), sqltext.String(r.target), arrayOf(texts),
+		serverName, sqltext.String(r.server), sqltext.String(otherServer)))
 }
 
 func (r *resumer) readLedger(ctx context.Context) (*history, error) {
-	// With more threads, the server could hand the blocks over in another order.
-	rows, err := r.ask(ctx, "SELECT event FROM "+r.ledger().String()+" WHERE target = "+sqltext.String(r.target),
-		client.WithSetting("max_threads", "1"))
+	rows, err := r.list(ctx, "event", r.ledger().String()+" WHERE target = "+sqltext.String(r.target))
 	if err != nil {
 		return nil, err
 	}
 	events := make([]event, len(rows))
 	for i, row := range rows {
-		if err := json.Unmarshal([]byte(row[0]), &events[i]); err != nil {
+		if err := json.Unmarshal([]byte(row), &events[i]); err != nil {
 			return nil, fmt.Errorf("a row of %s is damaged: %w", r.ledger(), err)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/ch-arrow/charrow/client"
 	"github.com/ch-arrow/charrow/cmd/internal/formats"
 	"github.com/ch-arrow/charrow/internal/sqltext"
+	"github.com/ch-arrow/charrow/typemap"
 )
 
 // Options say where files go, and how.
@@ -44,6 +45,7 @@ type loader struct {
 	inputs  []*input
 	// partOptions keep the inserts from making many small parts.
 	partOptions []client.Option
+	resumer     *resumer // once it has begun
 
 	statements atomic.Int64 // the inserts that have begun
 	sent       atomic.Int64 // the rows that may be in the table
@@ -77,7 +79,9 @@ func Files(ctx context.Context, c *client.Client, files []formats.File, options 
 		return err
 	}
 	err = l.store(ctx)
-	if err == nil || !created || errors.Is(err, errCommitted) {
+	// A load that resumes keeps what it has done, unless the files' values are what does not fit.
+	_, ofValues := errors.AsType[*typemap.Error](err)
+	if err == nil || !created || l.Resume && !ofValues {
 		return err
 	}
 	return l.dropAfter(ctx, err)

@@ -25,7 +25,8 @@ var boundingMemory = []string{blockRowsSetting, "min_insert_block_size_bytes", "
 // size in bytes, so that rows in no order still make parts of some size.
 func (l *loader) planParts(ctx context.Context) {
 	l.partOptions = l.prefer(partitionsSetting, strconv.Itoa(maxPartitions))
-	if slices.ContainsFunc(boundingMemory, func(name string) bool { return cmp.Or(l.profile.Value(name), "0") != "0" }) {
+	isSet := func(name string) bool { return cmp.Or(l.profile.Value(name), "0") != "0" }
+	if slices.ContainsFunc(boundingMemory, isSet) {
 		return
 	}
 	rows, err := l.ask(ctx, "SELECT partition_key != '' FROM system.tables WHERE "+inSystemTables(l.table))

@@ -3,7 +3,6 @@ package load
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,6 +21,7 @@ import (
 //     A move can be repeated, as the rows have left the staging table, so any later load finishes this step.
 type resumer struct {
 	*loader
+	server   string
 	database string
 	target   string // the ledger's name for the table
 	recipe   string
@@ -35,8 +35,14 @@ type resumer struct {
 // stagedRows is the size from which a staging table takes no more files, and so about the most that a kill wastes.
 const stagedRows = 8 << 20
 
-// errCommitted marks a failure after which the target may have some of the rows.
-var errCommitted = errors.New("some rows may be in the table already; run the load again with --resume to finish it")
+// stagingError is a failure before the commit.
+type stagingError struct{ err error }
+
+func (e *stagingError) Unwrap() error { return e.err }
+
+func (e *stagingError) Error() string {
+	return e.err.Error() + "; no row of this run is in the table, and --resume will keep the files that are done"
+}
 
 func (l *loader) storeOnce(ctx context.Context) error {
 	r := &resumer{loader: l, position: map[string]int{}}
@@ -57,6 +63,7 @@ func (l *loader) storeOnce(ctx context.Context) error {
 	if err := r.checkGrants(ctx); err != nil {
 		return err
 	}
+	l.resumer = r
 	h, err := r.takeOver(ctx)
 	if err != nil {
 		return err
@@ -65,13 +72,14 @@ func (l *loader) storeOnce(ctx context.Context) error {
 	l.Checked()
 	pending := slices.DeleteFunc(slices.Clone(l.inputs), func(in *input) bool { return h.owners[r.prints[in]] != nil })
 	if done := len(l.inputs) - len(pending); done > 0 {
-		l.noticef("%d of the %d files are not read, as an earlier load with --resume has their rows", done, len(l.inputs))
+		l.noticef("%d of the %d files are not read, as an earlier load with --resume has their rows",
+			done, len(l.inputs))
 	}
 	if err := l.inParallel(ctx, pending, r.stage); err != nil {
-		return fmt.Errorf("%w; no row of this run is in the table, and --resume will keep the files that are done", err)
+		return &stagingError{err}
 	}
 	if err := r.commit(ctx); err != nil {
-		return fmt.Errorf("%w; %w", err, errCommitted)
+		return fmt.Errorf("%w; some rows may be in the table already, so run the load again with --resume", err)
 	}
 	return nil
 }
@@ -197,6 +205,13 @@ func (r *resumer) stage(ctx context.Context, files *run) error {
 	e.Rows, err = r.rowsByPartition(ctx, staging)
 	if err != nil {
 		return err
+	}
+	var stored int64
+	for _, rows := range e.Rows {
+		stored += rows
+	}
+	if stored != files.rows && !r.collapses {
+		return fmt.Errorf("%d rows were sent to %s, and the user sees %d there", files.rows, staging, stored)
 	}
 	return r.record(ctx, e)
 }

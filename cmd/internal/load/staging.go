@@ -3,6 +3,8 @@ package load
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,13 +17,15 @@ import (
 )
 
 func refusef(format string, args ...any) error {
-	return fmt.Errorf("--resume cannot promise to store each row once: %w; load without it", fmt.Errorf(format, args...))
+	reason := fmt.Errorf(format, args...)
+	return fmt.Errorf("--resume cannot promise to store each row once: %w; load without it", reason)
 }
 
 // checkTable learns what the target is, and says why a load into it cannot be resumed, if it cannot.
 func (r *resumer) checkTable(ctx context.Context) error {
 	rows, err := r.ask(ctx, "SELECT database, toString(uuid), engine, engine_full, "+
-		"arrayStringConcat(dependencies_table, ', '), create_table_query FROM system.tables WHERE "+inSystemTables(r.table))
+		"arrayStringConcat(dependencies_table, ', '), create_table_query, "+serverName+
+		" FROM system.tables WHERE "+inSystemTables(r.table))
 	if err != nil {
 		return err
 	}
@@ -38,9 +42,10 @@ func (r *resumer) checkTable(ctx context.Context) error {
 		return refusef("it moves the rows in as parts, which the table's materialized views (%s) would not see", views)
 	}
 	config := r.Read.Config
-	r.database, r.target = rows[0][0], r.table.Name+" "+uuid
+	r.database, r.target, r.server = rows[0][0], r.table.Name+" "+uuid, rows[0][6]
 	r.collapses = engine != "MergeTree" || sqltext.Has(clauses, "TTL")
-	r.recipe = digest(definition, config.Columns, config.Exclude, config.Round, config.NullAsEmpty, config.NullAsDefault,
+	r.recipe = digest(definition, config.Columns, config.Exclude,
+		config.Round, config.NullAsEmpty, config.NullAsDefault,
 		config.Mapping.Zone, fmt.Sprint(config.Mapping.Overrides, config.Structure, r.Read.Dialect))
 	return nil
 }
@@ -121,6 +126,11 @@ func (r *resumer) rowsByPartition(ctx context.Context, table sqltext.Table) (map
 	return counts, err
 }
 
+func (r *resumer) stagingTables(ctx context.Context) ([]string, error) {
+	return r.list(ctx, "name", "system.tables WHERE database = "+sqltext.String(r.database)+
+		" AND startsWith(name, "+sqltext.String(r.stagingPrefix())+")")
+}
+
 // settle publishes the target's committed tables and drops its abandoned ones. It returns the names of the others.
 func (r *resumer) settle(ctx context.Context) (h *history, others []string, _ error) {
 	// The ledger comes first: a table that it commits is either in the later list, or has been published.
@@ -128,12 +138,10 @@ func (r *resumer) settle(ctx context.Context) (h *history, others []string, _ er
 	if err != nil {
 		return nil, nil, err
 	}
-	rows, err := r.ask(ctx, "SELECT name FROM system.tables WHERE database = "+sqltext.String(r.database)+
-		" AND startsWith(name, "+sqltext.String(r.stagingPrefix())+")")
+	names, err := r.stagingTables(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	names := slices.Concat(rows...)
 	// Of rows with one key, a ReplacingMergeTree keeps the one that came last.
 	slices.SortFunc(names, func(a, b string) int { return slices.Index(h.order, a) - slices.Index(h.order, b) })
 	for _, name := range names {
@@ -162,14 +170,14 @@ func (r *resumer) publish(ctx context.Context, e *event) error {
 			failure = r.move(ctx, staging, ids)
 		}
 	}
-	left, err := r.ask(ctx, "SELECT total_rows FROM system.tables WHERE "+inSystemTables(staging))
+	left, err := r.list(ctx, "total_rows", "system.tables WHERE "+inSystemTables(staging))
 	switch {
 	case err != nil:
 		return cmp.Or(failure, err)
 	case len(left) == 0: // an overlapping run has published it
 		return nil
-	case left[0][0] != "0":
-		return cmp.Or(failure, fmt.Errorf("%s still has %s rows, which the user cannot see", staging, left[0][0]))
+	case left[0] != "0":
+		return cmp.Or(failure, fmt.Errorf("%s still has %s rows, which the user cannot see", staging, left[0]))
 	}
 	return r.drop(ctx, staging)
 }
@@ -193,4 +201,26 @@ func (r *resumer) move(ctx context.Context, staging sqltext.Table, partitions []
 		case <-time.After(50 * time.Millisecond):
 		}
 	}
+}
+
+// serverName is an expression that differs between servers.
+const serverName = "concat(toString(serverUUID()), hostName(), toString(tcpPort()))"
+
+const otherServer = "the statements of this load reach several servers; give the address of one"
+
+// list returns the values of an expression for some rows, in their order. It fails on any server but the one that has
+// the target, where a table that is missing would pass for one that has been published.
+func (r *resumer) list(ctx context.Context, value, from string) ([]string, error) {
+	sql := "SELECT " + serverName + ", toJSONString(groupArray(ifNull(toString(" + value + "), ''))) FROM " + from
+	// With more threads, the server could hand the blocks over in another order.
+	rows, err := r.ask(ctx, sql, client.WithSetting("max_threads", "1"))
+	if err != nil {
+		return nil, err
+	}
+	if len(rows) != 1 || rows[0][0] != r.server {
+		return nil, errors.New(otherServer)
+	}
+	var values []string
+	err = json.Unmarshal([]byte(rows[0][1]), &values)
+	return values, err
 }

@@ -245,7 +245,7 @@ func (l *loader) leaveOut(s *shape, err error) error {
 	case pandas.IsUnnamedIndex(name):
 		l.noticef("column %q, the unnamed index of a data frame, is left out", name)
 	case slices.Contains(s.first.Optional, name):
-		l.noticef("the path's key %q is left out, as the table has no such column", name)
+		l.noticef("column %q, from the path or an earlier schema, is left out, as the table lacks it", name)
 	default:
 		return fmt.Errorf("%s: %w; to leave the column out, use --exclude %.100q", s.first.Name, err, name)
 	}
