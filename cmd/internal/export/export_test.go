@@ -323,7 +323,7 @@ func TestIdentity(t *testing.T) {
 	}
 	plain := identity("MergeTree", "a", "1", Selection{Where: "s3cr3t", Parameters: map[string]string{"p": "s3cr3t"}})
 	assert.NotContains(t, fmt.Sprint(plain), "s3cr3t")
-	for _, hashed := range []string{"where", "parameters", "setting.custom"} {
+	for _, hashed := range []string{"where", "parameters", "partition_key", "setting.custom"} {
 		assert.Contains(t, plain[hashed], "sha256:")
 		delete(plain, hashed)
 	}
