@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ch-arrow/charrow/internal/stream"
 	"github.com/ch-arrow/charrow/internal/wire"
 )
 
@@ -59,19 +61,24 @@ type body struct {
 	tails []*tail // outermost last
 }
 
-func (l *httpLink) newBody(c *call, response *http.Response, framed bool) *body {
+// newBody takes the options for reading frames, or nil if the response has none.
+func (l *httpLink) newBody(c *call, response *http.Response, frames *stream.Config) *body {
 	c.feed.src = response.Body
 	b := &body{Reader: c, call: c}
 	tag := response.Header.Get("X-ClickHouse-Exception-Tag")
 	if tag == "" {
 		b.keepTail()
 	}
-	if framed {
-		b.Reader = wire.NewFrameReader(wire.NewInput(b.Reader), wire.DefaultLimits.FrameSize)
+	if frames != nil && tag != "" && frames.Concurrency > 1 {
+		unpacked := wire.ReadFramesAhead(wire.NewInput(b.Reader), frames.Layout.Limits.FrameSize, frames.Ahead())
+		context.AfterFunc(c.ctx, func() { unpacked.Stop() })
+		b.Reader = unpacked
+	} else if frames != nil {
+		b.Reader = wire.NewFrameReader(wire.NewInput(b.Reader), frames.Layout.Limits.FrameSize)
 	}
 	if tag != "" {
 		b.Reader = newTrailerReader(b.Reader, tag, c.login)
-	} else if framed {
+	} else if frames != nil {
 		b.keepTail()
 	}
 	return b

@@ -40,7 +40,7 @@ func (l *httpLink) insert(c *call, _ []typemap.Column) (upload, error) {
 			return
 		}
 		defer response.Body.Close()
-		answer := l.newBody(c, response, false)
+		answer := l.newBody(c, response, nil)
 		n, err := io.Copy(io.Discard, answer)
 		if err == nil && n > 0 {
 			err = errors.New("the answer to an insert is not ClickHouse's, which is empty")

@@ -33,7 +33,12 @@ func (l *httpLink) query(c *call) (*column.Reader, error) {
 		return nil, c.end(err)
 	}
 	c.received.Add(1)
-	body := l.newBody(c, response, l.compresses())
+	config, configErr := c.readConfig(response.Header.Get("X-ClickHouse-Timezone"), revision)
+	var frames *stream.Config
+	if l.compresses() && configErr == nil {
+		frames = config
+	}
+	body := l.newBody(c, response, frames)
 	end := func(err error) error {
 		err = body.explain(err)
 		_ = response.Body.Close()
@@ -45,9 +50,8 @@ func (l *httpLink) query(c *call) (*column.Reader, error) {
 	if format != "" && format != "Native" && format != "Null" && !c.headerOnly {
 		return nil, end(fmt.Errorf("the query asks for the format %.40q; remove its FORMAT clause", format))
 	}
-	config, err := c.readConfig(response.Header.Get("X-ClickHouse-Timezone"), revision)
-	if err != nil {
-		return nil, end(err)
+	if configErr != nil {
+		return nil, end(configErr)
 	}
 
 	in := wire.NewInput(body)

@@ -145,6 +145,7 @@ func WithStallTimeout(d time.Duration) Option {
 // WithNative passes options on to the reader or writer of the blocks, such as [native.WithOverrides],
 // [native.WithReuse] or [native.WithNullAsEmpty]. On an insert, [native.WithColumns] chooses among the source's.
 // The protocol decides the revision, the frames and the encoding of types, so those options are errors.
+// With [native.WithConcurrency], a result is read ahead, and the callbacks of its query run on another goroutine.
 func WithNative(options ...native.Option) Option {
 	return func(r *request) { r.format = append(r.format, options...) }
 }

@@ -40,6 +40,10 @@ var errAbandoned = errors.New("the result was released")
 // readBlocks returns the batches of blocks. end is called once, with the error
 // that ended them or with errAbandoned, and returns the error to report.
 func (c *call) readBlocks(blocks *stream.Blocks, end func(error) error) (*column.Reader, error) {
+	blocks.Source().Interrupt = func() {
+		c.unwatch() // so that the connection is not also put back
+		c.abandon()
+	}
 	inner, err := blocks.Open()
 	if err != nil {
 		return nil, end(err)
@@ -52,11 +56,13 @@ func (c *call) readBlocks(blocks *stream.Blocks, end func(error) error) (*column
 			return []arrow.RecordBatch{inner.RecordBatch()}, nil
 		}
 		ended = true
-		return nil, end(cmp.Or(inner.Err(), c.ctx.Err()))
+		err := cmp.Or(inner.Err(), c.ctx.Err())
+		inner.Release() // which stops any reading ahead
+		return nil, end(err)
 	}
 	release := func() {
-		inner.Release()
 		if !ended {
+			inner.Release()
 			_ = end(errAbandoned)
 		}
 	}

@@ -31,7 +31,8 @@ type tcpLink struct {
 	login       login
 	src         io.Reader // the socket, or the call that runs
 	raw, framed *wire.Input
-	packets     *proto.Reader // on raw
+	frames      *wire.FrameReader // that framed reads, or nil
+	packets     *proto.Reader     // on raw
 	revision    int
 	zone        string
 
@@ -51,7 +52,8 @@ func (e *endpoint) connectTCP(ctx context.Context, host string, who login) (link
 	l.raw = wire.NewInput(l)
 	l.packets, l.framed = proto.NewReader(byteReader{l.raw}), l.raw
 	if e.compresses() {
-		l.framed = wire.NewInput(wire.NewFrameReader(l.raw, wire.DefaultLimits.FrameSize))
+		l.frames = wire.NewFrameReader(l.raw, 0) // each call sets its limit
+		l.framed = wire.NewInput(l.frames)
 	}
 	if err := l.within(ctx, l.hello); err != nil {
 		l.close()
@@ -205,6 +207,9 @@ func (l *tcpLink) start(c *call, sql string) (*response, error) {
 	config, err := c.readConfig(cmp.Or(c.sessionZone, l.zone), l.revision)
 	if err != nil {
 		return nil, err
+	}
+	if l.frames != nil {
+		l.frames.Limit = config.Layout.Limits.FrameSize
 	}
 	var b proto.Buffer
 	l.queryPacket(c, sql).EncodeAware(&b, l.revision)

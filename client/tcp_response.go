@@ -71,7 +71,7 @@ func (r *response) readPacket(code proto.ServerCode) error {
 }
 
 func (r *response) skipTableName() error {
-	_, err := r.raw.Name(&wire.DefaultLimits)
+	_, err := r.raw.Name(&r.config.Layout.Limits)
 	return err
 }
 
@@ -85,7 +85,8 @@ var ownForms = []typemap.Override{
 // readOwnBlock reads a block of logs or events, which is never compressed.
 func (r *response) readOwnBlock(wanted bool, receive func(arrow.RecordBatch)) error {
 	config := stream.Config{Revision: r.revision, Reuse: true, Mapping: typemap.Mapping{Overrides: ownForms}}
-	config.Layout.Limits, config.Layout.BinaryTypes = wire.DefaultLimits, r.config.Layout.BinaryTypes
+	config.Layout.BinaryTypes = r.config.Layout.BinaryTypes
+	config.Layout.Limits = wire.DefaultLimits // the user's are for the result, which may be far smaller
 	if !wanted {
 		receive = nil
 	}
@@ -97,7 +98,7 @@ func (r *response) readBlock(in *wire.Input, config stream.Config, receive func(
 	if err := r.skipTableName(); err != nil {
 		return err
 	}
-	config.BatchRows, config.BatchBytes = 0, 0
+	config.BatchRows, config.BatchBytes, config.Concurrency = 0, 0, 1
 	blocks := config.NewBlocks(config.NewRawSource(in))
 	left := 1
 	blocks.Seek = func() (bool, error) {

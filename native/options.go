@@ -56,6 +56,14 @@ func WithBatchSize(rows, bytes int) Option {
 	return func(c *config) { c.BatchRows, c.BatchBytes = rows, bytes }
 }
 
+// WithConcurrency lets a Reader work on up to n blocks ahead, and about 256 MiB of them, on other goroutines.
+// Batches and errors are the same, and in the same order. The default is 1, which starts no goroutines.
+//
+// Bytes, a *bytes.Reader and a regular *os.File are read in several places at once. Any other source is read in
+// order, and if a Read of it is blocked, Release returns without waiting for that. The allocator must be safe for
+// concurrent use, and the source's position afterwards is not defined.
+func WithConcurrency(n int) Option { return func(c *config) { c.Concurrency = n } }
+
 // WithAllocator takes the memory of batches from mem, and frees it there. The default is Go's heap.
 func WithAllocator(mem memory.Allocator) Option { return func(c *config) { c.Memory = mem } }
 

@@ -110,6 +110,11 @@ func WithBatchSize(rows, bytes int) Option {
 // The default is an error.
 func WithDefaultAsNull() Option { return func(c *config) { c.DefaultAsNull = true } }
 
+// WithConcurrency lets a Reader work on up to n batches ahead, and about 256 MiB of them: one goroutine scans rows,
+// and others decompress frames, validate and convert. The default is 1, which starts no goroutines.
+// The rules of [native.WithConcurrency] hold for the source and the allocator.
+func WithConcurrency(n int) Option { return func(c *config) { c.Concurrency = n } }
+
 // WithAllocator takes the memory of batches from mem, and frees it there. The default is Go's heap.
 func WithAllocator(mem memory.Allocator) Option { return func(c *config) { c.Memory = mem } }
 

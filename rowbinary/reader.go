@@ -22,7 +22,7 @@ func NewReader(src io.Reader, options ...Option) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{column.NewReader(rows.decoding.Schema(), rows.next, nil)}, nil
+	return &Reader{column.NewReader(rows.parts.Decoding.Schema(), rows.parts.Next, rows.parts.Close)}, nil
 }
 
 // Schema returns the schema of every batch.

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/convert"
 	"github.com/ch-arrow/charrow/internal/layout"
@@ -18,11 +16,10 @@ import (
 // rowReader gathers rows into batches.
 type rowReader struct {
 	dialect
-	src      *stream.Source
-	columns  []typemap.Column
-	decoding *stream.Decoding
-	row      *layout.Rows
-	rows     int64
+	src     *stream.Source
+	columns []typemap.Column
+	parts   stream.Parts
+	rows    int64
 }
 
 func newRowReader(src io.Reader, d dialect) (r *rowReader, err error) {
@@ -35,27 +32,38 @@ func newRowReader(src io.Reader, d dialect) (r *rowReader, err error) {
 	if err != nil {
 		located := wire.Locate(err)
 		located.Offset, located.Err = r.src.Offset(), stream.Truncated(located.Err)
+		r.src.Stop()
 		return nil, r.src.Explain(located, d.RowFormat)
 	}
-	r.decoding, err = d.NewDecoding(r.columns)
+	r.parts = stream.Parts{Config: d.config, Source: r.src, Read: r.read, NewDecoding: r.newDecoding}
+	r.parts.Decoding, err = r.newDecoding()
+	if err != nil {
+		r.src.Stop()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *rowReader) newDecoding() (*stream.Decoding, error) {
+	decoding, err := r.NewDecoding(r.columns)
 	if err != nil {
 		return nil, err
 	}
-	cells := r.decoding.Layouts
-	if d.defaults {
+	cells := decoding.Layouts
+	if r.defaults {
 		read := make([]bool, len(cells))
-		for _, i := range r.decoding.Chosen {
+		for _, i := range decoding.Chosen {
 			read[i] = true
 		}
 		for i := range cells {
-			cells[i] = layout.WithDefaultFlag(cells[i], d.DefaultAsNull || !read[i])
+			cells[i] = layout.WithDefaultFlag(cells[i], r.DefaultAsNull || !read[i])
 		}
 	}
-	if d.defaults && d.DefaultAsNull {
-		r.decoding.AllowNulls()
+	if r.defaults && r.DefaultAsNull {
+		decoding.AllowNulls()
 	}
-	r.row = layout.NewRows(cells)
-	return r, nil
+	decoding.Row = layout.NewRows(cells)
+	return decoding, nil
 }
 
 func (r *rowReader) readHeader() ([]typemap.Column, error) {
@@ -65,25 +73,22 @@ func (r *rowReader) readHeader() ([]typemap.Column, error) {
 	return r.src.Header(r.types, r.Layout.BinaryTypes)
 }
 
-func (r *rowReader) next() ([]arrow.RecordBatch, error) {
-	defer r.src.Owner.Release()
+func (r *rowReader) read(d *stream.Decoding) (stream.Part, error) {
 	var count int
 	rows, err := r.src.Do(&r.src.Owner, func() (_ *column.Column, err error) {
-		count, err = r.gather(&layout.Scanner{Budget: r.src.Budget})
+		count, err = r.gather(d.Row, &layout.Scanner{Budget: r.src.Budget})
 		if count == 0 || err != nil {
 			return nil, err
 		}
-		return r.row.Flush(r.src.Arena), nil
+		return d.Row.Flush(r.src.Arena), nil
 	})
-	if rows == nil {
-		return nil, err
-	}
+	part := stream.Part{Rows: rows, First: r.rows}
 	r.rows += int64(count)
-	return r.decoding.Decode(&r.src.Owner, rows.Pick(r.decoding.Chosen), r.rows-int64(count))
+	return part, err
 }
 
 // gather scans the rows of one batch. A row that the window cuts off is undone, and scanned again from a longer one.
-func (r *rowReader) gather(s *layout.Scanner) (count int, err error) {
+func (r *rowReader) gather(row *layout.Rows, s *layout.Scanner) (count int, err error) {
 	start := r.src.Offset()
 	batchRows, batchBytes := r.BatchSize()
 	for {
@@ -93,9 +98,9 @@ func (r *rowReader) gather(s *layout.Scanner) (count int, err error) {
 		}
 		p, filler, room := 0, s.Filler, batchBytes-int(r.src.Offset()-start)
 		for p < len(s.Src) && count < batchRows && p+filler < room {
-			n, end := r.row.ScanTile(s, p, batchRows-count, room-filler, count)
+			n, end := row.ScanTile(s, p, batchRows-count, room-filler, count)
 			if n == 0 {
-				n, end = 1, r.row.Scan(s, p, 1)
+				n, end = 1, row.Scan(s, p, 1)
 			}
 			if end == p {
 				return 0, errors.New("rows of this structure have no bytes, yet the input goes on")
@@ -116,7 +121,7 @@ func (r *rowReader) gather(s *layout.Scanner) (count int, err error) {
 		case s.Err != io.ErrUnexpectedEOF: //nolint:errorlint // the scanner's own
 			return 0, r.locate(s, s.Err, count, s.At-p)
 		default:
-			r.row.Truncate(count)
+			row.Truncate(count)
 			s.Filler = filler
 			if err := r.src.Double(); err != nil {
 				return 0, r.locate(s, stream.Truncated(err), count, len(r.src.Window()))

@@ -29,12 +29,15 @@ type Blocks struct {
 	// Seek moves to the next block, and reports whether there is one. The default is for blocks back to back.
 	Seek func() (bool, error)
 
-	src      *Source
-	headers  []header
-	layouts  []layout.Layout
-	decoding *Decoding
-	wanted   func(name string) bool
-	passing  column.Owner // for the columns that are not wanted
+	src     *Source
+	headers []header
+	layouts []layout.Layout
+	parts   Parts
+	runs    *runs // while a file is read in any order
+	wanted  func(name string) bool
+	passing column.Owner // for the columns that are not wanted
+
+	mayGuess bool // where blocks start, and has yet to begin
 
 	block int
 	rows  int64
@@ -51,17 +54,22 @@ type header struct {
 // NewBlocks returns a reader of the blocks in src.
 func (c *Config) NewBlocks(src *Source) *Blocks {
 	c.Layout.JSONAsString = false // each block says which form it has
-	return &Blocks{Config: c, src: src, wanted: c.wanted()}
+	r := &Blocks{Config: c, src: src, wanted: c.wanted()}
+	r.parts = Parts{Config: c, Source: src, Read: r.read}
+	return r
 }
 
 // Open reads the first block, and returns a reader of batches.
 func (r *Blocks) Open() (*column.Reader, error) {
 	if err := r.start(); err != nil {
-		r.src.Owner.Release()
+		r.close()
 		return nil, err
 	}
-	return r.Resize(column.NewReader(r.decoding.Schema(), r.next, r.src.Owner.Release)), nil
+	return r.Resize(column.NewReader(r.parts.Decoding.Schema(), r.next, r.close)), nil
 }
+
+// Source returns what the blocks are read from.
+func (r *Blocks) Source() *Source { return r.src }
 
 // Skip reads one block, and returns only its columns.
 func (r *Blocks) Skip() ([]typemap.Column, error) {
@@ -92,12 +100,10 @@ func (r *Blocks) start() (err error) {
 	case columns == nil:
 		columns = r.Structure
 	}
-	r.decoding, err = r.NewDecoding(columns)
-	if err != nil {
-		return err
-	}
-	r.layouts = r.decoding.Layouts
-	return nil
+	r.parts.NewDecoding = func() (*Decoding, error) { return r.NewDecoding(columns) }
+	r.parts.Decoding, err = r.parts.NewDecoding()
+	r.mayGuess = r.Concurrency > 1 && r.first != nil && r.src.InAnyOrder() && r.Revision == 0 && !r.Layout.BinaryTypes
+	return err
 }
 
 // looksLikeRowBinary reports whether head starts with a count and a name.
@@ -109,24 +115,44 @@ func looksLikeRowBinary(head []byte) bool {
 }
 
 func (r *Blocks) next() ([]arrow.RecordBatch, error) {
-	defer r.src.Owner.Release()
+	if r.mayGuess {
+		r.mayGuess, r.runs = false, r.readRuns()
+		if r.first.Len > 0 {
+			defer r.src.Owner.Release()
+			part, _ := r.read(r.parts.Decoding) // which is the first block
+			return r.parts.Decoding.decode(&r.src.Owner, part)
+		}
+	}
+	if r.runs != nil {
+		if batches := r.runs.next(); batches != nil {
+			return batches, nil
+		}
+		r.runs = nil
+	}
+	return r.parts.Next()
+}
+
+func (r *Blocks) close() {
+	if r.runs != nil {
+		r.runs.close()
+	}
+	r.parts.Close()
+}
+
+// read returns the next block that has rows.
+func (r *Blocks) read(d *Decoding) (Part, error) {
 	rows := r.first
-	r.first = nil
+	r.first, r.layouts = nil, d.Layouts
 	for rows == nil || rows.Len == 0 {
 		var err error
 		rows, err = r.readBlock()
 		if rows == nil {
-			return nil, err
+			return Part{}, err
 		}
 	}
-	batches, err := r.decoding.Decode(&r.src.Owner, rows.Pick(r.decoding.Chosen), r.rows)
-	if err != nil {
-		located := wire.Locate(err)
-		located.Block = r.block
-		return nil, located
-	}
+	part := Part{Rows: rows, Block: r.block, First: r.rows}
 	r.rows += int64(rows.Len)
-	return batches, nil
+	return part, nil
 }
 
 // readBlock returns nil at the end of the input.

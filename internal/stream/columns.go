@@ -83,6 +83,7 @@ type Decoding struct {
 	*convert.Decoder                 // of the chosen columns
 	Chosen           []int           // their positions in the input
 	Layouts          []layout.Layout // of every column of the input
+	Row              *layout.Rows    // of the Layouts, for RowBinary
 }
 
 // NewDecoding returns the Decoding of an input that declares the given columns.
@@ -107,9 +108,12 @@ func (c *Config) NewDecoding(declared []typemap.Column) (*Decoding, error) {
 	options := slices.Repeat([]layout.Options{c.skipping()}, len(columns))
 	for i, at := range chosen {
 		options[at] = decoder.LayoutOptions(i)
+		if c.Concurrency > 1 && !options[at].Views { // the conversion checks it, on another goroutine
+			options[at].CheckText = false
+		}
 	}
 	layouts, err := newLayouts(columns, func(i int) layout.Options { return options[i] })
-	return &Decoding{decoder, chosen, layouts}, err
+	return &Decoding{Decoder: decoder, Chosen: chosen, Layouts: layouts}, err
 }
 
 // skipping returns the options of a column that is read only to get past it.

@@ -27,6 +27,8 @@ type Config struct {
 	// For readers.
 	Columns, Exclude      []string
 	BatchRows, BatchBytes int // 0 for the format's default
+	Concurrency           int // 0 and 1 for no goroutines
+	AheadBytes            int // about the most input in the making or in use at once; 0 for the default
 
 	// For writers.
 	NullAsEmpty, NullAsDefault, Round bool
@@ -66,6 +68,8 @@ func (c *Config) Finish() (err error) {
 			"take the dump with client_protocol_version=%d or lower", c.Revision, maxRevision)
 	case c.BatchRows < 0 || c.BatchBytes < 0:
 		return errors.New("the rows and bytes of a batch must be positive")
+	case c.Concurrency < 0:
+		return errors.New("the concurrency must be positive")
 	case slices.ContainsFunc(c.Structure, func(column typemap.Column) bool { return column.Type == nil }):
 		return errors.New("a column of the structure has no type")
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/ch-arrow/charrow/internal/ahead"
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/layout"
 	"github.com/ch-arrow/charrow/internal/wire"
@@ -17,15 +18,28 @@ type Source struct {
 	layout.Reader
 	// Owner holds the memory of the batch. Read inside Do.
 	Owner column.Owner
-	head  []byte
+	// Interrupt, if it is set, makes a read that another goroutine is waiting in return.
+	Interrupt func()
+
+	head     []byte
+	ahead    *ahead.Reader // that Input reads, or nil
+	inMemory bool
 }
 
-// NewSource returns a Source on in, whose frames it unpacks if the options say so.
+// NewSource returns a Source on in, whose frames it unpacks if the options say so. It must be stopped.
 func (c *Config) NewSource(in *wire.Input) *Source {
-	if c.Frames != 0 {
-		in = wire.NewInput(wire.NewFrameReader(in, c.Layout.Limits.FrameSize))
-	}
 	s := c.NewRawSource(in)
+	s.inMemory = in.InMemory() != nil
+	switch {
+	case c.Frames != 0 && c.Concurrency > 1:
+		s.ahead = wire.ReadFramesAhead(in, c.Layout.Limits.FrameSize, c.Ahead())
+		in = wire.NewInput(s.ahead)
+	case c.Frames != 0:
+		in = wire.NewInput(wire.NewFrameReader(in, c.Layout.Limits.FrameSize))
+	case c.Concurrency > 1:
+		s.ahead = in.Ahead()
+	}
+	s.Input = in
 	_ = in.Fill(1) // a failure comes up again at the first read
 	s.head = slices.Clone(in.Window()[:min(len(in.Window()), wire.HeadSize)])
 	return s
@@ -35,7 +49,21 @@ func (c *Config) NewSource(in *wire.Input) *Source {
 func (c *Config) NewRawSource(in *wire.Input) *Source {
 	return &Source{
 		Reader: layout.Reader{Input: in, Budget: layout.Budget{Limits: &c.Layout.Limits}},
-		Owner:  column.Owner{Memory: c.Allocator(), AnyAlignment: c.Mapping.ZeroCopy},
+		Owner:  c.newOwner(),
+	}
+}
+
+func (c *Config) newOwner() column.Owner {
+	return column.Owner{Memory: c.Allocator(), AnyAlignment: c.Mapping.ZeroCopy}
+}
+
+// Stop ends the reading ahead of bytes. It does not wait for a stream, which may be blocked.
+func (s *Source) Stop() {
+	if s.ahead != nil {
+		s.ahead.Stop()
+	}
+	if s.ahead != nil && s.inMemory { // which may be unmapped next
+		s.ahead.Wait()
 	}
 }
 

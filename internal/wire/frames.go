@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"github.com/go-faster/city"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
+
+	"github.com/ch-arrow/charrow/internal/ahead"
 )
 
 // A frame is a CityHash128 of the rest, a method byte, the size without the
@@ -42,28 +45,26 @@ func checksum(frame []byte) (sum [checksumSize]byte) {
 	return sum
 }
 
-type frameReader struct {
-	in     *Input
-	limit  int
-	buffer []byte
+// FrameReader reads the data in ClickHouse's compressed frames.
+type FrameReader struct {
+	Limit int // of the size of a frame
+	in    *Input
+	unpacker
 	unread []byte
-	zstd   *zstd.Decoder
 }
 
-// NewFrameReader returns the data in ClickHouse's compressed frames, each of at most limit bytes.
-func NewFrameReader(in *Input, limit int) io.Reader { return &frameReader{in: in, limit: limit} }
+// NewFrameReader returns a FrameReader on in.
+func NewFrameReader(in *Input, limit int) *FrameReader { return &FrameReader{Limit: limit, in: in} }
 
-func (r *frameReader) Read(dst []byte) (int, error) {
+func (r *FrameReader) Read(dst []byte) (int, error) {
 	for len(r.unread) == 0 {
-		if end, err := r.in.AtEnd(); end {
-			return 0, io.EOF
-		} else if err != nil {
+		f, err := nextFrame(r.in, r.Limit)
+		if err != nil {
 			return 0, err
 		}
-		start := r.in.Offset()
-		if err := r.next(); err != nil {
-			r.unread = nil
-			return 0, fmt.Errorf("compressed frame at byte %d: %w", start, err)
+		r.unread, err = r.unpack(f)
+		if err != nil {
+			return 0, err
 		}
 	}
 	n := copy(dst, r.unread)
@@ -71,60 +72,116 @@ func (r *frameReader) Read(dst []byte) (int, error) {
 	return n, nil
 }
 
-func (r *frameReader) next() error {
-	if err := r.in.Fill(headerSize); err != nil {
+var unpackers = sync.Pool{New: func() any { return new(unpacker) }}
+
+// ReadFramesAhead is NewFrameReader with a goroutine that reads frames, and others that check and decompress them.
+func ReadFramesAhead(in *Input, limit int, room ahead.Limit) *ahead.Reader {
+	room.Tasks++ // as frames are short, and the reader should never wait for one
+	room.Bytes = min(room.Bytes, 2*frameData*(room.Tasks+1))
+	return &ahead.Reader{Queue: ahead.Start(room, func() (task ahead.Task[ahead.Chunk], _ error) {
+		f, err := nextFrame(in, limit)
+		if err != nil {
+			return task, err
+		}
+		u := unpackers.Get().(*unpacker)
+		u.frame = append(u.frame[:0], f.bytes...)
+		f.bytes = u.frame
+		task.Size = len(f.bytes) + f.dataSize
+		task.Run = func() (ahead.Chunk, error) {
+			data, err := u.unpack(f)
+			return ahead.Chunk{Data: data, Free: func() { unpackers.Put(u) }}, err
+		}
+		return task, nil
+	})}
+}
+
+// frame is one that has been read, and not yet checked.
+type frame struct {
+	start    int64
+	bytes    []byte
+	dataSize int
+}
+
+func (f frame) locate(err error) error {
+	return fmt.Errorf("compressed frame at byte %d: %w", f.start, err)
+}
+
+// nextFrame returns io.EOF at a clean end. The frame's bytes last until in is read again.
+func nextFrame(in *Input, limit int) (frame, error) {
+	f := frame{start: in.Offset()}
+	if end, err := in.AtEnd(); end || err != nil {
+		return f, cmp.Or(err, io.EOF)
+	}
+	if err := f.read(in, limit); err != nil {
+		return f, f.locate(err)
+	}
+	return f, nil
+}
+
+func (f *frame) read(in *Input, limit int) error {
+	if err := in.Fill(headerSize); err != nil {
 		return err
 	}
-	header := r.in.Window()[checksumSize:]
-	method := Method(header[0])
-	if !method.known() {
+	header := in.Window()[checksumSize:]
+	if !Method(header[0]).known() {
 		return fmt.Errorf("unknown method 0x%02x; is the input compressed as compress=1 does?", header[0])
 	}
-	size, err := Check(uint64(binary.LittleEndian.Uint32(header[1:])), "FrameSize", r.limit)
+	size, err := Check(uint64(binary.LittleEndian.Uint32(header[1:])), "FrameSize", limit)
 	if err != nil {
 		return err
 	}
-	dataSize, err := Check(uint64(binary.LittleEndian.Uint32(header[5:])), "FrameSize", r.limit)
+	f.dataSize, err = Check(uint64(binary.LittleEndian.Uint32(header[5:])), "FrameSize", limit)
 	if err != nil {
 		return err
 	}
-	frame, err := r.in.Next(max(headerSize, checksumSize+size))
-	if err != nil {
-		return err
-	}
-	if checksum(frame) != [checksumSize]byte(frame) {
-		return errors.New("the checksum does not match, so the data is corrupt")
-	}
-	r.unread, err = r.decompress(method, frame[headerSize:], dataSize)
-	if err == nil && len(r.unread) != dataSize {
-		return fmt.Errorf("it claims %d bytes and holds %d", dataSize, len(r.unread))
-	}
+	f.bytes, err = in.Next(max(headerSize, checksumSize+size))
 	return err
 }
 
-func (r *frameReader) decompress(method Method, payload []byte, size int) (_ []byte, err error) {
+// unpacker holds the memory of one frame after another.
+type unpacker struct {
+	frame, buffer []byte
+	zstd          *zstd.Decoder
+}
+
+// unpack returns the data of f, which lasts until the next call.
+func (u *unpacker) unpack(f frame) ([]byte, error) {
+	if checksum(f.bytes) != [checksumSize]byte(f.bytes) {
+		return nil, f.locate(errors.New("the checksum does not match, so the data is corrupt"))
+	}
+	data, err := u.decompress(Method(f.bytes[checksumSize]), f.bytes[headerSize:], f.dataSize)
+	if err == nil && len(data) != f.dataSize {
+		err = fmt.Errorf("it claims %d bytes and holds %d", f.dataSize, len(data))
+	}
+	if err != nil {
+		return nil, f.locate(err)
+	}
+	return data, nil
+}
+
+func (u *unpacker) decompress(method Method, payload []byte, size int) (_ []byte, err error) {
 	switch method {
 	case None:
 		return payload, nil
 	case LZ4:
-		r.buffer = slices.Grow(r.buffer[:0], (min(size/maxLZ4Ratio, len(payload))+1)*maxLZ4Ratio)
-		n, err := lz4.UncompressBlock(payload, r.buffer[:cap(r.buffer)])
-		return r.buffer[:n], err
+		u.buffer = slices.Grow(u.buffer[:0], (min(size/maxLZ4Ratio, len(payload))+1)*maxLZ4Ratio)
+		n, err := lz4.UncompressBlock(payload, u.buffer[:cap(u.buffer)])
+		return u.buffer[:n], err
 	}
-	if r.zstd == nil {
-		r.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
+	if u.zstd == nil {
+		u.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
 		if err != nil {
 			return nil, err
 		}
 	}
 	// As a stream, so that memory grows with the data and not with its claim.
-	if err := r.zstd.Reset(bytes.NewReader(payload)); err != nil {
+	if err := u.zstd.Reset(bytes.NewReader(payload)); err != nil {
 		return nil, err
 	}
-	data := bytes.NewBuffer(r.buffer[:0])
-	_, err = data.ReadFrom(io.LimitReader(r.zstd, int64(size)+1))
-	r.buffer = data.Bytes()
-	return r.buffer, err
+	data := bytes.NewBuffer(u.buffer[:0])
+	_, err = data.ReadFrom(io.LimitReader(u.zstd, int64(size)+1))
+	u.buffer = data.Bytes()
+	return u.buffer, err
 }
 
 // FrameWriter writes ClickHouse's compressed frames.

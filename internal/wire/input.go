@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 
+	"github.com/ch-arrow/charrow/internal/ahead"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -105,8 +106,8 @@ func (in *Input) fill(n, readSize int) error {
 		}
 		have := len(in.buffer)
 		// Reads grow with what has been consumed, so that a short input takes little memory.
-		ahead := min(readSize, max(smallRead, int(min(in.base, largeRead))))
-		want := max(n, have+ahead)
+		extra := min(readSize, max(smallRead, int(min(in.base, largeRead))))
+		want := max(n, have+extra)
 		nearlyFull := cap(in.buffer)-have < min(want-have, smallRead)
 		if nearlyFull || cap(in.buffer) < min(want, 2*largeRead) {
 			// n may be a false claim, so the buffer grows to no more than four times what has arrived.
@@ -120,11 +121,8 @@ func (in *Input) fill(n, readSize int) error {
 }
 
 func (in *Input) read(dst []byte) (n int) {
-	for tries := 0; n == 0 && in.err == nil; tries++ {
-		n, in.err = in.src.Read(dst)
-		if n == 0 && in.err == nil && tries == 100 {
-			in.err = io.ErrNoProgress
-		}
+	if in.err == nil {
+		n, in.err = ahead.ReadSome(in.src, dst)
 	}
 	return n
 }

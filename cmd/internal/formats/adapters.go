@@ -15,7 +15,7 @@ import (
 )
 
 func openNative(in *input, c stream.Config) (array.RecordReader, error) {
-	return native.NewReader(in.stream, c.Apply)
+	return native.NewReader(in.whole(), c.Apply)
 }
 
 func createNative(dst io.Writer, schema *arrow.Schema, o WriteOptions) (Writer, error) {
@@ -24,7 +24,7 @@ func createNative(dst io.Writer, schema *arrow.Schema, o WriteOptions) (Writer, 
 }
 
 func openRowBinary(in *input, c stream.Config) (array.RecordReader, error) {
-	return rowbinary.NewReader(in.stream, c.Apply, rowbinary.WithFormat(rowbinary.Format(in.Format)))
+	return rowbinary.NewReader(in.whole(), c.Apply, rowbinary.WithFormat(rowbinary.Format(in.Format)))
 }
 
 func createRowBinary(dst io.Writer, schema *arrow.Schema, o WriteOptions) (Writer, error) {

@@ -5,9 +5,11 @@ import (
 	"compress/bzip2"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/gzip"
@@ -29,44 +31,77 @@ const (
 var codecs = map[Compression]struct {
 	extensions []string
 	magic      string // that a stream starts with, if there is one
-	reader     func(io.Reader) (io.Reader, error)
+	reader     func(r io.Reader, concurrency int) (io.Reader, error)
 	writer     func(io.Writer) (io.WriteCloser, error)
 }{
 	Uncompressed: {},
 	Frames:       {},
 	"gzip": {
 		[]string{".gz", ".gzip"}, "\x1f\x8b\x08",
-		func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) },
+		func(r io.Reader, _ int) (io.Reader, error) { return gzip.NewReader(r) },
 		func(w io.Writer) (io.WriteCloser, error) { return gzip.NewWriter(w), nil },
 	},
 	"zstd": {
 		[]string{".zst", ".zstd"}, "\x28\xb5\x2f\xfd",
-		func(r io.Reader) (io.Reader, error) {
+		func(r io.Reader, _ int) (io.Reader, error) {
 			decoder, err := zstd.NewReader(r)
 			if err != nil {
 				return nil, err
 			}
-			return decoder.IOReadCloser(), nil
+			return &decompressor{src: decoder, stop: decoder.Close}, nil
 		},
 		func(w io.Writer) (io.WriteCloser, error) { return zstd.NewWriter(w) },
 	},
 	"lz4": {
 		[]string{".lz4"}, "\x04\x22\x4d\x18",
-		func(r io.Reader) (io.Reader, error) { return lz4.NewReader(r), nil },
+		readLZ4,
 		func(w io.Writer) (io.WriteCloser, error) { return lz4.NewWriter(w), nil },
 	},
 	// ClickHouse writes xz with the x86 filter, which this library has.
 	"xz": {
 		[]string{".xz", ".lzma"}, "\xfd7zXZ\x00",
-		func(r io.Reader) (io.Reader, error) { return xz.NewReader(r, 0) },
+		func(r io.Reader, _ int) (io.Reader, error) { return xz.NewReader(r, 0) },
 		nil,
 	},
 	"br": {
 		[]string{".br", ".brotli"}, "",
-		func(r io.Reader) (io.Reader, error) { return brotli.NewReader(r), nil },
+		func(r io.Reader, _ int) (io.Reader, error) { return brotli.NewReader(r), nil },
 		func(w io.Writer) (io.WriteCloser, error) { return brotli.NewWriter(w), nil },
 	},
-	"bz2": {[]string{".bz2"}, "BZh", func(r io.Reader) (io.Reader, error) { return bzip2.NewReader(r), nil }, nil},
+	"bz2": {[]string{".bz2"}, "BZh", func(r io.Reader, _ int) (io.Reader, error) { return bzip2.NewReader(r), nil }, nil},
+}
+
+// readLZ4 decompresses blocks at once if they are independent. Those of ClickHouse's files are linked.
+func readLZ4(src io.Reader, concurrency int) (io.Reader, error) {
+	r := lz4.NewReader(src)
+	err := r.Apply(lz4.ConcurrencyOption(max(1, concurrency)))
+	return &decompressor{src: r, stop: func() { r.Reset(nil) }}, err
+}
+
+// decompressor has goroutines to stop, and may be closed while a Read of it is blocked.
+type decompressor struct {
+	mutex sync.Mutex
+	src   io.Reader
+	stop  func()
+}
+
+func (d *decompressor) Read(dst []byte) (int, error) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	if d.src == nil {
+		return 0, fs.ErrClosed
+	}
+	return d.src.Read(dst)
+}
+
+func (d *decompressor) Close() error {
+	go func() {
+		d.mutex.Lock()
+		defer d.mutex.Unlock()
+		d.src = nil
+		d.stop()
+	}()
+	return nil
 }
 
 func compressionOf(extension string) Compression {
@@ -105,12 +140,12 @@ func ParseCompression(name string) (Compression, error) {
 func (c Compression) isCodec() bool { return codecs[c].reader != nil }
 
 // decompress may return an io.Closer. An empty file is an empty stream.
-func (c Compression) decompress(src io.Reader) (io.Reader, error) {
+func (c Compression) decompress(src io.Reader, concurrency int) (io.Reader, error) {
 	buffered := bufio.NewReaderSize(src, 256<<10)
 	if _, err := buffered.Peek(1); err != nil {
 		return buffered, nil //nolint:nilerr // the first read meets it again
 	}
-	r, err := codecs[c].reader(buffered)
+	r, err := codecs[c].reader(buffered, concurrency)
 	if err != nil {
 		return nil, fmt.Errorf("the input is not compressed with %s: %w", c, err)
 	}

@@ -7,7 +7,9 @@ import (
 	"io"
 	"slices"
 
+	"github.com/ch-arrow/charrow/internal/ahead"
 	"github.com/ch-arrow/charrow/internal/store"
+	"github.com/ch-arrow/charrow/internal/wire"
 )
 
 // input is the bytes of an open file, past any compression.
@@ -28,14 +30,14 @@ func openInput(file File, o ReadOptions) (*input, error) {
 	}
 	in := &input{Dialect: o.Dialect, stream: raw, file: raw, tempDir: o.TempDir}
 	in.closeLater(raw)
-	if err := in.recognize(file.Name); err != nil {
+	if err := in.recognize(file.Name, o.Config.Ahead()); err != nil {
 		in.close()
 		return nil, err
 	}
 	return in, nil
 }
 
-func (in *input) recognize(name string) error {
+func (in *input) recognize(name string, room ahead.Limit) error {
 	format, compression := Detect(name)
 	in.Format = cmp.Or(in.Format, format)
 	if in.Compression == "" && (in.Format == "" || compression != "" && !in.Format.IsClickHouse()) {
@@ -50,7 +52,8 @@ func (in *input) recognize(name string) error {
 	}
 	in.Compression = cmp.Or(in.Compression, compression, Uncompressed)
 	if in.Compression.isCodec() {
-		plain, err := in.Compression.decompress(in.stream)
+		const perWorker = 16 << 20 // for blocks of 4 MiB, as read and as decompressed, and those that wait
+		plain, err := in.Compression.decompress(in.stream, min(room.Tasks, room.Bytes/perWorker))
 		if err != nil {
 			return err
 		}
@@ -100,6 +103,20 @@ func (in *input) randomAccess() (io.ReaderAt, int64, error) {
 	in.closeLater(spool)
 	size, err := io.Copy(spool, in.stream)
 	return spool, size, err
+}
+
+// localFile is a file that knows whether it is a regular one on this machine.
+type localFile interface {
+	io.ReaderAt
+	IsLocal() bool
+}
+
+// whole returns the stream, as a wire.File if it can be read like one.
+func (in *input) whole() io.Reader {
+	if file, ok := in.file.(localFile); ok && file.IsLocal() && !in.Compression.isCodec() {
+		return wire.NewFile(file, 0)
+	}
+	return in.stream
 }
 
 // checkEnd makes a decompressor reach its checksum, wherever the format's reader stopped.

@@ -146,7 +146,7 @@ func (j *Job) inputOf(ctx context.Context, file lake.File) formats.File {
 		if failure, ok := errors.AsType[*fs.PathError](err); ok {
 			return nil, failure.Err // its reader adds the name
 		}
-		return countedFile{opened, &j.meter.Done}, err
+		return &countedFile{File: opened, size: file.Size, done: &j.meter.Done}, err
 	}
 	input.Extend = func(config stream.Config, open lake.Opener) (array.RecordReader, error) {
 		if !j.loads {
@@ -168,13 +168,31 @@ func (j *Job) inputOf(ctx context.Context, file lake.File) formats.File {
 // countedFile adds what is read from it to the progress.
 type countedFile struct {
 	store.File
+	size int64
+	read atomic.Int64
 	done *atomic.Int64
 }
 
-func (f countedFile) count(n int, err error) (int, error) {
+func (f *countedFile) Read(b []byte) (int, error) {
+	n, err := f.File.Read(b)
 	f.done.Add(int64(n))
 	return n, err
 }
 
-func (f countedFile) Read(b []byte) (int, error)             { return f.count(f.File.Read(b)) }
-func (f countedFile) ReadAt(b []byte, at int64) (int, error) { return f.count(f.File.ReadAt(b, at)) }
+// ReadAt counts no more than the file's size, as some bytes are read twice.
+func (f *countedFile) ReadAt(b []byte, at int64) (int, error) {
+	n, err := f.File.ReadAt(b, at)
+	read := f.read.Add(int64(n))
+	f.done.Add(min(read, f.size) - min(read-int64(n), f.size))
+	return n, err
+}
+
+// IsLocal reports whether the file is a regular one on this machine.
+func (f *countedFile) IsLocal() bool {
+	file, ok := f.File.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular()
+}

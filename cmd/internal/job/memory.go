@@ -29,6 +29,10 @@ func (j *Job) planMemory() {
 	}
 	share := (j.Memory - baseMemory) / max(d.Parallel, 1)
 	j.blockBytes = max(1, min(share/24, 32<<20))
+	// Blocks are read ahead, and so many bytes of them keep a core busy.
+	const aheadPerCore = 16 << 20
+	j.Config.Concurrency = runtime.GOMAXPROCS(0)
+	j.Config.AheadBytes = max(1, min(share/8, j.Config.Concurrency*aheadPerCore))
 	j.Stores.PartSize, files.FooterBytes = share/32, share/6
 	if len(d.PartitionBy) > 0 {
 		// Two rounds of rows, and two writers.
