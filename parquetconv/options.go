@@ -47,14 +47,19 @@ func WithCompression(codec Compression) Option {
 	return func(c *config) { c.Compression = string(codec) }
 }
 
-// WithCompressionLevel sets the level: 1 to 22 for zstd, 1 to 9 for gzip. The default, 0, is the fastest.
+// WithCompressionLevel sets the level: 1 to 22 for zstd, 1 to 9 for gzip. The default, 0, is the fastest of gzip.
+// With zstd it searches each column for matches as hard as a trial shows to pay, up to level 3.
 func WithCompressionLevel(level int) Option { return func(c *config) { c.Level = level } }
 
 // WithRowGroupSize ends a row group at this many rows, or this many bytes of Arrow data.
-// A Writer holds about three row groups in memory.
+// By default it also ends when its pages and dictionaries take 48 MiB; with this option only [WithMemory] bounds those.
 func WithRowGroupSize(rows, bytes int) Option {
-	return func(c *config) { c.GroupRows, c.GroupBytes = rows, bytes }
+	return func(c *config) { c.GroupRows, c.GroupBytes, c.GroupMemory = rows, bytes, 0 }
 }
+
+// WithMemory bounds the bytes that a Writer holds, but for the footer and one batch that is itself too large.
+// To keep to it, a Writer ends row groups sooner and encodes fewer pages at once. The default is 1 GiB.
+func WithMemory(bytes int) Option { return func(c *config) { c.Memory = bytes } }
 
 // WithConcurrency bounds the goroutines that encode or decode at once. With 1 there are none.
 // The default is GOMAXPROCS.

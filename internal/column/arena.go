@@ -1,6 +1,7 @@
 package column
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/ch-arrow/charrow/internal/kernel"
@@ -71,6 +72,21 @@ func Pieces[T any](o *Owner, lo, hi int, convert func(a *Arena, lo, hi int) (T, 
 	}
 	second, err := Pieces(o, middle, hi, convert)
 	return append(first, second...), err
+}
+
+// Fork does n pieces of work, which each may run at once, as each has an Arena of its own.
+// Their columns last as long as a's. It returns the error of the first piece that has one.
+func (a *Arena) Fork(n int, each func(n int, do func(i int)), work func(a *Arena, i int) error) error {
+	owners, errs := make([]Owner, n), make([]error, n)
+	each(n, func(i int) {
+		owners[i].Memory = a.owner.Memory
+		errs[i] = owners[i].Do(func(a *Arena) error { return work(a, i) })
+	})
+	for _, o := range owners {
+		a.owner.regions = append(a.owner.regions, o.regions...)
+		a.owner.scratch = append(a.owner.scratch, o.scratch...)
+	}
+	return cmp.Or(errs...)
 }
 
 // Bytes returns n bytes of any content.

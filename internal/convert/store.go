@@ -8,6 +8,7 @@ import (
 
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/layout"
+	"github.com/ch-arrow/charrow/internal/textform"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -17,13 +18,24 @@ import (
 //
 //	null, boolean, integers, float32, float64, decimal32 to decimal128,
 //	date32, times, timestamps from milliseconds down, durations,
-//	utf8, binary, fixed_size_binary, the extensions for UUID, JSON and text-if-valid,
+//	utf8, binary, fixed_size_binary, the extensions for UUID, JSON and text-if-valid, [Printed],
 //	dictionaries of those, and lists, maps and structs.
 //
 // A field that is not nullable has no NULLs but under other NULLs.
 type Storer struct {
+	// Each, if it is set, calls do for each column of a large batch. The calls may run at once.
+	Each func(columns int, do func(i int))
+
 	from, schema *arrow.Schema
-	convert      conversion
+	conversions  []conversion
+}
+
+// Printed is a string that is stored as text, but whose columns hold binary values. Printing cannot fail,
+// so it is left to the writer, which prints a value that repeats only once.
+type Printed struct {
+	arrow.StringType
+	Width  int
+	Format textform.Formatter
 }
 
 // placeholderName is the one field of a struct that would have none.
@@ -42,7 +54,20 @@ func NewStorer(schema *arrow.Schema, compat Compat) (*Storer, error) {
 		conversions[i] = inColumn(field.Name, conversions[i])
 	}
 	metadata := schema.Metadata()
-	return &Storer{schema, arrow.NewSchema(distinctNames(fields), &metadata), children(conversions...)}, nil
+	return &Storer{from: schema, schema: arrow.NewSchema(distinctNames(fields), &metadata), conversions: conversions}, nil
+}
+
+func (s *Storer) convert(a *column.Arena, rows *column.Column, at scope) (*column.Column, error) {
+	const large = 256 << 10
+	if s.Each == nil || rows.Size() < large {
+		return children(s.conversions...)(a, rows, at)
+	}
+	stored := make([]*column.Column, len(s.conversions))
+	err := a.Fork(len(stored), s.Each, func(a *column.Arena, i int) (err error) {
+		stored[i], err = s.conversions[i](a, rows.Children[i], at)
+		return err
+	})
+	return rows.WithChildren(stored...), err
 }
 
 // Schema returns the types of the stored columns. A field keeps its origin only if that fitted it.

@@ -46,7 +46,7 @@ func (p storePlan) extension(dt arrow.DataType, kind typemap.Kind) (arrow.DataTy
 	}
 	t := &typemap.Type{Kind: kind}
 	format, _, err := textform.Rules{}.Of(t)
-	return arrow.BinaryTypes.String, sameBytes(t).then(toText(format)), err
+	return &Printed{Width: t.Width(), Format: format}, sameBytes(t), err
 }
 
 func (p storePlan) scalar(dt arrow.DataType) (arrow.DataType, conversion, error) {
@@ -126,7 +126,7 @@ func storeDecimal(dt arrow.DecimalType) (arrow.DataType, conversion, error) {
 	}
 	convert := rescale(number.Arrow(dt), number.Declared(t), exactly, refusedWith(dt.String(), nil))
 	if t.Precision > 38 { // DuckDB would round it to a double, and polars refuse it
-		return arrow.BinaryTypes.String, convert.then(toText(textform.FormatDecimal(true, t.Scale))), nil
+		return &Printed{Width: t.Width(), Format: textform.FormatDecimal(true, t.Scale)}, convert, nil
 	}
 	stored, err := arrow.NarrowestDecimalType(int32(t.Precision), int32(t.Scale))
 	return stored, convert, err

@@ -34,13 +34,19 @@ func head(data []byte, start, end int) (first, second uint64) {
 	return bits.ReverseBytes64(word.Low & mask.Low), bits.ReverseBytes64(word.High & mask.High)
 }
 
-// Add takes in data[start:end], which must not change while b is in use.
+// reaches reports whether a string with this head may be at or beyond each bound.
+func (b *Bounds) reaches(first, second uint64) (notAbove, notBelow uint64) {
+	_, notAbove = bits.Sub64(second, b.minHead[1], 1)
+	_, notAbove = bits.Sub64(first, b.minHead[0], notAbove)
+	_, notBelow = bits.Sub64(b.maxHead[1], second, 1)
+	_, notBelow = bits.Sub64(b.maxHead[0], first, notBelow)
+	return notAbove, notBelow
+}
+
+// Add takes in data[start:end], which must not change while b is in use, or until Detach.
 func (b *Bounds) Add(data []byte, start, end int) {
 	first, second := head(data, start, end)
-	_, notAbove := bits.Sub64(second, b.minHead[1], 1)
-	_, notAbove = bits.Sub64(first, b.minHead[0], notAbove)
-	_, notBelow := bits.Sub64(b.maxHead[1], second, 1)
-	_, notBelow = bits.Sub64(b.maxHead[0], first, notBelow)
+	notAbove, notBelow := b.reaches(first, second)
 	if notAbove|notBelow == 0 {
 		return
 	}
@@ -54,4 +60,19 @@ func (b *Bounds) Add(data []byte, start, end int) {
 	if b.Max == nil || notBelow != 0 && bytes.Compare(value, b.Max) > 0 {
 		b.Max, b.maxHead = value, [2]uint64{first, second}
 	}
+}
+
+// Detach gives b copies of its bounds.
+func (b *Bounds) Detach() { b.Min, b.Max = bytes.Clone(b.Min), bytes.Clone(b.Max) }
+
+// Surround reports whether data[start:end] is above Min and below Max.
+func (b *Bounds) Surround(data []byte, start, end int) bool {
+	notAbove, notBelow := b.reaches(head(data, start, end))
+	value := data[start:end]
+	return (notAbove == 0 || bytes.Compare(value, b.Min) > 0) && (notBelow == 0 || bytes.Compare(value, b.Max) < 0)
+}
+
+// Covers reports whether b has bounds, and they are at or beyond those of other.
+func (b *Bounds) Covers(other *Bounds) bool {
+	return b.Min != nil && bytes.Compare(b.Min, other.Min) <= 0 && bytes.Compare(b.Max, other.Max) >= 0
 }

@@ -5,7 +5,6 @@ import (
 	"hash/maphash"
 	"math/bits"
 	"math/rand/v2"
-	"slices"
 )
 
 // Dictionary numbers distinct values in the order of their first appearance.
@@ -13,118 +12,163 @@ import (
 //
 // It works on batches, in passes without branches, so that the cache misses of many values overlap.
 type Dictionary struct {
+	// Memory provides all its slices. The default is Go's heap.
+	Memory Allocator
 	// Data holds the distinct values. For strings, Offsets holds their bounds.
 	Data    []byte
 	Offsets []int32
 	Len     int
 
-	slots, spare []slot
-	multiplier   uint64
-	shift        uint
-
-	keys           [probeBatch]uint64
-	bounds, misses [probeBatch + 1]int32
-}
-
-// A value of up to 8 bytes is its own key. A longer one has its hash for a key.
-type slot struct {
-	key    uint64
-	size   int32 // plus 1, so 0 in an empty slot
-	number int32
+	// A slot has a value's number plus 1, which is where keys has its key, or else 0.
+	// An integer is its own key, and so is a short string with its length. A longer one has its hash for a key.
+	slots      []int32
+	keys       []uint64
+	multiplier uint64
+	shift      uint
 }
 
 const (
 	probeBatch = 256
 	// goldenRatio spreads runs of integers with hardly a collision.
 	goldenRatio = 0x9e3779b97f4a7c15
+	hashed      = 1 << 63 // set in the key of a string that is not short
+	shortString = 7
 )
 
-// The seed and the multiplier change where values lie in the table, never their numbers.
-var hashSeed = maphash.MakeSeed()
+// The seeds and the multiplier change where values lie in the table, never their numbers.
+var (
+	hashSeed  = maphash.MakeSeed()
+	wordSeeds = Bytes16{rand.Uint64(), rand.Uint64()}
+)
 
 // Reset empties d, and makes room for about n values.
 func (d *Dictionary) Reset(n int) {
-	d.Data, d.Offsets, d.Len = d.Data[:0], append(d.Offsets[:0], 0), 0
-	d.multiplier = goldenRatio
-	if cap(d.slots) > cap(d.spare) {
-		d.slots, d.spare = d.spare, d.slots
-	}
-	d.slots = d.slots[:0]
+	d.Data, d.Len, d.multiplier = d.Data[:0], 0, goldenRatio
+	d.Offsets = append(Reserve(d.Memory, d.Offsets[:0], 1), 0)
+	d.keys = append(Reserve(d.Memory, d.keys[:0], n+1), 0)
 	d.rehash(slotsFor(n))
 }
 
+// Free gives d's memory back. It needs a Reset before it is used again.
+func (d *Dictionary) Free() {
+	Release(d.Memory, d.Data)
+	Release(d.Memory, d.Offsets)
+	Release(d.Memory, d.slots)
+	Release(d.Memory, d.keys)
+	*d = Dictionary{Memory: d.Memory}
+}
+
+// Size returns the bytes that d uses.
+func (d *Dictionary) Size() int {
+	return len(d.Data) + 4*len(d.Offsets) + 4*len(d.slots) + 8*len(d.keys)
+}
+
 // slotsFor keeps a table at most half full, and one that fits the cache anyway much emptier.
-func slotsFor(n int) int { return 1 << bits.Len(uint(max(2*(n+probeBatch), min(8*n, 1<<13))-1)) }
+func slotsFor(n int) int { return 1 << bits.Len(uint(max(2*(n+probeBatch), min(8*n, 1<<17))-1)) }
 
+// rehash places the oldest values first. They tend to be the most frequent, and so get their first slot.
 func (d *Dictionary) rehash(size int) {
-	old := d.slots
-	d.slots = d.spare
-	if cap(d.slots) < size {
-		d.slots = View[slot](Large(size * Size[slot]()))
-	}
-	d.slots, d.spare, d.shift = d.slots[:size], old, uint(64-bits.Len(uint(size-1)))
+	d.slots, d.shift = Reserve(d.Memory, d.slots[:0], size)[:size], uint(64-bits.Len(uint(size-1)))
 	clear(d.slots)
-	for _, s := range old {
-		if s.size != 0 {
-			free, _ := d.find(s.key, s.size)
-			*free = s
+	for n, key := range d.keys[1:] {
+		i := key * d.multiplier >> (d.shift & 63)
+		for d.slots[i] != 0 {
+			i = (i + 1) & uint64(size-1)
 		}
+		d.slots[i] = int32(n + 1)
 	}
 }
 
-func (d *Dictionary) find(key uint64, size int32) (_ *slot, steps int) {
-	for i := key * d.multiplier >> (d.shift & 63); ; i, steps = i+1, steps+1 {
-		if s := &d.slots[i&uint64(len(d.slots)-1)]; s.key == key && s.size == size || s.size == 0 {
-			return s, steps
-		}
-	}
-}
-
-func (d *Dictionary) add(value []byte) int32 {
-	if cap(d.Data)-len(d.Data) < len(value) {
-		d.Data = append(Large(2*len(d.Data) + len(value))[:0], d.Data...)
-	}
-	if len(d.Offsets) == cap(d.Offsets) {
-		d.Offsets = slices.Grow(d.Offsets, len(d.Offsets))
-	}
-	d.Data = append(d.Data, value...)
-	d.Offsets = append(d.Offsets, int32(len(d.Data)))
-	d.Len++
-	return int32(d.Len - 1)
+// probe is the scratch memory for one batch.
+type probe struct {
+	keys, differences [probeBatch]uint64
+	places            [probeBatch]int32
 }
 
 // AddFixed sets numbers[i] to the number of value i of data.
 func (d *Dictionary) AddFixed(numbers []int32, data []byte, width int) {
+	switch width {
+	case 4:
+		addIntegers(d, numbers, View[uint32](data))
+		return
+	case 8:
+		addIntegers(d, numbers, View[uint64](data))
+		return
+	}
 	batch := max(1, min(probeBatch, 1<<30/max(width, 1)))
 	var offsets [probeBatch + 1]int32
 	for i := range min(len(numbers), batch) + 1 {
 		offsets[i] = int32(i * width)
 	}
+	var p probe
 	for i := 0; i < len(numbers); i += batch {
-		n := min(batch, len(numbers)-i)
-		values := data[i*width:]
-		switch width {
-		case 4:
-			d.insert(numbers[i:i+n], values, offsets[:], lookUpFixed(d, numbers[i:i+n], View[uint32](values)))
-		case 8:
-			d.insert(numbers[i:i+n], values, offsets[:], lookUpFixed(d, numbers[i:i+n], View[uint64](values)))
-		default:
-			d.AddStrings(numbers[i:i+n], values, offsets[:])
-		}
+		d.addStrings(&p, numbers[i:min(i+batch, len(numbers))], data[i*width:], offsets[:])
 	}
 }
 
-// lookUpFixed numbers the values that lie in their first slot, and returns where the others are.
-func lookUpFixed[T uint32 | uint64](d *Dictionary, numbers []int32, values []T) (misses []int32) {
-	slots, multiplier, shift := View[byte](d.slots), d.multiplier, d.shift&63
-	count := 0
-	for i, value := range values[:len(numbers)] {
-		key := uint64(value)
-		s := at[slot](slots, int(key*multiplier>>shift)*Size[slot]())
-		numbers[i], d.keys[uint8(i)], d.misses[uint8(count)] = s.number, key, int32(i)
-		count += isNotZero(s.key ^ key | uint64(int(s.size)^(Size[T]()+1)))
+func addIntegers[T uint32 | uint64](d *Dictionary, numbers []int32, values []T) {
+	var p probe
+	for i := 0; i < len(numbers); i += probeBatch {
+		end := min(i+probeBatch, len(numbers))
+		batch := values[i:end]
+		fresh := number(d, &p, numbers[i:end], batch)
+		entries := Reserve(d.Memory, View[T](d.Data), len(fresh))
+		for _, j := range fresh {
+			entries = append(entries, batch[j])
+		}
+		d.Data = View[byte](entries)
 	}
-	return d.misses[:count]
+}
+
+// number sets the numbers of a batch of keys, and returns where those are that it had not met.
+func number[T uint32 | uint64](d *Dictionary, p *probe, numbers []int32, keys []T) (fresh []int32) {
+	if lookUp(d, p, numbers, keys) {
+		return nil
+	}
+	misses := 0
+	for i, difference := range p.differences[:len(keys)] {
+		p.places[uint8(misses)] = int32(i)
+		misses += isNotZero(difference)
+	}
+
+	known, slots, steps := Reserve(d.Memory, d.keys, misses), d.slots, 0
+	fresh = p.places[:0]
+	for _, i := range p.places[:misses] {
+		key := uint64(keys[i])
+		slot := key * d.multiplier >> (d.shift & 63)
+		for slots[slot] != 0 && known[slots[slot]] != key {
+			slot = (slot + 1) & uint64(len(slots)-1)
+			steps++
+		}
+		if slots[slot] == 0 {
+			slots[slot] = int32(len(known))
+			known, fresh = append(known, key), append(fresh, i)
+		}
+		numbers[i] = slots[slot] - 1
+	}
+	d.keys, d.Len = known, len(known)-1
+
+	crowded := steps > 8*probeBatch
+	if crowded { // these keys and this multiplier do not get on
+		d.multiplier = rand.Uint64() | 1
+	}
+	if size := slotsFor(d.Len); crowded || size > len(slots) {
+		d.rehash(max(size, len(slots)))
+	}
+	return fresh
+}
+
+// lookUp numbers the keys that lie in their first slot, and gives each other a difference that is not 0.
+func lookUp[T uint32 | uint64](d *Dictionary, p *probe, numbers []int32, keys []T) (foundAll bool) {
+	slots, known, multiplier, shift := View[byte](d.slots), View[byte](d.keys), d.multiplier, d.shift&63
+	var all uint64
+	for i, key := range keys[:len(numbers)] {
+		n := *at[int32](slots, int(uint64(key)*multiplier>>shift)*4) - 1
+		difference := *at[uint64](known, int(n)*8+8) ^ uint64(key) | uint64(n>>31)
+		numbers[i], p.differences[uint8(i)] = n, difference
+		all |= difference
+	}
+	return all == 0
 }
 
 func isNotZero(x uint64) int {
@@ -136,79 +180,77 @@ func isNotZero(x uint64) int {
 
 // AddStrings sets numbers[i] to the number of data[offsets[i]:offsets[i+1]].
 func (d *Dictionary) AddStrings(numbers []int32, data []byte, offsets []int32) {
+	var p probe
 	for i := 0; i < len(numbers); i += probeBatch {
-		batch := numbers[i:min(i+probeBatch, len(numbers))]
-		bounds := offsets[i:][:len(batch)+1]
-		hashed := makeKeys(d.keys[:len(batch)], data, bounds)
-		d.insert(batch, data, bounds, d.lookUp(batch, bounds))
-		if hashed {
-			d.verify(batch, data, bounds)
-		}
+		d.addStrings(&p, numbers[i:min(i+probeBatch, len(numbers))], data, offsets[i:])
 	}
 }
 
-func makeKeys(keys []uint64, data []byte, offsets []int32) (hashed bool) {
-	start := int(offsets[0])
-	for i, end := range offsets[1:][:len(keys)] {
-		switch size := uint(int(end) - start); {
-		case size > 8:
-			keys[i], hashed = maphash.Bytes(hashSeed, data[start:end]), true
-		case uint(start)+8 <= uint(len(data)):
-			keys[i] = *at[uint64](data, start) & keep[size].Low
-		default:
-			keys[i] = 0
-			copy(View[byte](keys[i:i+1]), data[start:end])
-		}
-		start = int(end)
+func (d *Dictionary) addStrings(p *probe, numbers []int32, data []byte, offsets []int32) {
+	var room [probeBatch]uint8
+	long := room[:shortKeys(p, &room, data, offsets[:len(numbers)+1])]
+	for _, i := range long {
+		p.keys[i] = hash(data[offsets[i]:offsets[int(i)+1]]) | hashed
 	}
-	return hashed
-}
+	for _, i := range number(d, p, numbers, p.keys[:len(numbers)]) {
+		d.appendString(data[offsets[i]:offsets[i+1]])
+	}
 
-// lookUp is lookUpFixed for the keys of strings.
-func (d *Dictionary) lookUp(numbers, offsets []int32) (misses []int32) {
-	slots, multiplier, shift := View[byte](d.slots), d.multiplier, d.shift&63
-	count, start := 0, offsets[0]
-	for i, end := range offsets[1:][:len(numbers)] {
-		key := d.keys[uint8(i)]
-		s := at[slot](slots, int(key*multiplier>>shift)*Size[slot]())
-		numbers[i], d.misses[uint8(count)] = s.number, int32(i)
-		count += isNotZero(s.key ^ key | uint64(s.size^(end-start+1)))
-		start = end
+	starts := p.places[:len(long)]
+	for j, i := range long {
+		starts[j] = d.Offsets[numbers[i]]
 	}
-	return d.misses[:count]
-}
-
-// insert numbers the values that were not in their first slot, and makes room for another batch.
-func (d *Dictionary) insert(numbers []int32, data []byte, offsets, misses []int32) {
-	total := 0
-	for _, i := range misses {
-		size := offsets[i+1] - offsets[i] + 1
-		s, steps := d.find(d.keys[i], size)
-		total += steps
-		if s.size == 0 {
-			*s = slot{d.keys[i], size, d.add(data[offsets[i]:offsets[i+1]])}
-		}
-		numbers[i] = s.number
-	}
-	crowded := total > 8*probeBatch
-	if crowded { // these keys and this multiplier do not get on
-		d.multiplier = rand.Uint64() | 1
-	}
-	if size := slotsFor(d.Len); crowded || size > len(d.slots) {
-		d.rehash(max(size, len(d.slots)))
-	}
-}
-
-// verify gives a value that only shares its hash with another an entry of its own.
-func (d *Dictionary) verify(numbers []int32, data []byte, offsets []int32) {
-	starts := d.bounds[:len(numbers)]
-	gather(starts, d.Offsets, numbers)
 	if len(d.Data) > 1<<18 {
 		prefetch(d.Data, starts)
 	}
-	for i, start := range starts {
-		if value := data[offsets[i]:offsets[i+1]]; len(value) > 8 && !bytes.Equal(value, d.Data[start:][:len(value)]) {
-			numbers[i] = d.add(value)
+	for j, i := range long {
+		value := data[offsets[i]:offsets[int(i)+1]]
+		if !bytes.Equal(value, d.Data[starts[j]:d.Offsets[numbers[i]+1]]) {
+			// It only shares its hash with another, so it gets an entry of its own.
+			d.appendString(value)
+			d.keys = append(Reserve(d.Memory, d.keys, 1), rand.Uint64()|hashed)
+			numbers[i] = int32(d.Len)
+			d.Len++
 		}
 	}
+}
+
+// shortKeys sets the keys of the short strings, lists the others in long, and returns their count.
+func shortKeys(p *probe, long *[probeBatch]uint8, data []byte, offsets []int32) (count int) {
+	start := int(offsets[0])
+	for i, end := range offsets[1:] {
+		var word uint64
+		if uint(start)+8 <= uint(len(data)) {
+			word = *at[uint64](data, start)
+		} else {
+			word = lastWord(data[start:])
+		}
+		size := uint64(int(end) - start)
+		p.keys[uint8(i)] = word&keep[size&shortString].Low | size<<56
+		long[uint8(count)] = uint8(i)
+		count += isNotZero(size &^ shortString)
+		start = int(end)
+	}
+	return count
+}
+
+func lastWord(rest []byte) (word uint64) {
+	for i, b := range rest {
+		word |= uint64(b) << (8 * i)
+	}
+	return word
+}
+
+// hash takes a value of at least 8 bytes.
+func hash(value []byte) uint64 {
+	if len(value) > 16 {
+		return maphash.Bytes(hashSeed, value)
+	}
+	high, low := bits.Mul64(*at[uint64](value, 0)^wordSeeds.Low, *at[uint64](value, len(value)-8)^wordSeeds.High)
+	return high ^ low + uint64(len(value))
+}
+
+func (d *Dictionary) appendString(value []byte) {
+	d.Data = append(Reserve(d.Memory, d.Data, len(value)), value...)
+	d.Offsets = append(Reserve(d.Memory, d.Offsets, 1), int32(len(d.Data)))
 }

@@ -1,26 +1,20 @@
 package parquetfile
 
 import (
-	"cmp"
 	"math/bits"
 	"slices"
-	"sync"
 
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/parquet-go/parquet-go/bloom"
 	"github.com/parquet-go/parquet-go/bloom/xxhash"
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/kernel"
-	"github.com/ch-arrow/charrow/internal/wire"
 )
 
 // chunk is one leaf of one row group.
 type chunk struct {
 	leaf       *leaf
-	weight     int
-	encoding   format.Encoding
 	dictionary *page
 	pages      []*page
 }
@@ -33,150 +27,80 @@ func (c *chunk) allPages() []*page {
 	return append([]*page{c.dictionary}, c.pages...)
 }
 
-// rowGroup is some rows on their way to being encoded.
-type rowGroup struct {
-	parts       []selection
-	batches     []*heldBatch
-	rows, bytes int
+// encoder makes the chunks of one leaf, a segment at a time. What it learns in one chunk serves the next.
+//
+// A chunk may start with pages that use a dictionary. Those are made in turn. Once it does without,
+// its pages are independent, and each is a task of its own.
+type encoder struct {
+	*leaf
+	lane lane
 
-	chunks []*chunk
-	tasks  sync.WaitGroup
-	once   sync.Once
-	err    error
+	choice choice
+	chosen bool // for this chunk
+	// reached is the size of the chunk that the choice was made for, and age that of all that have used it.
+	reached, age int
+	// dictionary is nil unless this chunk has one, and indexing is whether pages still use it.
+	dictionary *dictionary
+	indexing   bool
+
+	ofIndexes, ofValues effort
 }
 
-// workers runs tasks, as many at once as it has turns.
-type workers struct {
-	turns  chan *worker // nil stands for one that has not been needed yet
-	codec  codec
-	memory memory.Allocator
+// encode adds the rows of a segment to a chunk.
+func (e *encoder) encode(w *worker, c *chunk, s *segment) error {
+	pages := e.cutPages(s.parts)
+	first := len(c.pages) == 0
+	c.pages = append(c.pages, pages...)
+	// Strings that come as a dictionary stay one, as they could be vast without.
+	forced := e.physical == format.ByteArray && slices.ContainsFunc(s.parts, func(part selection) bool {
+		return e.isDictionary || e.reach(part).Shape == column.Dictionary
+	})
+	if !e.chosen && !forced && len(pages) > 0 {
+		e.chosen = e.choose(w, s, pages, first)
+		e.indexing = !e.chosen || e.choice.entries > 0
+	}
+	e.indexing = e.indexing || forced && len(pages) > 0
+
+	var err error
+	for ; len(pages) > 0 && err == nil; pages = pages[1:] {
+		p := pages[0]
+		switch {
+		case e.indexing:
+			err = e.encodeIndexed(w, s, p, forced)
+		case e.ofValues.isDue():
+			err = w.encodePage(e.leaf, s, p, e.choice.encoding, &e.ofValues)
+		default:
+			encoding, effort := e.choice.encoding, e.ofValues
+			e.ofValues.pages++
+			run := func(w *worker) error { return w.encodePage(e.leaf, s, p, encoding, &effort) }
+			s.workers.start(s.task(e.leaf, 0, run))
+		}
+	}
+	w.renumbering.source = nil
+	if s.last {
+		e.endChunk(c, s)
+	}
+	return err
 }
 
-func newWorkers(c Config) *workers {
-	pool := &workers{make(chan *worker, c.Concurrency), c.codec(), cmp.Or(c.Stream.Memory, column.Recycler)}
-	for range c.Concurrency {
-		pool.turns <- nil
+func (e *encoder) endChunk(c *chunk, s *segment) {
+	d := e.dictionary
+	e.chosen, e.dictionary, e.indexing = false, nil, false
+	if d == nil {
+		return
 	}
-	return pool
+	if e.choice.entries > 0 {
+		e.choice.entries = max(d.Len, 1)
+	}
+	c.dictionary = &page{}
+	s.workers.start(s.task(e.leaf, len(d.Data), func(w *worker) error { return w.finishDictionary(e.leaf, c.dictionary, d) }))
 }
 
-// idleWorkers are shared, so that many open Writers cost no more scratch memory than those that are busy.
-var idleWorkers = sync.Pool{New: func() any { return new(worker) }}
-
-func (pool *workers) run(t task) ([]task, error) {
-	w := <-pool.turns
-	if w == nil {
-		w = idleWorkers.Get().(*worker)
-	}
-	defer func() { pool.turns <- w }()
-	if w.codec != pool.codec {
-		w.codec, w.compress = pool.codec, newCompressor(pool.codec)
-		w.entropy = nil
-		if w.codec.id() == format.Zstd && w.codec.level <= 1 {
-			w.entropy = newEntropyCoder()
-		}
-	}
-	w.memory, w.dictionary.source = pool.memory, nil
-	return t(w)
-}
-
-// rest gives the workers up. No task may be running.
-func (pool *workers) rest() {
-	for range cap(pool.turns) {
-		if w := <-pool.turns; w != nil {
-			idleWorkers.Put(w)
-		}
-		pool.turns <- nil
-	}
-}
-
-// A task may start others, which run after it.
-type task func(w *worker) (next []task, err error)
-
-func (pool *workers) start(g *rowGroup, l *leaf, t task) {
-	run := func() {
-		next, err := pool.run(t)
-		if err != nil {
-			g.once.Do(func() { g.err = wire.InColumn(l.path[0], err) })
-		}
-		for _, t := range next {
-			pool.start(g, l, t)
-		}
-	}
-	if cap(pool.turns) == 1 {
-		run()
-	} else {
-		g.tasks.Go(run)
-	}
-}
-
-func (pool *workers) encode(g *rowGroup, leaves []*leaf) {
-	for _, l := range leaves {
-		c := &chunk{leaf: l}
-		for _, part := range g.parts {
-			c.weight += l.weight(part)
-		}
-		g.chunks = append(g.chunks, c)
-	}
-	// The largest start first, so that no core is left alone with one at the end.
-	heavierFirst := func(a, b *chunk) int { return cmp.Compare(b.weight, a.weight) }
-	for _, c := range slices.SortedFunc(slices.Values(g.chunks), heavierFirst) {
-		pool.start(g, c.leaf, func(w *worker) ([]task, error) { return w.encodeChunk(c, g.parts) })
-	}
-}
-
-// pagesPerTask keeps tasks large enough to be worth a goroutine.
-const pagesPerTask = 4
-
-// encodeChunk encodes a chunk that has a dictionary. For any other it returns tasks, as its pages are independent.
-func (w *worker) encodeChunk(c *chunk, parts []selection) ([]task, error) {
-	l := c.leaf
-	c.pages = l.cutPages(parts)
-	reached, forced := 0, false
-	for _, part := range parts {
-		values := l.reach(part)
-		reached += values.count()
-		forced = forced || values.Shape == column.Dictionary && l.physical == format.ByteArray
-	}
-	chosen := choice{encoding: format.Plain}
-	for i := 0; i < len(c.pages) && !forced; i++ {
-		if v := w.loadValues(l, c.pages[i]); v.n > 0 {
-			present := float64(v.n) / float64(c.pages[i].entries)
-			chosen = w.choose(l, v, max(v.n, int(present*float64(reached))))
-			break
-		}
-	}
-	if forced || chosen.entries > 0 {
-		c.encoding = format.RLEDictionary
-		if done, err := w.encodeIndexed(c, chosen, forced); done || err != nil {
-			return nil, err
-		}
-	}
-
-	c.encoding = chosen.encoding
-	err := w.encodePages(c, c.pages[:1])
-	ratio := w.codedRatio // so that the bytes do not depend on which worker takes a task
-	var tasks []task
-	for pages := range slices.Chunk(c.pages[1:], pagesPerTask) {
-		tasks = append(tasks, func(w *worker) ([]task, error) {
-			w.codedRatio = ratio
-			return nil, w.encodePages(c, pages)
-		})
-	}
-	return tasks, err
-}
-
-func (w *worker) encodePages(c *chunk, pages []*page) error {
-	for _, p := range pages {
-		p.free(w.memory) // from a dictionary that was given up
-		v := w.loadValues(c.leaf, p)
-		p.bounds = c.leaf.boundsOf(v)
-		w.inspect(c.leaf, p, v)
-		if err := w.finishData(c.leaf, p, c.encoding, w.encode(c.leaf, c.encoding, v)); err != nil {
-			return err
-		}
-	}
-	return nil
+func (w *worker) encodePage(l *leaf, s *segment, p *page, encoding format.Encoding, effort *effort) error {
+	v := w.text(l, w.loadValues(l, p))
+	p.bounds, p.encoding = l.boundsOf(v), encoding
+	w.inspect(l, p, v)
+	return w.finishData(l, s, p, w.encode(l, encoding, v), effort)
 }
 
 // inspect notes what else the file needs to know of a page's values.

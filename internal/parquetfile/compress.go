@@ -16,7 +16,7 @@ import (
 // codec is how pages are compressed.
 type codec struct {
 	name  string
-	level int // 0 for the fastest
+	level int // 0 for the default
 }
 
 var codecs = map[string]struct {
@@ -43,6 +43,19 @@ func (c codec) check() error {
 		return fmt.Errorf("the levels of %s are 1 to %d", c.name, info.maxLevel)
 	}
 	return nil
+}
+
+// memory returns about what the compressors of one worker take.
+func (c codec) memory() int {
+	switch {
+	case c.id() != format.Zstd:
+		return 1 << 20
+	case c.level < 6:
+		return 8 << 20
+	case c.level < 10:
+		return 12 << 20
+	}
+	return 48 << 20
 }
 
 // compressor overwrites dst with the compressed src.

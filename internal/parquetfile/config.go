@@ -14,9 +14,12 @@ import (
 
 // The sizes at which a row group ends by default.
 const (
-	DefaultGroupRows  = 1 << 20
-	DefaultGroupBytes = 48 << 20
+	DefaultGroupRows   = 1 << 20
+	DefaultGroupBytes  = 512 << 20
+	defaultGroupMemory = 48 << 20
 )
+
+const defaultMemory, leastMemory = 1 << 30, 1 << 20
 
 // Config is the options of a Writer and of a Reader. It comes from NewConfig.
 type Config struct {
@@ -36,6 +39,10 @@ type Config struct {
 	BloomColumns          []string
 	FieldIDs              bool
 	Metadata              map[string]string
+	// Memory bounds all that a Writer holds but the footer, and one batch that is itself too large.
+	Memory int
+	// GroupMemory, unless it is 0, ends a row group whose pages and dictionaries take this much. Memory may, sooner.
+	GroupMemory int
 }
 
 // NewConfig returns the defaults, as the options change them. Those of parquetconv fit.
@@ -54,6 +61,8 @@ func DefaultConfig() Config {
 		Compression: "zstd",
 		GroupRows:   DefaultGroupRows,
 		GroupBytes:  DefaultGroupBytes,
+		GroupMemory: defaultGroupMemory,
+		Memory:      defaultMemory,
 	}
 }
 
@@ -61,6 +70,9 @@ func DefaultConfig() Config {
 func (c Config) Check() error {
 	if c.GroupRows < 1 || c.GroupBytes < 1 || c.GroupBytes > 1<<30 {
 		return errors.New("a row group needs at least 1 row, and 1 byte to 1 GiB")
+	}
+	if c.Memory < leastMemory {
+		return errors.New("the memory must be at least 1 MiB")
 	}
 	if c.Concurrency < 1 {
 		return errors.New("the concurrency must be at least 1")

@@ -13,129 +13,216 @@ import (
 // dictionary is the dictionary of one column chunk.
 type dictionary struct {
 	kernel.Dictionary
-	numbers []int32 // of the values added last
-	page    []int32 // of the values of a page
+	// printed has the text of the entries, if the leaf prints its values.
+	printed values
+	// charged is the memory that segments have been told of.
+	charged int
 
-	// source is the Arrow dictionary met last, and renumbered has the number of each of its entries, or -1.
-	source     *column.Column
-	renumbered []int32
-	fresh      []int32
-	used       []bool
+	// seen counts the values. When that last doubled, it was seenBefore, with entriesBefore entries.
+	seen, seenBefore, entriesBefore int
+
+	// Strings have no cheap way to their bounds. inner are those of the first innerEntries entries, and outer
+	// lists the entries, of the first sorted, that are not between them. A page mostly has its bounds among these few.
+	inner  kernel.Bounds
+	outer  []int32
+	sorted int
 }
 
-func (d *dictionary) reset(entries int) {
-	d.Reset(entries)
-	d.source = nil
+const innerEntries = 64
+
+func newDictionary(l *leaf, entries int) *dictionary {
+	d := &dictionary{Dictionary: kernel.Dictionary{Memory: column.Recycler}}
+	d.Reset(min(entries, pageRows))
+	if l.print != nil {
+		d.printed.offsets = append(kernel.Reserve(d.Memory, d.printed.offsets, 1), 0)
+	}
+	return d
 }
 
-func (d *dictionary) values(l *leaf) values {
+func (d *dictionary) free() {
+	kernel.Release(d.Memory, d.printed.data)
+	kernel.Release(d.Memory, d.printed.offsets)
+	d.Free()
+}
+
+// size has half as much again, for the room that slices have to grow.
+func (d *dictionary) size() int {
+	return (d.Size() + len(d.printed.data) + 4*len(d.printed.offsets) + 4*len(d.outer)) / 2 * 3
+}
+
+// entries returns the values as the file has them.
+func (d *dictionary) entries(l *leaf) values {
+	if l.print != nil {
+		return d.printed
+	}
+	return entriesOf(&d.Dictionary, l)
+}
+
+func entriesOf(d *kernel.Dictionary, l *leaf) values {
 	if l.physical == format.ByteArray {
 		return values{d.Len, d.Data, d.Offsets}
 	}
 	return values{d.Len, d.Data, nil}
 }
 
-func (d *dictionary) add(l *leaf, v values) []int32 {
-	d.numbers = kernel.WithLen(d.numbers, v.n)
+// appendNumbers adds v to a dictionary, and appends their numbers to dst.
+func appendNumbers(dst []int32, d *kernel.Dictionary, l *leaf, v values) []int32 {
+	start := len(dst)
+	dst = slices.Grow(dst, v.n)[:start+v.n]
 	if v.offsets != nil {
-		d.AddStrings(d.numbers, v.data, v.offsets)
+		d.AddStrings(dst[start:], v.data, v.offsets)
 	} else {
-		d.AddFixed(d.numbers, v.data, l.width)
+		d.AddFixed(dst[start:], v.data, l.width)
 	}
-	return d.numbers
+	return dst
 }
 
-// addIndexed appends the numbers of strings to those of the page. Of an Arrow
+// renumbering has the number in a chunk's dictionary of each entry of the Arrow dictionary met last, or -1.
+type renumbering struct {
+	source        *column.Column
+	numbers       []int32
+	fresh, theirs []int32
+}
+
+// addIndexed appends the numbers of strings to the worker's. Of an Arrow
 // dictionary it hashes only the entries that are in use, once each.
-func (w *worker) addIndexed(l *leaf, s selection) {
-	d := &w.dictionary
+func (w *worker) addIndexed(l *leaf, d *dictionary, s selection) {
 	w.clearValues(l)
 	if s.Shape != column.Dictionary {
 		w.gather(l, s)
-		d.page = append(d.page, d.add(l, w.gathered)...)
+		w.numbers = appendNumbers(w.numbers, &d.Dictionary, l, w.gathered)
 		return
 	}
-	if entries := s.Children[0]; d.source != entries {
-		d.source, d.renumbered = entries, kernel.WithLen(d.renumbered, entries.Len)
-		kernel.Fill(d.renumbered, -1)
+	r := &w.renumbering
+	if entries := s.Children[0]; r.source != entries {
+		r.source, r.numbers = entries, kernel.WithLen(r.numbers, entries.Len)
+		kernel.Fill(r.numbers, -1)
 	}
 	w.indexes = w.keysOf(w.indexes, s)
-	d.fresh = d.fresh[:0]
+	r.fresh = r.fresh[:0]
 	for _, key := range w.indexes {
-		if d.renumbered[key] < 0 {
-			d.renumbered[key], d.fresh = 0, append(d.fresh, key)
+		if r.numbers[key] < 0 {
+			r.numbers[key], r.fresh = 0, append(r.fresh, key)
 		}
 	}
-	if len(d.fresh) > 0 {
-		w.gather(l, selection{Column: d.source, picks: d.fresh})
-		for i, number := range d.add(l, w.gathered) {
-			d.renumbered[d.fresh[i]] = number
+	if len(r.fresh) > 0 {
+		w.gather(l, selection{Column: r.source, picks: r.fresh})
+		r.theirs = appendNumbers(r.theirs[:0], &d.Dictionary, l, w.gathered)
+		for i, number := range r.theirs {
+			r.numbers[r.fresh[i]] = number
 		}
 	}
-	start := len(d.page)
-	d.page = slices.Grow(d.page, len(w.indexes))[:start+len(w.indexes)]
-	kernel.Gather(kernel.View[byte](d.page[start:]), kernel.View[byte](d.renumbered), 4, w.indexes)
+	start := len(w.numbers)
+	w.numbers = slices.Grow(w.numbers, len(w.indexes))[:start+len(w.indexes)]
+	kernel.Gather(kernel.View[byte](w.numbers[start:]), kernel.View[byte](r.numbers), 4, w.indexes)
 }
 
-// boundsOf looks at each entry that the numbers name once.
-func (d *dictionary) boundsOf(numbers []int32) bounds {
-	d.used = kernel.WithLen(d.used, d.Len)
-	clear(d.used)
+// printNew prints the entries that have no text yet.
+func (w *worker) printNew(l *leaf, d *dictionary) {
+	p := &d.printed
+	if l.print == nil || p.n == d.Len {
+		return
+	}
+	text := w.text(l, values{n: d.Len - p.n, data: d.Data[p.n*l.width:]})
+	p.data = kernel.Reserve(d.Memory, p.data, len(text.data))
+	p.offsets = kernel.Reserve(d.Memory, p.offsets, text.n)
+	p.appendStrings(selection{Column: &column.Column{Data: text.data, Offsets: text.offsets}, hi: text.n})
+	p.n = d.Len
+}
+
+// boundsOfEntries returns the bounds of the strings that the numbers name.
+func (w *worker) boundsOfEntries(d *dictionary, entries values, numbers []int32) bounds {
+	if d.sorted < innerEntries {
+		for i := d.sorted; i < min(entries.n, innerEntries); i++ {
+			d.inner.Add(entries.data, int(entries.offsets[i]), int(entries.offsets[i+1]))
+		}
+		d.inner.Detach()
+	}
+	for ; d.sorted < entries.n; d.sorted++ {
+		if !d.inner.Surround(entries.data, int(entries.offsets[d.sorted]), int(entries.offsets[d.sorted+1])) {
+			d.outer = append(d.outer, int32(d.sorted))
+		}
+	}
+	used := kernel.WithLen(w.marks, entries.n)
+	w.marks = used
+	clear(used)
 	for _, number := range numbers {
-		d.used[number] = true
+		used[number] = 1
 	}
 	var b kernel.Bounds
-	for i, used := range d.used {
-		if used {
-			b.Add(d.Data, int(d.Offsets[i]), int(d.Offsets[i+1]))
+	for _, i := range d.outer {
+		if used[i] != 0 {
+			b.Add(entries.data, int(entries.offsets[i]), int(entries.offsets[i+1]))
+		}
+	}
+	if b.Covers(&d.inner) {
+		return stringBounds(b)
+	}
+	for i, isUsed := range used {
+		if isUsed != 0 {
+			b.Add(entries.data, int(entries.offsets[i]), int(entries.offsets[i+1]))
 		}
 	}
 	return stringBounds(b)
 }
 
-// encodeIndexed encodes a chunk with a dictionary. If it is not forced, it gives up
-// when the dictionary is on its way to holding most of the values. It revises its forecast
-// of the entries each time the values that it has seen have doubled.
-func (w *worker) encodeIndexed(c *chunk, chosen choice, forced bool) (done bool, err error) {
-	l, d := c.leaf, &w.dictionary
-	d.reset(min(chosen.entries, 4*pageRows))
-	var seen, seenBefore, entriesBefore int
-	for _, p := range c.pages {
-		var numbers []int32
-		if forced {
-			d.page = d.page[:0]
-			w.load(l, p, func(s selection) { w.addIndexed(l, s) })
-			numbers = d.page
-			p.bounds = d.boundsOf(numbers)
-		} else {
-			v := w.loadValues(l, p)
-			numbers = d.add(l, v)
-			if v.offsets != nil && d.Len < v.n/2 {
-				p.bounds = d.boundsOf(numbers)
-			} else {
-				p.bounds = l.boundsOf(v)
-			}
-		}
-		seen += len(numbers)
-		if !forced && seen > 0 && seen >= 2*seenBefore {
-			if seenBefore > 0 {
-				added := int(float64(d.Len-entriesBefore) * float64(seenBefore) / float64(seen-seenBefore))
-				stretches := float64(chosen.values) / float64(seenBefore)
-				chosen.entries = extrapolate(entriesBefore, entriesBefore+added, stretches)
-			}
-			seenBefore, entriesBefore = seen, d.Len
-		}
-		if !forced && tooManyEntries(max(chosen.entries, d.Len), max(chosen.values, seen)) {
-			return false, nil
-		}
-		if err := w.finishData(l, p, format.RLEDictionary, w.encodeNumbers(numbers, d.Len)); err != nil {
-			return false, err
+// encodeIndexed encodes a page with the chunk's dictionary. Unless that is forced, it is the last
+// such page if the dictionary is on its way to holding most of the values.
+func (e *encoder) encodeIndexed(w *worker, s *segment, p *page, forced bool) error {
+	if e.dictionary == nil {
+		e.dictionary = newDictionary(e.leaf, e.choice.entries)
+	}
+	l, d := e.leaf, e.dictionary
+	w.numbers = w.numbers[:0]
+	if forced {
+		w.load(l, p, func(s selection) { w.addIndexed(l, d, s) })
+	} else {
+		v := w.loadValues(l, p)
+		w.numbers = appendNumbers(w.numbers, &d.Dictionary, l, v)
+		if l.physical != format.ByteArray {
+			p.bounds = l.boundsOf(v)
 		}
 	}
-	c.dictionary, w.codedRatio = &page{}, 0
-	w.inspect(l, c.dictionary, d.values(l))
-	return true, w.finish(c.dictionary, w.encode(l, format.Plain, d.values(l)), format.PageHeader{
-		Type:                 format.DictionaryPage,
-		DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{NumValues: int32(d.Len), Encoding: format.Plain}),
-	})
+	if l.physical == format.ByteArray {
+		w.printNew(l, d)
+		p.bounds = w.boundsOfEntries(d, d.entries(l), w.numbers)
+	}
+	s.held.Add(int64(d.size() - d.charged))
+	d.charged, d.seen = d.size(), d.seen+len(w.numbers)
+
+	if e.chosen && !forced && d.outgrows(&e.choice) {
+		e.indexing, e.choice.entries = false, 0
+	}
+	p.encoding = format.RLEDictionary
+	return w.finishData(l, s, p, w.encodeNumbers(w.numbers, d.Len), &e.ofIndexes)
+}
+
+// outgrows revises the forecast of the entries each time the values have doubled, and says if they are too many.
+func (d *dictionary) outgrows(c *choice) bool {
+	if d.seen > 0 && d.seen >= 2*d.seenBefore {
+		if d.seenBefore > 0 {
+			added := float64(d.Len-d.entriesBefore) * float64(d.seenBefore) / float64(d.seen-d.seenBefore)
+			stretches := float64(c.values) / float64(d.seenBefore)
+			c.entries = extrapolate(d.entriesBefore, d.entriesBefore+int(added), stretches)
+		}
+		d.seenBefore, d.entriesBefore = d.seen, d.Len
+	}
+	return tooManyEntries(max(c.entries, d.Len), max(c.values, d.seen))
+}
+
+// finishDictionary makes the page of a dictionary, and frees that. It may be far larger than a worker's scratch memory.
+func (w *worker) finishDictionary(l *leaf, p *page, d *dictionary) error {
+	entries := d.entries(l)
+	w.inspect(l, p, entries)
+	body := entries.data
+	if entries.offsets == nil {
+		defer d.free()
+	} else {
+		body = appendPlain(column.Recycler.Allocate(len(body) + 4*entries.n)[:0], entries)
+		defer column.Recycler.Free(body)
+		d.free()
+	}
+	header := format.DictionaryPageHeader{NumValues: int32(entries.n), Encoding: format.Plain}
+	effort := w.sampleEffort(body)
+	return w.finish(p, body, &effort, format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(header)})
 }

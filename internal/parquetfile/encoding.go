@@ -41,11 +41,7 @@ func (w *worker) encode(l *leaf, encoding format.Encoding, v values) []byte {
 	case encoding == format.Plain && v.offsets == nil:
 		return v.data
 	case encoding == format.Plain:
-		dst = slices.Grow(dst, 4*v.n+len(v.bytes()))
-		for i := range v.n {
-			value := v.data[v.offsets[i]:v.offsets[i+1]]
-			dst = append(binary.LittleEndian.AppendUint32(dst, uint32(len(value))), value...)
-		}
+		dst = appendPlain(dst, v)
 	case encoding == format.DeltaLengthByteArray:
 		dst, _ = (&delta.LengthByteArrayEncoding{}).EncodeByteArray(dst, v.data, kernel.View[uint32](v.offsets))
 	case encoding == format.DeltaByteArray:
@@ -60,6 +56,15 @@ func (w *worker) encode(l *leaf, encoding format.Encoding, v values) []byte {
 		dst, _ = (&bytestreamsplit.Encoding{}).EncodeDouble(dst, kernel.View[float64](v.data))
 	}
 	w.encoded = dst
+	return dst
+}
+
+func appendPlain(dst []byte, strings values) []byte {
+	dst = slices.Grow(dst, 4*strings.n+len(strings.bytes()))
+	for i := range strings.n {
+		value := strings.data[strings.offsets[i]:strings.offsets[i+1]]
+		dst = append(binary.LittleEndian.AppendUint32(dst, uint32(len(value))), value...)
+	}
 	return dst
 }
 
@@ -96,6 +101,38 @@ type choice struct {
 	values   int             // expected in the chunk
 }
 
+// choose makes the choice for a chunk from the pages of a segment, or keeps a recent one for a chunk of a like size.
+// It reports false if they have too few values to go by, and more may follow.
+func (e *encoder) choose(w *worker, s *segment, pages []*page, first bool) bool {
+	const enough, maxAge = 64, 1 << 18
+	reached := 0
+	for _, part := range s.parts {
+		reached += e.reach(part).count()
+	}
+	reached = int(min(float64(reached)*float64(s.groupRows)/float64(s.rows), math.MaxInt32))
+	if first && e.age > 0 && e.age < maxAge && reached > e.reached/2 && reached/2 < e.reached {
+		e.age += reached
+		return true
+	}
+	var v values
+	var p *page
+	for i := 0; i < len(pages) && v.n < enough && (v.n == 0 || !s.last); i++ {
+		p = pages[i]
+		v = w.loadValues(e.leaf, p)
+	}
+	sparse := v.n < enough && v.n < p.entries
+	if sparse && !s.last && e.physical != format.Boolean {
+		return false
+	}
+	total := int(float64(reached) * float64(v.n) / float64(p.entries))
+	e.choice = w.choose(e.leaf, w.text(e.leaf, v.first(sampleValues, e.width)), max(v.n, total))
+	e.reached, e.age = reached, reached
+	if v.n < enough {
+		e.age = 0
+	}
+	return true
+}
+
 // choose tries each encoding on the start of a chunk of about total values.
 func (w *worker) choose(l *leaf, v values, total int) choice {
 	if v.n < 2 || l.physical == format.Boolean {
@@ -109,11 +146,11 @@ func (w *worker) choose(l *leaf, v values, total int) choice {
 		}
 	}
 
-	v = v.first(sampleValues, l.width)
-	d := &w.dictionary
-	d.reset(v.n)
+	d := &w.sample
+	d.Reset(v.n)
 	half := v.n / 2
-	numbers := d.add(l, v)
+	w.numbers = appendNumbers(w.numbers[:0], d, l, v)
+	numbers := w.numbers
 	entries := extrapolate(int(kernel.Max(numbers[:half]))+1, d.Len, 2*float64(total)/float64(v.n))
 	switch {
 	case tooManyEntries(entries, total):
@@ -124,12 +161,11 @@ func (w *worker) choose(l *leaf, v values, total int) choice {
 		cost *= largeDictionaryDemand
 	}
 	numbers = numbers[:min(tried, v.n)]
-	w.compressed = w.compress(w.compressed, w.encodeNumbers(numbers, d.Len))
-	indexCost := float64(len(w.compressed)) / float64(len(numbers))
+	indexCost := float64(len(w.compress(usualSearch, w.encodeNumbers(numbers, d.Len)))) / float64(len(numbers))
 	indexCost *= float64(indexWidth(entries)) / float64(indexWidth(d.Len))
 	room := (cost - indexCost) * float64(total) / float64(entries) // for each entry
 	uncompressed := float64(len(d.Data)/d.Len + 4)
-	if room > uncompressed || room > 0 && room > w.cost(l, format.Plain, d.values(l).first(tried, l.width)) {
+	if room > uncompressed || room > 0 && room > w.cost(l, format.Plain, entriesOf(d, l).first(tried, l.width)) {
 		best.entries = entries
 	}
 	return best
@@ -141,8 +177,7 @@ func (w *worker) cost(l *leaf, encoding format.Encoding, v values) float64 {
 	v = v.first(1+sort.Search(min(v.n, sampleValues), isEnough), l.width)
 	encoded := w.encode(l, encoding, v)
 	sample := encoded[:min(len(encoded), 2*sampleBytes)]
-	w.compressed = w.compress(w.compressed, sample)
-	return float64(len(w.compressed)) / float64(len(sample)) * float64(len(encoded)) / float64(v.n)
+	return ratioOf(w.compress(usualSearch, sample), sample) * float64(len(encoded)) / float64(v.n)
 }
 
 // extrapolate returns the distinct values to expect in the given number of

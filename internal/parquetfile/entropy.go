@@ -3,7 +3,6 @@ package parquetfile
 import (
 	"encoding/binary"
 	"errors"
-	"math"
 	"slices"
 
 	"github.com/klauspost/compress"
@@ -72,28 +71,4 @@ func entropyOf(data []byte) float64 {
 		data = sample[:]
 	}
 	return float64(compress.ShannonEntropyBits(data)) / float64(8*max(len(data), 1))
-}
-
-// trialPages is how often zstd's matches get another chance in a chunk.
-const trialPages = 16
-
-// compressPage does without matches after a trial in which they saved next to nothing.
-func (w *worker) compressPage(body []byte, trial bool) []byte {
-	if !trial && w.codedRatio > 0 {
-		// Where the ratio changes, so have the values.
-		w.coded = w.entropy(w.coded, body)
-		if math.Abs(float64(len(w.coded))/float64(len(body))-w.codedRatio) < 0.05 {
-			return w.coded
-		}
-	}
-	w.codedRatio, w.compressed = 0, w.compress(w.compressed, body)
-	if w.entropy == nil || !trial || entropyOf(body) > 1.3*float64(len(w.compressed))/float64(len(body)) {
-		return w.compressed
-	}
-	w.coded = w.entropy(w.coded, body)
-	if len(w.coded) > len(w.compressed)+len(w.compressed)/100 {
-		return w.compressed
-	}
-	w.codedRatio = float64(len(w.coded)) / float64(len(body))
-	return w.coded
 }

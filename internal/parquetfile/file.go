@@ -73,7 +73,7 @@ func (f *file) writeGroup(g *rowGroup) error {
 
 func (f *file) writeChunk(c *chunk) format.ColumnMetaData {
 	meta := format.ColumnMetaData{Type: c.leaf.physical, PathInSchema: c.leaf.path, Codec: f.codec}
-	meta.Encoding = []format.Encoding{format.RLE, c.encoding}
+	meta.Encoding = []format.Encoding{format.RLE}
 	if c.dictionary != nil {
 		meta.DictionaryPageOffset, _ = f.write(c.dictionary.bytes)
 		meta.Encoding = append(meta.Encoding, format.Plain)
@@ -81,8 +81,6 @@ func (f *file) writeChunk(c *chunk) format.ColumnMetaData {
 			format.PageEncodingStats{PageType: format.DictionaryPage, Encoding: format.Plain, Count: 1})
 	}
 	meta.DataPageOffset = f.size
-	meta.EncodingStats = append(meta.EncodingStats,
-		format.PageEncodingStats{PageType: format.DataPage, Encoding: c.encoding, Count: int32(len(c.pages))})
 
 	var offsets format.OffsetIndex
 	var row int64
@@ -91,6 +89,7 @@ func (f *file) writeChunk(c *chunk) format.ColumnMetaData {
 		offsets.PageLocations = append(offsets.PageLocations,
 			format.PageLocation{Offset: offset, CompressedPageSize: size, FirstRowIndex: row})
 		row += int64(p.rows)
+		countDataPage(&meta, p.encoding)
 	}
 	for _, p := range c.allPages() {
 		meta.NumValues += int64(p.entries)
@@ -106,6 +105,20 @@ func (f *file) writeChunk(c *chunk) format.ColumnMetaData {
 	}
 	f.indexes[0], f.indexes[1] = append(f.indexes[0], encoded), append(f.indexes[1], marshal(&offsets))
 	return meta
+}
+
+func countDataPage(meta *format.ColumnMetaData, encoding format.Encoding) {
+	if !slices.Contains(meta.Encoding, encoding) {
+		meta.Encoding = append(meta.Encoding, encoding)
+	}
+	for i, stats := range meta.EncodingStats {
+		if stats.PageType == format.DataPage && stats.Encoding == encoding {
+			meta.EncodingStats[i].Count++
+			return
+		}
+	}
+	first := format.PageEncodingStats{PageType: format.DataPage, Encoding: encoding, Count: 1}
+	meta.EncodingStats = append(meta.EncodingStats, first)
 }
 
 func (f *file) finish(schema *fileSchema, metadata map[string]string) error {

@@ -26,9 +26,8 @@ const (
 type page struct {
 	parts []selection // of rows
 	rows  int
-	// trial is set if zstd's matches are tried whatever they saved before.
-	trial bool
 
+	encoding     format.Encoding
 	bytes        []byte // with the header
 	uncompressed int
 	entries      int // values, NULLs and empty lists
@@ -57,20 +56,21 @@ func (l *leaf) weight(rows selection) int {
 	if values.Shape == column.Bytes {
 		return values.count() + int(values.Offsets[values.hi]-values.Offsets[values.lo])
 	}
+	if l.print != nil {
+		return values.count() * 3 * l.width
+	}
 	return values.count() * max(l.width, 4)
 }
 
 func (l *leaf) cutPages(parts []selection) []*page {
-	pages := []*page{{trial: true}}
-	size := 0
+	var pages []*page
+	size := pageBytes
 	for _, rest := range parts {
 		for rest.count() > 0 {
-			p := pages[len(pages)-1]
-			if p.rows >= pageRows/2 || size >= pageBytes/2 {
-				p, size = &page{trial: len(pages)%trialPages == 0}, 0
-				pages = append(pages, p)
+			if size >= pageBytes/2 || pages[len(pages)-1].rows >= pageRows/2 {
+				pages, size = append(pages, &page{}), 0
 			}
-			part := rest
+			p, part := pages[len(pages)-1], rest
 			n := 1 + sort.Search(min(rest.count(), pageRows-p.rows)-1, func(i int) bool {
 				part.hi = rest.lo + i + 1
 				return size+l.weight(part) >= pageBytes
@@ -104,24 +104,6 @@ func (v values) bytes() []byte {
 		return v.data
 	}
 	return v.data[v.offsets[0]:v.offsets[v.n]]
-}
-
-// worker is the scratch memory of one goroutine.
-type worker struct {
-	levels
-	memory   memory.Allocator
-	codec    codec
-	compress compressor
-	entropy  compressor // nil unless the codec is zstd at its fastest
-	// codedRatio is what entropy made of the last page in which matches saved next to nothing, or 0.
-	codedRatio float64
-
-	gathered                         values
-	offsets                          []int32 // gathered's, kept while it has none
-	indexes                          []int32
-	narrow                           []byte
-	body, encoded, compressed, coded []byte
-	dictionary                       dictionary
 }
 
 // load shreds a page, and calls take with the values of each of its parts.
@@ -161,12 +143,27 @@ func (w *worker) loadValues(l *leaf, p *page) values {
 	return w.gathered
 }
 
+// text returns v as the file has it, which for most leaves is as it is.
+func (w *worker) text(l *leaf, v values) values {
+	if l.print == nil {
+		return v
+	}
+	data, offsets := w.printed.data[:0], kernel.WithLen(w.printed.offsets, v.n+1)
+	offsets[0] = 0
+	for i := range v.n {
+		data = l.print(data, v.data[i*l.width:][:l.width])
+		offsets[i+1] = int32(len(data))
+	}
+	w.printed = values{v.n, data, offsets}
+	return w.printed
+}
+
 func (w *worker) clearValues(l *leaf) {
 	if w.gathered.offsets != nil {
 		w.offsets = w.gathered.offsets
 	}
 	w.gathered = values{data: w.gathered.data[:0]}
-	if l.physical == format.ByteArray {
+	if l.width == 0 {
 		w.gathered.offsets = append(w.offsets[:0], 0)
 	}
 }
@@ -245,27 +242,37 @@ func putBigEndian(dst []byte, decimals []kernel.Bytes16, width int) {
 }
 
 // finishData makes the bytes of a data page from the levels loaded last and its encoded values.
-func (w *worker) finishData(l *leaf, p *page, encoding format.Encoding, encoded []byte) error {
+func (w *worker) finishData(l *leaf, s *segment, p *page, encoded []byte, effort *effort) error {
 	if l.maxDef > 0 {
 		w.body = append(w.appendTo(w.body[:0], l), encoded...)
 		encoded = w.body
 	}
 	header := format.DataPageHeader{
 		NumValues:               int32(p.entries),
-		Encoding:                encoding,
+		Encoding:                p.encoding,
 		DefinitionLevelEncoding: format.RLE,
 		RepetitionLevelEncoding: format.RLE,
 		Statistics:              format.Statistics{NullCount: int64(p.nulls)},
 	}
-	return w.finish(p, encoded, format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(header)})
+	err := w.finish(p, encoded, effort, format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(header)})
+	const perPage = 400 // for the page itself, and its bounds
+	s.held.Add(int64(perPage + len(p.bytes) + 8*len(p.hashes)))
+	p.parts = nil
+	return err
 }
 
-func (w *worker) finish(p *page, body []byte, header format.PageHeader) error {
+func (w *worker) finish(p *page, body []byte, effort *effort, header format.PageHeader) error {
 	const maxPageSize = math.MaxInt32 - math.MaxInt32/5 // with room for a codec that makes it larger
 	if max(len(body), p.entries) > maxPageSize {
 		return fmt.Errorf("one row takes %d bytes, more than a Parquet page holds", len(body))
 	}
-	compressed := w.compressPage(body, p.trial)
+	if len(body) > 2*pageBytes { // so that the scratch memory does not grow to this
+		scratch, large := w.compressors, column.Recycler.Allocate(len(body)+len(body)/128)
+		w.compressed = large
+		defer column.Recycler.Free(large)
+		defer func() { w.compressed, w.rival = scratch.compressed, scratch.rival }()
+	}
+	compressed := w.compressPage(body, effort)
 	header.UncompressedPageSize, header.CompressedPageSize = int32(len(body)), int32(len(compressed))
 	header.CRC = int32(crc32.ChecksumIEEE(compressed))
 	start := marshal(&header)

@@ -12,6 +12,8 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/convert"
+	"github.com/ch-arrow/charrow/internal/textform"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -27,6 +29,10 @@ type leaf struct {
 	signed     bool // Arrow's values are
 	bloom      bool
 	candidates []format.Encoding
+	// print is set for strings that come as binary values, whose width is then that of the leaf.
+	print textform.Formatter
+	// isDictionary is set if readers are told that the values have one.
+	isDictionary bool
 
 	// textIfValid is set for strings that are text unless notText is.
 	textIfValid, notText bool
@@ -132,6 +138,7 @@ func (s *fileSchema) add(field arrow.Field, at leaf) arrow.Field {
 		elem.Name = "element"
 		field.Type = describeList(dt, s.add(elem, s.repeated("list", 1, at)), top && !field.Nullable)
 	case *arrow.DictionaryType:
+		at.isDictionary = true
 		field.Type = s.addLeaf(element, dt.ValueType, at)
 		if top && field.Type.ID() == arrow.STRING { // a nested dictionary breaks pyarrow's iter_batches
 			field.Type = &arrow.DictionaryType{IndexType: dt.IndexType, ValueType: field.Type}
@@ -203,6 +210,9 @@ func (s *fileSchema) addLeaf(element format.SchemaElement, dt arrow.DataType, l 
 		if l.notText {
 			dt = arrow.BinaryTypes.Binary
 		}
+	}
+	if printed, ok := dt.(*convert.Printed); ok {
+		l.print, l.width, dt = printed.Format, printed.Width, arrow.BinaryTypes.String
 	}
 	l.setPhysical(column.Storage(dt))
 	if dt.ID() != arrow.NULL || !s.portable { // table formats lack the null type

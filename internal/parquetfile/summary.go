@@ -23,8 +23,8 @@ func (w *Writer) Summary() Summary {
 	for _, group := range w.file.groups {
 		s.Rows += group.NumRows
 	}
-	for i, l := range w.leaves {
-		s.Leaves = append(s.Leaves, w.file.summarize(i, l))
+	for i, e := range w.encoders {
+		s.Leaves = append(s.Leaves, w.file.summarize(i, e.leaf))
 	}
 	return s
 }

@@ -19,26 +19,35 @@ import (
 
 // Writer writes record batches as one Parquet file. It writes to its destination only during its own calls.
 type Writer struct {
-	config  Config
-	storer  *convert.Storer
-	leaves  []*leaf
-	workers *workers
-	file    file
+	config   Config
+	budget   budget
+	storer   *convert.Storer
+	encoders []*encoder // one for each leaf
+	workers  *workers
+	file     file
 
-	small    []*heldBatch // waiting to be joined
-	filling  *rowGroup
-	encoding []*rowGroup // oldest first
-	rows     int64
-	err      error
+	small        []*heldBatch // waiting to be joined
+	group        *rowGroup
+	filling      *segment
+	encoding     []*segment // oldest first
+	encodingSize int
+	sent         int // segments
+	// density is the memory that the segment settled last left, for each of its bytes.
+	density float64
+	// fittingRows is the rows of the last row group that its memory ended.
+	fittingRows int
+
+	rows int64
+	err  error
 }
 
 // heldBatch is stored columns, and the memory that they keep alive.
 type heldBatch struct {
-	arena     column.Owner
-	pieces    []*column.Column
-	size      int
-	users     int
-	onRelease func()
+	arena      column.Owner
+	pieces     []*column.Column
+	rows, size int
+	users      int
+	onRelease  func()
 }
 
 func (b *heldBatch) release() {
@@ -92,7 +101,12 @@ func NewWriter(dst io.Writer, schema *arrow.Schema, c Config) (*Writer, error) {
 			c.Stream.Noticef("the name %q is repeated, so column %d is written as %q", name, i+1, field.Name)
 		}
 	}
-	w := &Writer{config: c, storer: storer, leaves: layout.leaves, workers: newWorkers(c), filling: &rowGroup{}}
+	w := &Writer{config: c, budget: newBudget(c, len(layout.leaves)), storer: storer}
+	w.workers, w.group, w.filling = newWorkers(c, w.budget.workers), &rowGroup{}, &segment{}
+	storer.Each = w.workers.each
+	for _, l := range layout.leaves {
+		w.encoders = append(w.encoders, &encoder{leaf: l})
+	}
 	w.file = file{out: wire.NewOutput(dst), codec: c.codec().id(), size: int64(len(magic)), notText: map[int]bool{}}
 	w.file.out.Buffer = []byte(magic)
 	return w, nil
@@ -145,41 +159,50 @@ func (w *Writer) accept(b *heldBatch, pieces []*column.Column, err error) error 
 		b.release()
 		return err
 	}
-	rows := 0
 	for _, piece := range pieces {
-		rows += piece.Len
+		b.rows += piece.Len
 		b.size += piece.Size()
 	}
 	b.pieces = pieces
-	w.rows += int64(rows)
-	if rows >= smallRows || b.size >= smallBytes {
-		w.joinSmall()
+	w.rows += int64(b.rows)
+	if !w.isSmall(b) {
+		w.addSmall()
 		w.add(b)
 		return w.err
 	}
 	w.small = append(w.small, b)
-	if len(w.small) == smallBatches {
+	if len(w.small) >= min(smallBatches, max(2, w.budget.leastSegment/w.budget.overhead/2)) {
 		w.joinSmall()
+		if len(w.small) > 1 || !w.isSmall(w.small[0]) {
+			w.addSmall()
+		}
 	}
 	return w.err
+}
+
+func (w *Writer) isSmall(b *heldBatch) bool {
+	return b.rows < smallRows && b.size < min(max(smallBytes, 4*w.budget.overhead), w.budget.leastSegment)
 }
 
 func (w *Writer) newBatch() *heldBatch {
 	return &heldBatch{arena: column.Owner{Memory: w.config.Stream.Memory}, users: 1}
 }
 
-// joinSmall adds the small batches as one, or as they are if that would be too large.
+// joinSmall makes the small batches one, unless that would be too large.
 func (w *Writer) joinSmall() {
-	batches := w.small
-	w.small = nil
-	if len(batches) > 1 {
-		if joined := w.join(batches); joined != nil {
-			batches = []*heldBatch{joined}
+	if len(w.small) > 1 {
+		if joined := w.join(w.small); joined != nil {
+			w.small = []*heldBatch{joined}
 		}
 	}
-	for _, b := range batches {
+}
+
+func (w *Writer) addSmall() {
+	w.joinSmall()
+	for _, b := range w.small {
 		w.add(b)
 	}
+	w.small = nil
 }
 
 // join returns a copy of the batches and releases them, or returns nil.
@@ -188,7 +211,7 @@ func (w *Writer) join(batches []*heldBatch) *heldBatch {
 	var pieces []*column.Column
 	for _, b := range batches {
 		pieces = append(pieces, b.pieces...)
-		joined.size += b.size
+		joined.rows, joined.size = joined.rows+b.rows, joined.size+b.size
 	}
 	rows, err := joined.arena.Make(func(a *column.Arena) *column.Column {
 		rows := a.Concat(pieces)
@@ -206,69 +229,20 @@ func (w *Writer) join(batches []*heldBatch) *heldBatch {
 	return joined
 }
 
-// add deals a batch out to row groups, and gives up the caller's use of it.
-func (w *Writer) add(b *heldBatch) {
-	defer b.release()
-	for _, piece := range b.pieces {
-		rowSize := 1 + piece.Size()/piece.Len
-		for lo := 0; lo < piece.Len && w.err == nil; {
-			g := w.filling
-			n := min(piece.Len-lo, w.config.GroupRows-g.rows, 1+(w.config.GroupBytes-g.bytes-1)/rowSize)
-			g.parts = append(g.parts, selection{Column: piece, lo: lo, hi: lo + n})
-			g.batches = append(g.batches, b)
-			b.users++
-			g.rows += n
-			g.bytes += n * rowSize
-			lo += n
-			if g.rows == w.config.GroupRows || g.bytes >= w.config.GroupBytes {
-				w.endGroup(1 + w.config.Concurrency/8)
-			}
-		}
-	}
-	if b.size > w.config.GroupBytes { // let go of it before the caller makes the next
-		w.endGroup(0)
-	}
-}
-
-// endGroup starts encoding the rows so far, and writes row groups until at most keep are left encoding.
-func (w *Writer) endGroup(keep int) {
-	if g := w.filling; g.rows > 0 {
-		if w.err == nil {
-			w.workers.encode(g, w.leaves)
-		}
-		w.filling, w.encoding = &rowGroup{}, append(w.encoding, g)
-	}
-	for len(w.encoding) > keep {
-		g := w.encoding[0]
-		w.encoding = slices.Delete(w.encoding, 0, 1)
-		g.tasks.Wait()
-		for _, b := range g.batches {
-			b.release()
-		}
-		w.err = cmp.Or(w.err, g.err)
-		if w.err == nil {
-			w.err = w.file.writeGroup(g)
-		}
-		for _, c := range g.chunks {
-			for _, p := range c.allPages() {
-				p.free(w.workers.memory)
-			}
-		}
-	}
-}
-
 // Flush ends the current row group, and writes it.
 func (w *Writer) Flush() error {
-	w.joinSmall()
-	w.endGroup(0)
-	w.workers.rest()
+	w.addSmall()
+	if w.group.rows > 0 {
+		w.send(true)
+	}
+	w.settleAll()
 	return w.err
 }
 
 // FooterMemory returns about how many bytes the Writer holds for the footer. They grow with each row group until Close.
 func (w *Writer) FooterMemory() int {
 	const perChunk = 1 << 10
-	return len(w.file.groups) * len(w.leaves) * perChunk
+	return len(w.file.groups) * len(w.encoders) * perChunk
 }
 
 // Close writes the remaining rows and the footer, and frees the Writer's memory,

@@ -18,7 +18,62 @@ func formatIP(dst, value []byte) []byte {
 	if [12]byte(value) == [12]byte{} && value[12]|value[13] != 0 { // ClickHouse writes these as ::1.2.3.4
 		return appendIPv4(append(dst, "::"...), binary.BigEndian.Uint32(value[12:]))
 	}
-	return netip.AddrFrom16([16]byte(value)).AppendTo(dst)
+	if [12]byte(value) == [12]byte{10: 0xff, 11: 0xff} {
+		return appendIPv4(append(dst, "::ffff:"...), binary.BigEndian.Uint32(value[12:]))
+	}
+	return appendIPv6(dst, (*[16]byte)(value))
+}
+
+// zeroRuns has, for each set of groups that are 0, the first of their longest runs. A run has at least two.
+var zeroRuns = func() (table [256]struct{ start, end int }) {
+	for set := range table {
+		for start := range 8 {
+			length := bits.TrailingZeros(^uint(set >> start))
+			if run := &table[set]; length > max(1, run.end-run.start) {
+				run.start, run.end = start, start+length
+			}
+		}
+	}
+	return table
+}()
+
+// appendIPv6 writes what netip does, but without a branch for each digit.
+func appendIPv6(dst []byte, address *[16]byte) []byte {
+	var groups [8]uint32
+	var zeros uint8
+	for i := range groups {
+		groups[i] = uint32(binary.BigEndian.Uint16(address[2*i:]))
+		zeros |= uint8((groups[i]-1)>>31) << i
+	}
+	run := zeroRuns[zeros]
+	if run.end == 0 {
+		dst = appendGroups(dst, groups[:])
+		return dst[:len(dst)-1]
+	}
+	if run.start == 0 {
+		dst = append(dst, ':')
+	}
+	dst = append(appendGroups(dst, groups[:run.start]), ':')
+	if run.end == len(groups) {
+		return dst
+	}
+	dst = appendGroups(dst, groups[run.end:])
+	return dst[:len(dst)-1]
+}
+
+// appendGroups ends each group with a colon.
+func appendGroups(dst []byte, groups []uint32) []byte {
+	const digits = "0123456789abcdef"
+	n := len(dst)
+	dst = slices.Grow(dst, 48)[:n+48]
+	for _, g := range groups {
+		text := uint64(digits[g>>12&15]) | uint64(digits[g>>8&15])<<8 | uint64(digits[g>>4&15])<<16 |
+			uint64(digits[g&15])<<24 | ':'<<32
+		leadingZeros := bits.LeadingZeros16(uint16(g)|1) / 4
+		binary.LittleEndian.PutUint64(dst[n:], text>>(8*leadingZeros&63))
+		n += 5 - leadingZeros
+	}
+	return dst[:n]
 }
 
 // octets has the digits of each byte and a dot, and from bit 32 their length.

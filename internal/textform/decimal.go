@@ -46,16 +46,42 @@ func (m *magnitude) exceeds(limit *magnitude) bool {
 	return borrow != 0
 }
 
+// appendDigits prints m sixteen digits at a time, and leaves it 0.
 func (m *magnitude) appendDigits(dst []byte) []byte {
-	if m[1]|m[2]|m[3] == 0 {
-		return strconv.AppendUint(dst, m[0], 10)
+	const most = 80
+	var room [most]byte
+	start := most
+	for top := len(m) - 1; ; {
+		for top > 0 && m[top] == 0 {
+			top--
+		}
+		rest := m[top] % 1e16
+		m[top] /= 1e16
+		for i := top - 1; i >= 0; i-- {
+			m[i], rest = bits.Div64(rest, m[i], 1e16)
+		}
+		high, low := spellEight(rest/1e8), spellEight(rest%1e8)
+		start -= 16
+		binary.LittleEndian.PutUint64(room[start:], high|'0'*ones)
+		binary.LittleEndian.PutUint64(room[start+8:], low|'0'*ones)
+		if top == 0 && m[0] == 0 {
+			zeros := bits.TrailingZeros64(high) / 8
+			zeros += zeros / 8 * (bits.TrailingZeros64(low|1<<56) / 8)
+			return append(dst, room[start+zeros:]...)
+		}
 	}
-	const chunk, chunkDigits = 1e18, 18
-	var rest uint64
-	for i := len(m) - 1; i >= 0; i-- {
-		m[i], rest = bits.Div64(rest, m[i], chunk)
-	}
-	return appendPadded(m.appendDigits(dst), rest, chunkDigits)
+}
+
+const ones = 0x0101010101010101
+
+// spellEight returns a byte for each of eight digits, the first lowest. It undoes eightDigits, by halving three
+// times: 12345678, then 1234 5678, then 12 34 56 78, then 1 2 3 4 5 6 7 8. The multiplications stand for divisions.
+func spellEight(n uint64) uint64 {
+	word := n/10000 | n%10000<<32
+	hundreds := word * 10486 >> 20 & 0x0000007f0000007f
+	word = hundreds | (word-100*hundreds)<<16
+	tens := word * 103 >> 10 & 0x000f000f000f000f
+	return tens | (word-10*tens)<<8
 }
 
 func appendPadded(dst []byte, n uint64, digits int) []byte {
@@ -144,7 +170,6 @@ func parseScientific(digits, exponent []byte, scale int) (m magnitude, half bool
 // eightDigits returns the number that the first eight bytes of text spell, if they are all digits.
 // It joins neighbours three times: 1 2 3 4 5 6 7 8, then 12 34 56 78, then 1234 5678, then 12345678.
 func eightDigits(text []byte) (uint64, bool) {
-	const ones = 0x0101010101010101
 	word := binary.LittleEndian.Uint64(text) ^ '0'*ones
 	ok := (word|(word+6*ones))&(0xf0*ones) == 0
 	word = (word*10 + word>>8) & 0x00ff00ff00ff00ff

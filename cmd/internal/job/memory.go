@@ -2,7 +2,6 @@ package job
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
 
 	"github.com/ch-arrow/charrow/internal/store"
@@ -42,13 +41,8 @@ func (j *Job) planMemory() {
 		}
 		share, files.FooterBytes = share/3, files.FooterBytes/files.OpenFiles
 	}
-	// A writer holds about three row groups, and each of its workers up to one more.
-	p := &j.Parquet
-	if fitting := max(1, share/10); p.GroupBytes > fitting {
-		p.GroupBytes = fitting
-		if slices.Contains(j.Given, "row-group-size-bytes") {
-			j.notice(fmt.Sprintf("--row-group-size-bytes is lowered to %d, to fit --memory", fitting))
-		}
+	j.Parquet.Memory = share
+	if slices.Contains(j.Given, "row-group-size-bytes") {
+		j.Parquet.GroupMemory = 0
 	}
-	p.Concurrency = max(1, min(runtime.GOMAXPROCS(0), share/max(p.GroupBytes, 8<<20)-4))
 }
