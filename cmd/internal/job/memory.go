@@ -2,6 +2,7 @@ package job
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/ch-arrow/charrow/internal/store"
