@@ -64,13 +64,14 @@ func driverTable(routes []route, list []workload) {
 		batches := loadBatches(w.bytes("Native"))
 		rows := func() array.RecordReader { return must(array.NewRecordReader(batches[0].Schema(), batches)) }
 		for _, r := range routes {
-			ms := race(queries(r.client, selectAll), r.adbcQueries(selectAll),
+			ms := race(queries(r.client, selectAll), r.adbcQueries(selectAll))
+			inserts := race(
 				timed(func() { must(r.client.Insert(background, "sink", rows())) }),
 				timed(func() {
 					const mode = adbc.OptionValueIngestModeAppend
 					must(adbc.IngestStream(background, r.adbc, rows(), "sink", mode, adbc.IngestStreamOptions{}))
 				}))
-			t.row(w.name+", "+r.name, ms[0], ms[1], ratio(ms[0]/ms[1]), ms[2], ms[3], ratio(ms[2]/ms[3]))
+			t.row(w.name+", "+r.name, ms[0], ms[1], ratio(ms[0]/ms[1]), inserts[0], inserts[1], ratio(inserts[0]/inserts[1]))
 		}
 	}
 	t.mean()

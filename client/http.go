@@ -60,7 +60,8 @@ func (l *httpLink) connection(ctx context.Context) (http.RoundTripper, error) {
 	l.mutex.Lock()
 	conn, spent := l.conn, l.spent
 	l.mutex.Unlock()
-	if conn != nil && !spent && conn.Err() == nil {
+	// On a busy machine net/http may give up a connection after a whole response. Err tells that a moment too late.
+	if conn != nil && !spent && conn.Available() > 0 {
 		return conn, nil
 	}
 	if conn != nil {
