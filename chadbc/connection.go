@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/apache/arrow-adbc/go/adbc"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -133,9 +132,6 @@ func (c *connection) use(ctx context.Context, run func(*client.Session) error) e
 	return err
 }
 
-// drainTime is how long a result that is released early may take to end, where stopping it could cost the state.
-const drainTime = time.Second
-
 // query runs a statement. The session is free again as soon as the result has ended.
 func (c *connection) query(ctx context.Context, sql string, options ...client.Option) (*column.Reader, error) {
 	ctx, cancel := context.WithCancel(ctx)
@@ -154,10 +150,8 @@ func (c *connection) query(ctx context.Context, sql string, options ...client.Op
 		c.mutex.Unlock()
 	}
 	end := sync.OnceFunc(func() {
-		if c.isStateful() {
-			timer := time.AfterFunc(drainTime, cancel)
-			_ = drain(result)
-			timer.Stop()
+		if !c.isStateful() { // a new session is quicker than waiting for the end of this result
+			cancel()
 		}
 		result.Release()
 		cancel()

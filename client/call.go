@@ -78,6 +78,7 @@ func (t *transport) begin(ctx context.Context, r *request, verify bool) (*call, 
 
 // end must be called once. It returns the cause behind err: the caller's own, a stall, or the server's.
 func (c *call) end(err error) error {
+	released := errors.Is(err, errAbandoned)
 	err = c.explain(err)
 	if c.unwatch() && c.settled {
 		c.feed.close()
@@ -87,7 +88,7 @@ func (c *call) end(err error) error {
 		c.abandon()
 	}
 	c.cancel(nil)
-	if errors.Is(err, errAbandoned) { // the program may be about to exit, and the server should hear first
+	if released { // the program may be about to exit, and the server should hear first
 		c.awaitStop()
 	}
 	for _, timer := range c.timers {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"iter"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -61,10 +62,37 @@ func (c *call) readBlocks(blocks *stream.Blocks, end func(error) error) (*column
 		return nil, end(err)
 	}
 	release := func() {
-		if !ended {
-			inner.Release()
-			_ = end(errAbandoned)
+		if ended {
+			return
 		}
+		outcome := errAbandoned
+		if c.awaitEnd(inner) {
+			outcome = nil
+		}
+		inner.Release()
+		_ = end(outcome)
 	}
 	return column.NewReader(inner.Schema(), next, release), nil
+}
+
+// endTime is how long a released result may take to end by itself.
+const endTime = 20 * time.Millisecond
+
+// awaitEnd reports whether a released result ends without being stopped, which would cost its connection.
+// A caller who wants one row has seldom read the end. A session's only connection is worth more rows and time.
+func (c *call) awaitEnd(batches *column.Reader) bool {
+	precious, limit := c.transport.session != nil && !c.transport.http, endTime
+	if precious {
+		limit = stopTime
+	}
+	defer time.AfterFunc(limit, func() { c.cancel(errAbandoned) }).Stop()
+	for c.ctx.Err() == nil {
+		if !batches.Next() {
+			return batches.Err() == nil
+		}
+		if !precious {
+			break
+		}
+	}
+	return false
 }

@@ -15,8 +15,9 @@ import (
 // Session is a series of statements that share their state on one server: what SET and USE have
 // chosen, temporary tables, and a transaction. It runs one statement at a time, and must be closed.
 //
-// Over TCP a session is one connection, so a statement that is cancelled, or a result that is released early,
-// ends it. Over HTTP the server keeps it for an hour between statements. Calls after its end get [ErrSessionLost].
+// Over TCP a session is one connection, so a statement that is cancelled, or a result that is released over
+// a second before its end, ends it. Over HTTP the server keeps it for an hour between statements.
+// Calls after its end get [ErrSessionLost].
 type Session struct {
 	client *Client
 	close  func()
