@@ -3,12 +3,14 @@ package partition
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/typemap"
 )
 
 // dealer is the sink of a job with keys. It deals rows out to the partitions of a round.
@@ -24,7 +26,7 @@ type dealer struct {
 type partition struct {
 	id      int
 	series  *series
-	spilled []segment
+	spilled segment // the last
 }
 
 type round struct {
@@ -76,6 +78,7 @@ func (d *dealer) write(batch arrow.RecordBatch) error {
 
 // deal adds rows, which are those of batch from first on, to the round.
 func (d *dealer) deal(scratch *column.Owner, rows *column.Column, batch arrow.RecordBatch, first int) error {
+	d.writer.prepare(rows.Pick(d.Stored))
 	var groups, order, counts []int32
 	keys, err := scratch.Make(func(a *column.Arena) *column.Column {
 		var firstRows []int32
@@ -93,7 +96,7 @@ func (d *dealer) deal(scratch *column.Owner, rows *column.Column, batch arrow.Re
 		return err
 	}
 	if order == nil {
-		return d.addRuns(batch, first, groups, partitions)
+		return d.addRuns(batch, first, rows.Pick(d.Stored), groups, partitions)
 	}
 	return d.addMixed(rows.Pick(d.Stored), order, counts, partitions)
 }
@@ -106,6 +109,10 @@ func (d *dealer) partitionsOf(scratch *column.Owner, keys *column.Column) ([]*pa
 	for row := range partitions {
 		key = appendKey(key[:0], keys, row)
 		if d.byKey[string(key)] == nil {
+			if len(d.all) == d.Partitions && d.Partitions > 0 {
+				return nil, fmt.Errorf("there are more than %d partitions; partition by something coarser, or raise %w",
+					d.Partitions, typemap.Hint{Option: "Memory"})
+			}
 			part := &partition{id: len(d.all), series: d.newSeries("")}
 			d.byKey[string(key)], d.all, fresh = part, append(d.all, part), append(fresh, int32(row))
 		}
@@ -140,25 +147,37 @@ func (d *dealer) partitionsOf(scratch *column.Owner, keys *column.Column) ([]*pa
 const worthwhileRun = 4 << 20
 
 // addRuns copies nothing. Input that is in order need not wait for a full round once it has left a partition behind.
-func (d *dealer) addRuns(batch arrow.RecordBatch, first int, groups []int32, partitions []*partition) error {
-	lo := 0
+// The rows are those of batch from first on, which each round that gets some of them holds for itself.
+func (d *dealer) addRuns(
+	batch arrow.RecordBatch, first int, rows *column.Column, groups []int32, partitions []*partition,
+) error {
+	var holder *round
+	lo, rowSize := 0, d.rowSize(rows)
 	for group, part := range partitions {
-		if r := d.filling; r.size > worthwhileRun*len(r.pieces) && r.pieces[part] == nil || r.size >= d.RoundBytes {
+		if r := d.filling; r.size > worthwhileRun*len(r.pieces) && r.pieces[part] == nil {
 			if err := d.endRound(false); err != nil {
 				return err
 			}
 		}
-		hi, _ := slices.BinarySearch(groups, int32(group+1))
-		rows, err := d.filling.memory.Make(func(a *column.Arena) *column.Column {
-			return a.ImportBatch(batch, first+lo, first+hi).Pick(d.Stored)
-		})
-		if err != nil {
-			return err
+		if holder != d.filling {
+			holder = d.filling
+			held, err := holder.memory.Make(func(a *column.Arena) *column.Column {
+				return a.ImportBatch(batch, first, first+len(groups)).Pick(d.Stored)
+			})
+			if err != nil {
+				return err
+			}
+			rows = held
 		}
-		d.filling.add(part, piece{rows, 0, hi - lo, rows.Size() + columnOverhead*len(d.Stored)})
+		hi, _ := slices.BinarySearch(groups, int32(group+1))
+		holder.add(part, piece{rows, lo, hi, (hi - lo) * rowSize})
 		lo = hi
 	}
 	return nil
+}
+
+func (d *dealer) rowSize(rows *column.Column) int {
+	return 1 + (rows.Size()+columnOverhead*len(d.Stored))/rows.Len
 }
 
 func (d *dealer) addMixed(rows *column.Column, order, counts []int32, partitions []*partition) error {
@@ -170,7 +189,7 @@ func (d *dealer) addMixed(rows *column.Column, order, counts []int32, partitions
 	if err != nil {
 		return err
 	}
-	rowSize, lo := 1+(sorted.Size()+columnOverhead*len(d.Stored))/sorted.Len, 0
+	rowSize, lo := d.rowSize(sorted), 0
 	for group, count := range counts {
 		hi := lo + int(count)
 		d.filling.add(partitions[group], piece{sorted, lo, hi, int(count) * rowSize})

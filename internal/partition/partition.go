@@ -39,13 +39,15 @@ type File interface {
 type Limits struct {
 	Parquet             parquetfile.Config
 	FileRows, FileBytes int64
-	// FooterBytes ends a file whose footer takes that much memory.
+	// FooterBytes is the memory for the footers of all open files. A file ends when it has taken its share.
 	FooterBytes int
 	// RoundBytes is the size of a round, of which two are held. The default is 128 MiB.
 	RoundBytes int
-	// OpenFiles is 32 by default.
-	OpenFiles int
-	TempDir   string
+	// Partitions bounds the distinct keys, each of which takes memory until the end.
+	Partitions int
+	// OpenFiles is 32 by default. Writers of them are encoded at once, by default 2.
+	OpenFiles, Writers int
+	TempDir            string
 }
 
 // job is one call of Write.
@@ -88,7 +90,11 @@ func Write(ctx context.Context, src array.RecordReader, plan Plan, limits Limits
 
 func newJob(ctx context.Context, schema *arrow.Schema, plan Plan, limits Limits) *job {
 	limits.RoundBytes = cmp.Or(limits.RoundBytes, 128<<20)
-	limits.OpenFiles = cmp.Or(limits.OpenFiles, 32)
+	limits.OpenFiles, limits.Writers = cmp.Or(limits.OpenFiles, 32), cmp.Or(limits.Writers, 2)
+	if len(plan.Keys) > 0 && limits.FooterBytes > 0 { // each open file needs room for some row groups
+		limits.OpenFiles = max(1, min(limits.OpenFiles, limits.FooterBytes/(8*groupOverhead*len(plan.Stored))))
+		limits.FooterBytes /= limits.OpenFiles
+	}
 	var keys, stored []arrow.Field
 	for _, at := range plan.Keys {
 		keys = append(keys, column.Exportable(schema.Field(at), true))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -13,8 +14,16 @@ import (
 // roundWriter takes one round at a time to the open files and the spill.
 type roundWriter struct {
 	*job
-	open  []*partition
-	spill spill
+	open      []*partition
+	spill     spill
+	gatherers []*gatherer
+}
+
+// prepare learns the shape of the rows.
+func (w *roundWriter) prepare(rows *column.Column) {
+	for len(w.gatherers) < w.Writers {
+		w.gatherers = append(w.gatherers, &gatherer{rows: newUnpacked(rows)})
+	}
 }
 
 func (w *roundWriter) isOpen(part *partition) bool { return slices.Contains(w.open, part) }
@@ -29,11 +38,15 @@ func (r *round) sizeOf(part *partition) (size int) {
 // largeShare is how many partitions may share a round evenly, and still write to their files.
 const largeShare = 64
 
+// groupOverhead is what a column of a row group adds to its file's footer, in memory. Fewer bytes of rows wait.
+const groupOverhead = 1 << 10
+
 func (w *roundWriter) write(r *round) error {
 	var direct []*partition
+	leastSize := groupOverhead * len(w.Stored)
 	byID := func(a, b *partition) int { return cmp.Compare(a.id, b.id) }
 	for _, part := range slices.SortedFunc(maps.Keys(r.pieces), byID) {
-		if r.sizeOf(part) >= r.size/largeShare {
+		if size := r.sizeOf(part); size >= r.size/largeShare && size >= leastSize {
 			if err := w.makeRoom(r, part); err != nil {
 				return err
 			}
@@ -42,9 +55,11 @@ func (w *roundWriter) write(r *round) error {
 				continue
 			}
 		}
-		if err := w.spillPieces(part, r.pieces[part]); err != nil {
+		last, err := w.spill.write(r.pieces[part], part.spilled)
+		if err != nil {
 			return err
 		}
+		part.spilled = last
 	}
 	return w.writeAll(r, direct, (*series).flush)
 }
@@ -73,79 +88,52 @@ func (w *roundWriter) makeRoom(r *round, part *partition) error {
 	return done.close()
 }
 
-func (w *roundWriter) spillPieces(part *partition, pieces []piece) error {
-	var memory column.Owner
-	defer memory.Release()
-	rows, err := join(&memory, pieces)
-	if err != nil {
+// writeAll works on a few partitions at a time, so that one fills the cores while another ends a row group.
+func (w *roundWriter) writeAll(r *round, partitions []*partition, end func(*series) error) error {
+	if err := w.spill.flush(); err != nil {
 		return err
 	}
-	segment, err := w.spill.write(rows)
-	part.spilled = append(part.spilled, segment)
-	return err
-}
-
-// join copies pieces into one column. It drops dictionaries, each of which may be far larger than its piece.
-func join(memory *column.Owner, pieces []piece) (*column.Column, error) {
-	return memory.Make(func(a *column.Arena) *column.Column {
-		parts := make([]*column.Column, len(pieces))
-		for i, piece := range pieces {
-			parts[i] = a.FlattenAll(a.Slice(piece.rows, piece.lo, piece.hi))
-		}
-		return a.Concat(parts)
-	})
-}
-
-// writeAll works on two partitions at a time, so that one fills the cores while the other ends a row group.
-func (w *roundWriter) writeAll(r *round, partitions []*partition, end func(*series) error) error {
 	tasks, ctx := errgroup.WithContext(w.ctx)
-	tasks.SetLimit(2)
-	for _, part := range partitions {
+	var taken atomic.Int64
+	for _, g := range w.gatherers {
 		tasks.Go(func() error {
-			if ctx.Err() != nil {
-				return ctx.Err()
+			for i := int(taken.Add(1)); i <= len(partitions) && ctx.Err() == nil; i = int(taken.Add(1)) {
+				part := partitions[i-1]
+				if err := w.writePartition(g, r, part); err != nil {
+					part.series.abort() // it may still be reading the round
+					return err
+				}
+				if err := end(part.series); err != nil {
+					return err
+				}
 			}
-			if err := w.writePartition(r, part); err != nil {
-				part.series.abort() // it may still be reading the round
-				return err
-			}
-			return end(part.series)
+			return ctx.Err()
 		})
 	}
 	return tasks.Wait()
 }
 
-// smallPiece is the rows below which a piece costs more to hand over than to copy.
-const smallPiece = 512
-
 // writePartition lends the series the round's memory, so the series must be flushed before the round is released.
-func (w *roundWriter) writePartition(r *round, part *partition) error {
-	for _, at := range part.spilled {
-		err := part.series.writeMade(func(memory *column.Owner) (*column.Column, error) {
-			return w.spill.read(memory, at)
-		})
-		if err != nil {
+func (w *roundWriter) writePartition(g *gatherer, r *round, part *partition) error {
+	segments, err := w.spill.chain(part.spilled)
+	if err != nil {
+		return err
+	}
+	g.series, part.spilled = part.series, segment{}
+	for _, at := range segments {
+		if g.packed, err = w.spill.read(g.packed, at); err != nil {
+			return err
+		}
+		if err := g.addPacked(); err != nil {
 			return err
 		}
 	}
-	part.spilled = nil
-	for pieces := r.pieces[part]; len(pieces) > 0; {
-		small := 0
-		for small < len(pieces) && pieces[small].hi-pieces[small].lo < smallPiece {
-			small++
-		}
-		err := part.series.writeMade(func(memory *column.Owner) (*column.Column, error) {
-			if small > 0 {
-				return join(memory, pieces[:small])
-			}
-			return pieces[0].slice(memory)
-		})
-		if err != nil {
+	for _, piece := range r.pieces[part] {
+		if err := g.add(piece); err != nil {
 			return err
 		}
-		pieces = pieces[max(small, 1):]
 	}
-	return nil
+	return g.flush()
 }
 
 func (p piece) slice(memory *column.Owner) (*column.Column, error) {

@@ -45,17 +45,6 @@ func (l *loan) release() {
 	}
 }
 
-// writeMade writes the rows that makeRows puts into fresh memory.
-func (s *series) writeMade(makeRows func(memory *column.Owner) (*column.Column, error)) error {
-	memory := s.newLoan()
-	defer memory.release()
-	rows, err := makeRows(&memory.Owner)
-	if err != nil {
-		return err
-	}
-	return s.write(rows, memory)
-}
-
 func (s *series) write(rows *column.Column, memory *loan) error {
 	rowSize := int64(1 + rows.Size()/max(rows.Len, 1))
 	for lo := 0; lo < rows.Len; {

@@ -1,104 +1,85 @@
 package partition
 
 import (
-	"encoding/binary"
+	"bufio"
 	"fmt"
 	"slices"
 
-	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/kernel"
 	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
-// spill keeps columns in a temporary file, as the bytes that they have in memory.
+// spill keeps packed rows in a temporary file. Each segment starts with the place of the one before it in its
+// partition, so a partition remembers only its last.
 type spill struct {
 	dir    string
 	file   store.ScratchFile
+	out    *bufio.Writer
 	size   int64
 	buffer []byte
 }
 
-type segment struct {
-	offset int64
-	size   int
+// segment is a place in the file. The zero segment is none.
+type segment struct{ offset, size int64 }
+
+const segmentHead = 2 * 8
+
+func (s *spill) write(pieces []piece, previous segment) (at segment, err error) {
+	if s.out == nil {
+		if s.file, err = store.NewScratchFile(s.dir); err != nil {
+			return at, spillError(err)
+		}
+		s.out = bufio.NewWriterSize(s.file, 64<<10)
+	}
+	head := append(s.buffer[:0], kernel.View[byte]([]int64{previous.offset, previous.size})...)
+	if s.buffer, err = pack(head, pieces); err != nil {
+		return at, err
+	}
+	at = segment{s.size, int64(len(s.buffer))}
+	s.size += at.size
+	_, err = s.out.Write(s.buffer)
+	return at, spillError(err)
 }
 
-func (s *spill) write(c *column.Column) (at segment, err error) {
-	if s.file.File == nil {
-		s.file, err = store.NewScratchFile(s.dir)
-	}
+func spillError(err error) error {
 	if err == nil {
-		s.buffer = appendColumn(s.buffer[:0], c)
-		_, err = s.file.Write(s.buffer)
+		return nil
 	}
-	if err != nil {
-		return at, fmt.Errorf("spilling partitions (see %w): %w", typemap.Hint{Option: "WithTempDir"}, err)
-	}
-	s.size += int64(len(s.buffer))
-	return segment{s.size - int64(len(s.buffer)), len(s.buffer)}, nil
+	return fmt.Errorf("spilling partitions (see %w): %w", typemap.Hint{Option: "WithTempDir"}, err)
 }
 
-// read may run beside another read.
-func (s *spill) read(memory *column.Owner, at segment) (*column.Column, error) {
-	data := memory.Bytes(at.size)
-	if _, err := s.file.ReadAt(data, at.offset); err != nil {
-		return nil, err
+// flush comes between writing and reading. Reads may run beside each other.
+func (s *spill) flush() error {
+	if s.out == nil {
+		return nil
 	}
-	c, _ := parseColumn(data)
-	return c, nil
+	return spillError(s.out.Flush())
+}
+
+// chain returns the segments that end with last, in the order of their writing.
+func (s *spill) chain(last segment) (segments []segment, _ error) {
+	previous := make([]int64, 2)
+	for at := last; at.size > 0; at = (segment{previous[0], previous[1]}) {
+		segments = append(segments, at)
+		if _, err := s.file.ReadAt(kernel.View[byte](previous), at.offset); err != nil {
+			return nil, spillError(err)
+		}
+	}
+	slices.Reverse(segments)
+	return segments, nil
+}
+
+// read returns a segment's pieces, in dst if they fit.
+func (s *spill) read(dst []byte, at segment) ([]byte, error) {
+	size := int(at.size - segmentHead)
+	dst = slices.Grow(dst[:0], size)[:size]
+	_, err := s.file.ReadAt(dst, at.offset+segmentHead)
+	return dst, spillError(err)
 }
 
 func (s *spill) close() {
-	if s.file.File != nil {
+	if s.out != nil {
 		_ = s.file.Close()
 	}
-}
-
-// A column is 10 words (shape, length, width, children and six sizes), its buffers padded to words, and its children.
-const headerWords = 10
-
-func padded(size int) int { return (size + 7) &^ 7 }
-
-func appendColumn(dst []byte, c *column.Column) []byte {
-	buffers := c.Buffers()
-	if c.Offsets != nil {
-		buffers[1] = c.Data[c.Offsets[0]:c.Offsets[c.Len]]
-	}
-	for _, n := range []int{int(c.Shape), c.Len, c.Width, len(c.Children)} {
-		dst = binary.LittleEndian.AppendUint64(dst, uint64(n))
-	}
-	for _, b := range buffers {
-		dst = binary.LittleEndian.AppendUint64(dst, uint64(len(b)))
-	}
-	for _, b := range buffers {
-		dst = append(append(dst, b...), make([]byte, padded(len(b))-len(b))...)
-	}
-	for _, child := range c.Children {
-		dst = appendColumn(dst, child)
-	}
-	return dst
-}
-
-func parseColumn(src []byte) (c *column.Column, rest []byte) {
-	header, rest := kernel.View[int64](src)[:headerWords], src[8*headerWords:]
-	var buffers [6][]byte
-	for i, size := range header[4:] {
-		if size > 0 {
-			buffers[i], rest = rest[:size:size], rest[padded(int(size)):]
-		}
-	}
-	c = &column.Column{
-		Shape: column.Shape(header[0]), Len: int(header[1]), Width: int(header[2]),
-		Children: make([]*column.Column, header[3]), Valid: buffers[0], Data: buffers[1],
-		Offsets: kernel.View[int32](buffers[2]), Spans: kernel.View[int64](buffers[3]),
-		Index: kernel.View[int32](buffers[4]), Codes: kernel.View[int32](buffers[5]),
-	}
-	for i := range slices.Backward(c.Offsets) {
-		c.Offsets[i] -= c.Offsets[0]
-	}
-	for i := range c.Children {
-		c.Children[i], rest = parseColumn(rest)
-	}
-	return c, rest
 }

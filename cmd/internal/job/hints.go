@@ -31,6 +31,7 @@ var flagOf = map[string]string{
 	"WithOverwrite":             "--overwrite",
 	"WithTempDir":               "--temp-dir",
 	"Sync":                      "--sync",
+	"Memory":                    "--memory",
 	"Resume":                    "--resume",
 	"RunID":                     "--run-id",
 	"WithSetting":               "--setting",

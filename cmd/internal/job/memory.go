@@ -18,6 +18,8 @@ const (
 	// unitMemory is the least for a parallel unit. However little it is asked for, a server may send whole
 	// granules, of 10 MiB.
 	unitMemory = 64 << 20
+	// partitionMemory is what a partition of the output takes, with its file's record.
+	partitionMemory = 1 << 10
 )
 
 // planMemory shares Memory out among the buffers of each parallel unit.
@@ -40,7 +42,8 @@ func (j *Job) planMemory() {
 		if store.IsRemote(j.Output) {
 			files.OpenFiles = max(1, min(files.OpenFiles, share/6/store.MinPartSize))
 		}
-		share, files.FooterBytes = share/3, files.FooterBytes/files.OpenFiles
+		files.Partitions = (share + baseMemory/d.Parallel/2) / partitionMemory
+		share /= 3
 	}
 	j.Parquet.Memory = share
 	if slices.Contains(j.Given, "row-group-size-bytes") {
