@@ -50,6 +50,9 @@ type Limits struct {
 	TempDir            string
 }
 
+// writerOverhead is the memory that a column takes in a file that is being encoded, however few its rows.
+const writerOverhead = 4 << 10
+
 // job is one call of Write.
 type job struct {
 	Plan
@@ -94,6 +97,9 @@ func newJob(ctx context.Context, schema *arrow.Schema, plan Plan, limits Limits)
 	if len(plan.Keys) > 0 && limits.FooterBytes > 0 { // each open file needs room for some row groups
 		limits.OpenFiles = max(1, min(limits.OpenFiles, limits.FooterBytes/(8*groupOverhead*len(plan.Stored))))
 		limits.FooterBytes /= limits.OpenFiles
+	}
+	if len(plan.Stored)*writerOverhead > limits.RoundBytes {
+		limits.Writers = 1
 	}
 	var keys, stored []arrow.Field
 	for _, at := range plan.Keys {
