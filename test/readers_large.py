@@ -24,7 +24,8 @@ def delta(path, work):
     shutil.copy(path, work)
     # It takes a decimal's bounds through a double, whoever wrote the file, and then cannot parse the largest.
     deltalake.convert_to_deltalake(work, configuration={"delta.dataSkippingNumIndexedCols": "0"})
-    return pa.table(deltalake.QueryBuilder().register("t", deltalake.DeltaTable(work)).execute("SELECT * FROM t").read_all())
+    order = " ORDER BY rising" if "rising" in pq.read_schema(path).names else ""  # a long table comes in any order
+    return pa.table(deltalake.QueryBuilder().register("t", deltalake.DeltaTable(work)).execute("SELECT * FROM t" + order).read_all())
 
 
 def iceberg(path, work):

@@ -32,7 +32,7 @@ func readWith(t *testing.T, reader string, paths ...string) string {
 }
 
 // requireEveryType compares what a reader gets with what ClickHouse reads from the dumps. Types without a form
-// in that comparison must come as they do from pyarrow. The columns in except are left out of the scalars.
+// in that comparison must come as they do from pyarrow. The columns in except are left out.
 func requireEveryType(t *testing.T, reader, except string, args ...string) {
 	t.Helper()
 	from := func(name string) string { return " FROM " + file(golden(name+".native"), "Native") }
@@ -62,7 +62,7 @@ func requireEveryType(t *testing.T, reader, except string, args ...string) {
 }
 
 func TestSparkByDefault(t *testing.T) {
-	requireEveryType(t, "spark", ", uuid, ids, dt7, dt9")
+	requireEveryType(t, "spark", ", uuid, lowuuid, ids, dt7, dt9")
 	id := convert(t, dump(t, "SELECT generateUUIDv4() AS id"), "out.parquet")
 	at := convert(t, dump(t, "SELECT now64(9) AS at"), "out.parquet")
 	assert.Equal(t, 2, strings.Count(readWith(t, "spark", id, at), "PARQUET_TYPE_ILLEGAL"), "Spark no longer needs its preset")
