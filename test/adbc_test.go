@@ -358,7 +358,7 @@ func TestADBCUnderDatabaseSQL(t *testing.T) {
 		defer db.Close()
 		for expression, want := range wants {
 			var got any
-			assert.NoError(t, db.QueryRowContext(t.Context(), "SELECT "+expression).Scan(&got), expression)
+			require.NoError(t, db.QueryRowContext(t.Context(), "SELECT "+expression).Scan(&got), expression)
 			assert.Equal(t, want, got, expression)
 		}
 
