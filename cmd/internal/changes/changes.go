@@ -283,7 +283,7 @@ func (d *decision) riskOfLoss(p *partition) (risk string) {
 		return ""
 	case d.terms.isForeign(p.copy):
 		risk = "its copy is from another table, or from this one before it was created anew"
-	case p.selected != p.all && was[filterKey] != d.terms.Filter && (was[filterKey] != "" || p.selected >= p.copy.Rows):
+	case p.selected != p.all && was[filterKey] != d.terms.Filter:
 		risk = "its copy was written under another condition"
 	case p.selected < p.copy.Rows:
 		risk = fmt.Sprintf("it has %d rows, and its copy %d", p.selected, p.copy.Rows)

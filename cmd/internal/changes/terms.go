@@ -15,7 +15,8 @@ const (
 	nameKey      = "name"
 	partitionKey = "partition_key"
 	computedKey  = "computed"
-	filterKey    = "filter" // absent if the copy has every row of its partition
+	filterKey    = "filter"
+	wholeKey     = "whole" // the filter selected every row of the partition
 	hintKey      = "hint"
 	rowsKey      = "counted_rows" // when the hint was taken
 	digestKey    = "digest"       // of the copy
@@ -78,8 +79,8 @@ func withoutEmpty(values map[string]string) map[string]string {
 
 func (t Terms) fingerprintOf(p *partition, hint string) map[string]string {
 	values := t.Fingerprint()
-	if p.selected == p.all {
-		delete(values, filterKey)
+	if p.selected == p.all && t.Filter != "" {
+		values[wholeKey] = "1"
 	}
 	if hint != "" {
 		values[hintKey], values[rowsKey] = hint, strconv.FormatInt(p.selected, 10)
@@ -105,7 +106,7 @@ func (t Terms) isForeign(a *Archived) bool {
 // stillHold reports whether a hint proves a copy current. One that has all rows is current under any filter.
 func (t Terms) stillHold(a *Archived, hint string) bool {
 	was := a.Fingerprint
-	sameRows := was[filterKey] == "" || was[filterKey] == t.Filter && t.Repeatable
+	sameRows := was[filterKey] == "" || was[wholeKey] != "" || was[filterKey] == t.Filter && t.Repeatable
 	return hint != "" && was[hintKey] == hint && was[rowsKey] == strconv.FormatInt(a.Rows, 10) &&
 		sameRows && !t.isForeign(a) && was[nameKey] == t.Name && a.Outdated == "" && !a.Damaged
 }

@@ -78,6 +78,12 @@ func (s *Source) sourceNames(ctx context.Context) (names []string, _ error) {
 	return names, err
 }
 
+// placeOfRow are the virtual columns that tell where a MergeTree keeps a row for now.
+var placeOfRow = []string{
+	"_part", "_part_index", "_part_uuid", "_part_offset", "_part_starting_offset", "_part_data_version",
+	"_part_granule_offset", "_block_number", "_block_offset", "_disk_name",
+}
+
 func (s *Source) checkRepeatable(ctx context.Context, c Computed) error {
 	a := &audit{Source: s, tables: map[string]table{}}
 	tree, err := a.explain(ctx, "SELECT "+sqltext.Expression(c.Expression)+s.from())
@@ -92,9 +98,8 @@ func (s *Source) checkRepeatable(ctx context.Context, c Computed) error {
 		if n.kind() == "QUERY" || n.kind() == "TABLE" {
 			a.doubtf("it reads other rows")
 		}
-		isVirtual := strings.HasPrefix(n.attribute("column_name"), "_part") || strings.HasPrefix(n.attribute("column_name"), "_block_")
-		if isVirtual && !strings.HasPrefix(n.attribute("column_name"), "_partition") && s.facts.isMergeTree() {
-			a.doubtf("merges change %s", n.attribute("column_name"))
+		if name := n.attribute("column_name"); s.facts.isMergeTree() && slices.Contains(placeOfRow, name) {
+			a.doubtf("merges change %s", name)
 		}
 	}
 	if err := a.tree(ctx, value); err != nil || a.doubt == "" {

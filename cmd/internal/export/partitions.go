@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,7 +33,7 @@ type Partitions struct {
 
 	source   *Source
 	planner  *planner
-	filtered bool // the server adds conditions for this user
+	filtered bool // the server may add conditions for this user
 }
 
 // Partitions returns s by partition.
@@ -51,7 +52,10 @@ func (s *Source) Partitions(ctx context.Context) (*Partitions, error) {
 	}
 	defer empty.Release()
 	p := &Partitions{Schema: empty.Schema(), source: s, planner: &planner{Source: s, slices: 1}}
-	for _, field := range p.Schema.Fields()[:p.Schema.NumFields()-len(s.Computed)] {
+	for _, field := range p.Schema.Fields() {
+		if slices.Contains(s.computedNames(), field.Name) {
+			continue
+		}
 		origin, _ := typemap.OriginOf(field) // every field of a result has one
 		p.Columns = append(p.Columns, digest.Column{Name: field.Name, Origin: origin})
 	}
@@ -86,7 +90,7 @@ func (p *Partitions) findTerms(ctx context.Context) (err error) {
 	if s.facts.engine != "" {
 		err = a.policies(ctx, s.facts)
 	}
-	p.filtered = len(a.filters) > 0
+	p.filtered = len(a.filters) > 0 || a.doubt != ""
 	tree := &node{}
 	if err == nil && (s.Where != "" || s.Table == "") {
 		tree, err = a.query(ctx, "SELECT 1"+s.from())
@@ -119,6 +123,8 @@ func readsOtherData(tree *node, filters []string) bool {
 
 func (s *Source) isFinal() bool { return s.Final || s.isOn("final") && s.facts.collapses() }
 
+var notAName = regexp.MustCompile(`^([(),%+*/-]|[0-9.]+|'.*')$`)
+
 // crossesPartitions reports whether FINAL may let a row of one partition stand for a row of another.
 // It cannot if the sorting key has the partition key, or all columns that this is made of.
 func (s *Source) crossesPartitions() bool {
@@ -137,8 +143,7 @@ func (s *Source) crossesPartitions() bool {
 	}
 	for i, lexeme := range key {
 		isFunction := i+1 < len(key) && key[i+1] == "("
-		if !isFunction && !strings.ContainsAny(lexeme[:min(1, len(lexeme))], "(),'%+-*/0123456789") &&
-			!slices.Contains(sortedBy, lexeme) {
+		if !isFunction && !notAName.MatchString(lexeme) && !slices.Contains(sortedBy, lexeme) {
 			return true
 		}
 	}

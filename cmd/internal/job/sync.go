@@ -49,8 +49,10 @@ func (j *Job) takeComputed() error {
 		case isCall && j.Selection.Table != "":
 			return misusef("an expression in --partition-by needs a name, as in 'toDate(ts) AS day'")
 		}
-		if ok && j.Selection.Table == "" && j.readsServer() && j.Config.Columns != nil {
-			j.Config.Columns = append(j.Config.Columns, computed.Name)
+	}
+	for _, c := range j.Selection.Computed { // of a query's columns, the client chooses
+		if j.Selection.Table == "" && j.Config.Columns != nil && !slices.Contains(j.Config.Columns, c.Name) {
+			j.Config.Columns = append(j.Config.Columns, c.Name)
 		}
 	}
 	return nil
