@@ -136,7 +136,7 @@ func TestSyncWritesWhatChangedAndNothingElse(t *testing.T) {
 			written []string
 		}{
 			{"SELECT 1", nil},
-			{"INSERT INTO nightly VALUES (100, '2024-01-02', 'late'), (101, '2024-01-05', 'new')", []string{day(2), day(5)}},
+			{"INSERT INTO nightly VALUES (100, '2024-01-02', ''), (101, '2024-01-05', '')", []string{day(2), day(5)}},
 			{"OPTIMIZE TABLE nightly FINAL", nil},
 			{"ALTER TABLE nightly UPDATE note = 'changed' WHERE id = 2", []string{day(3)}},
 			{"UPDATE nightly SET note = 'patched' WHERE id = 3", []string{day(4)}},
@@ -298,8 +298,12 @@ func TestSyncInSlicesWithFinalAndWithoutPartitions(t *testing.T) {
 func TestSyncAndVerifyUnderProfiles(t *testing.T) {
 	s, err := engine.Start(engine.Users(
 		engine.User{Name: "narrow", Grants: []string{"SELECT ON default.e"}},
-		engine.User{Name: "cut", Settings: []string{"limit=1", "max_rows_to_read=30", "read_overflow_mode=break", "final=1"}},
-		engine.User{Name: "stuck", Settings: []string{"readonly=1", "max_rows_to_group_by=1", "group_by_overflow_mode=any"}},
+		engine.User{Name: "cut", Settings: []string{
+			"limit=1", "max_rows_to_read=30", "read_overflow_mode=break", "final=1",
+		}},
+		engine.User{Name: "stuck", Settings: []string{
+			"readonly=1", "max_rows_to_group_by=1", "group_by_overflow_mode=any",
+		}},
 		engine.User{Name: "blind", Policies: map[string]string{"e": "id % 4 != 0 AND id != 1"}},
 	))
 	require.NoError(t, err)
@@ -324,6 +328,13 @@ func TestSyncAndVerifyUnderProfiles(t *testing.T) {
 	l.dir = t.TempDir() + "/"
 	l.sync()
 	assert.Equal(t, []string{day(1), day(2)}, l.fails("verify").with("differs"))
+
+	run("CREATE TABLE twice ENGINE = ReplacingMergeTree PARTITION BY p ORDER BY k " +
+		"AS SELECT number AS p, 1 AS k FROM numbers(2)")
+	l = newLake(t, "twice")
+	l.url = "http://cut@" + s.HTTP
+	assert.Len(t, l.sync().with("written"), 1)
+	assert.Contains(t, l.fails("verify").Error, "the archive lacks it")
 }
 
 func TestDatasetsOutliveAlter(t *testing.T) {
@@ -350,7 +361,8 @@ func TestDatasetsOutliveAlter(t *testing.T) {
 	assert.Equal(t, "100\t100\t4", text(t, intact+"uniqExact(day) FROM altered_back"))
 
 	converted := file(convert(t, l.dir, "all.native"), "Native")
-	assert.Equal(t, "100\t100\t50\t50\t50", text(t, intact+"count(added), count(gone), sum(length(tags)) FROM "+converted))
+	assert.Equal(t, "100\t100\t50\t50\t50",
+		text(t, intact+"count(added), count(gone), sum(length(tags)) FROM "+converted))
 	chosen := file(convert(t, l.dir, "some.parquet", "--columns", "added,comment", "--as", "comment=bytes"), "Parquet")
 	assert.Equal(t, "100\t50", text(t, "SELECT uniqExact(comment), count(added) FROM "+chosen))
 
@@ -373,14 +385,16 @@ func TestPartitionByExpressions(t *testing.T) {
 	assert.Len(t, l.files("month=202401/is%20odd=1"), 2)
 	l.verify()
 	assert.Len(t, l.sync(by...).with("kept"), 4)
-	assert.Contains(t, l.fails("sync", "--partition-by", "toYYYYMM(day + 9) AS month, id % 2 AS `is odd`").Error, "other expressions")
+	failed := l.fails("sync", "--partition-by", "toYYYYMM(day + 9) AS month, id % 2 AS `is odd`")
+	assert.Contains(t, failed.Error, "other expressions")
 	query(t, "DROP TABLE IF EXISTS computing_back")
 	ch2parquet(t, "load", l.dir, "--url", l.url, "--table", "computing_back", "--create")
 	requireSameRows(t, "(SELECT * FROM computing ORDER BY id)", "(SELECT * FROM computing_back ORDER BY id)")
 
 	for _, more := range [][]string{nil, {"--sync"}, {"--key", "id", "--parallel", "2"}, {"--columns", "id,note"}} {
 		l = newLake(t, "")
-		ch2parquet(t, slices.Concat([]string{"--url", l.url, "-q", "SELECT * FROM computing", "-o", l.dir}, by, more)...)
+		args := []string{"--url", l.url, "-q", "SELECT * FROM computing", "-o", l.dir}
+		ch2parquet(t, slices.Concat(args, by, more)...)
 		assert.NotEmpty(t, l.files("month=202401/is%20odd=0"))
 		l.requireCurrent("computing")
 	}

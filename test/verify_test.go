@@ -21,13 +21,14 @@ func tableOf(t *testing.T, name, dump, partition string) (columns []string) {
 	t.Helper()
 	for line := range strings.Lines(text(t, "DESCRIBE "+file(dump, "Native"))) {
 		// No table can have these.
-		if parts := strings.Split(line, "\t"); !strings.Contains(parts[1], "Nothing") && !strings.HasPrefix(parts[1], "Map(Dyn") {
+		parts := strings.Split(line, "\t")
+		if !strings.Contains(parts[1], "Nothing") && !strings.HasPrefix(parts[1], "Map(Dyn") {
 			columns = append(columns, sqltext.Name(parts[0]))
 		}
 	}
 	query(t, fmt.Sprintf("CREATE OR REPLACE TABLE %s ENGINE = MergeTree PARTITION BY %s ORDER BY row_ AS "+
-		"SELECT rowNumberInAllBlocks() AS row_, %s FROM %s", name, partition, strings.Join(columns, ", "), file(dump, "Native")),
-		"flatten_nested=0")
+		"SELECT rowNumberInAllBlocks() AS row_, %s FROM %s",
+		name, partition, strings.Join(columns, ", "), file(dump, "Native")), "flatten_nested=0")
 	return columns
 }
 
@@ -68,6 +69,9 @@ func TestOneChangedValueOfEachTypeIsFound(t *testing.T) {
 
 func TestSmallChangesAreFound(t *testing.T) {
 	const nan = "reinterpretAsFloat64(toUInt64(0x7ff800000000000%d))"
+	state := func(function string, n int) string {
+		return fmt.Sprintf("arrayReduce('%sState', [%d::UInt16])", function, n)
+	}
 	changes := [][3]string{
 		{"Float64", "0.", "-0."},
 		{"Float64", fmt.Sprintf(nan, 1), fmt.Sprintf(nan, 2)},
@@ -84,16 +88,19 @@ func TestSmallChangesAreFound(t *testing.T) {
 		{"JSON", `'{"a":1}'`, `'{"a":1.0}'`},
 		{"JSON", `'{"a":[{"b":1}]}'`, `'{"a":[{"c":1}]}'`},
 		{"DateTime64(9)", "'2024-01-01 00:00:00.000000001'", "'2024-01-01 00:00:00.000000002'"},
-		{"AggregateFunction(uniqExact, UInt16)", "arrayReduce('uniqExactState', [1::UInt16])", "arrayReduce('uniqExactState', [256])"},
-		{"AggregateFunction(quantileTDigest, UInt8)", "arrayReduce('quantileTDigestState', [1])", "arrayReduce('quantileTDigestState', [2])"},
+		{"AggregateFunction(uniqExact, UInt16)", state("uniqExact", 1), state("uniqExact", 256)},
+		{"AggregateFunction(quantileTDigest, UInt16)", state("quantileTDigest", 1), state("quantileTDigest", 2)},
 	}
 	l := newLake(t, "small")
 	var columns, before, want []string
 	for i, c := range changes {
-		columns, before = append(columns, fmt.Sprintf("c%d %s", i, c[0])), append(before, fmt.Sprintf("CAST(%s, '%s')", c[1], c[0]))
+		columns = append(columns, fmt.Sprintf("c%d %s", i, c[0]))
+		before = append(before, fmt.Sprintf("CAST(%s, '%s')", c[1], c[0]))
 	}
-	query(t, "CREATE OR REPLACE TABLE small (p UInt8, "+strings.Join(columns, ", ")+") ENGINE = MergeTree PARTITION BY p ORDER BY ()")
-	query(t, fmt.Sprintf("INSERT INTO small SELECT number, %s FROM numbers(%d)", strings.Join(before, ", "), len(changes)+1))
+	query(t, "CREATE OR REPLACE TABLE small (p UInt8, "+strings.Join(columns, ", ")+
+		") ENGINE = MergeTree PARTITION BY p ORDER BY ()")
+	query(t, fmt.Sprintf("INSERT INTO small SELECT number, %s FROM numbers(%d)",
+		strings.Join(before, ", "), len(changes)+1))
 	l.export()
 	l.verify()
 	for i, c := range changes {
@@ -118,12 +125,16 @@ func TestUnchangedTablesGiveNoAlarm(t *testing.T) {
 		args []string
 	}
 	samples := []sample{
-		{golden("scalars.native"), as("type:String=bytes FixedString=bytes Enum=text Int128=decimal(50) UInt128=text Int256=bytes " +
-			"Decimal=text UUID=text IPv4=integer IPv6=text Date=text Date32=integer DateTime=ms DateTime64=text Time=text " +
-			"Time64=integer Interval=integer Array=list32 Polygon=list32")},
-		{golden("scalars.native"), []string{"--partition-by", "u8,f32,date32,datetime,enum8,d64,ipv6,uuid,dt9,bool,fixed"}},
-		{golden("sparse.native"), as("LowCardinality=plain Variant=struct Geometry=struct Enum=integer Decimal=decimal(76) UUID=bytes")},
+		{golden("scalars.native"), as("type:String=bytes FixedString=bytes Enum=text Int128=decimal(50) " +
+			"UInt128=text Int256=bytes Decimal=text UUID=text IPv4=integer IPv6=text Date=text Date32=integer " +
+			"DateTime=ms DateTime64=text Time=text Time64=integer Interval=integer Array=list32 Polygon=list32")},
+		{golden("scalars.native"), []string{
+			"--partition-by", "u8,f32,date32,datetime,enum8,d64,ipv6,uuid,dt9,bool,fixed",
+		}},
+		{golden("sparse.native"), as("LowCardinality=plain Variant=struct Geometry=struct " +
+			"Enum=integer Decimal=decimal(76) UUID=bytes")},
 		{golden("sparse.native"), []string{"--compat", "portable"}},
+		{golden("scalars.native"), []string{"--compat", "portable", "--as", "dt7=integer", "--as", "dt9=integer"}},
 		{golden("dynamic.native"), as("JSON=struct shared=Variant(LowCardinality(String),Decimal(18,3),Point,UInt8)")},
 		{golden("dynamic.native"), []string{"--compat", "spark"}},
 	}
@@ -146,13 +157,14 @@ func TestUnchangedTablesGiveNoAlarm(t *testing.T) {
 
 func TestMergesChangeNoDigest(t *testing.T) {
 	l := newLake(t, "merging")
-	query(t, "CREATE OR REPLACE TABLE merging ENGINE = MergeTree ORDER BY k AS SELECT k, uniqState(x) AS a, uniqExactState(x) AS b, "+
-		"uniqExactState(toString(x)) AS c, uniqCombinedState(x) AS d, groupUniqArrayState(x) AS e, groupUniqArrayState(toString(x)) AS f, "+
-		"groupUniqArrayState(toDate(x % 9999)) AS g, uniqIfState(toNullable(x), x > 9) AS h, quantileTDigestState(x) AS i, "+
-		"nullIf(k % 3, 1) + 5 AS under_null, CAST(concat('{\"p', toString(k % 7), '\":[{\"z\":1,\"q', toString(k % 5), '\":2.0}],\"n\":1}'), "+
-		"'JSON(max_dynamic_paths = 3)') AS j, CAST(j, 'Dynamic') AS dynamic "+
-		"FROM (SELECT toUInt32(sqrt(number)) AS k, cityHash64(number) AS x FROM numbers(40000)) GROUP BY k")
-	query(t, "INSERT INTO merging SELECT * REPLACE (CAST('{\"other\":1,\"paths\":\"x\"}', 'JSON(max_dynamic_paths = 3)') AS j) FROM merging")
+	query(t, `CREATE OR REPLACE TABLE merging ENGINE = MergeTree ORDER BY k AS SELECT k,
+		uniqState(x) AS a, uniqExactState(x) AS b, uniqExactState(toString(x)) AS c, uniqCombinedState(x) AS d,
+		groupUniqArrayState(x) AS e, groupUniqArrayState(toString(x)) AS f, groupUniqArrayState(toDate(x % 9999)) AS g,
+		uniqIfState(toNullable(x), x > 9) AS h, quantileTDigestState(x) AS i, nullIf(k % 3, 1) + 5 AS under_null,
+		concat('{"p', k % 7, '":[{"z":1,"q', k % 5, '":2.0}],"n":1}')::JSON(max_dynamic_paths = 3) AS j,
+		j::Dynamic AS dynamic
+		FROM (SELECT toUInt32(sqrt(number)) AS k, cityHash64(number) AS x FROM numbers(40000)) GROUP BY k`)
+	query(t, `INSERT INTO merging SELECT * REPLACE ('{"other":1,"paths":"x"}' AS j) FROM merging`)
 	l.sync()
 	for range 2 {
 		query(t, "OPTIMIZE TABLE merging FINAL")
@@ -162,15 +174,17 @@ func TestMergesChangeNoDigest(t *testing.T) {
 }
 
 func TestCutDigitsAreNotSafeButAreNoChange(t *testing.T) {
-	l := newLake(t, "digits")
 	query(t, "CREATE OR REPLACE TABLE digits ENGINE = MergeTree PARTITION BY p ORDER BY () AS "+
-		"SELECT number AS p, [fromUnixTimestamp64Nano(toInt64(5000 + number))] AS ts FROM numbers(2)")
-	l.sync("--as", "DateTime64=us")
-	query(t, "OPTIMIZE TABLE digits FINAL")
-	assert.Empty(t, l.sync("--as", "DateTime64=us").with("written"))
-	failed := l.fails("verify")
-	assert.Equal(t, []string{"1"}, failed.with("differs"))
-	assert.Contains(t, failed.Error, `column "ts" has digits`)
+		"SELECT number AS p, [fromUnixTimestamp64Nano(toInt64(number - 5000))] AS ts FROM numbers(2)")
+	for _, cut := range []string{"--as=DateTime64=us", "--compat=spark"} {
+		l := newLake(t, "digits")
+		l.sync(cut)
+		query(t, "OPTIMIZE TABLE digits FINAL")
+		assert.Empty(t, l.sync(cut).with("written"))
+		failed := l.fails("verify")
+		assert.Equal(t, []string{"1"}, failed.with("differs"))
+		assert.Contains(t, failed.Error, `column "ts" has digits`)
+	}
 }
 
 func TestVerifyPassesOnlyWhatCanBeDropped(t *testing.T) {
@@ -181,7 +195,8 @@ func TestVerifyPassesOnlyWhatCanBeDropped(t *testing.T) {
 	failed := l.fails("verify")
 	assert.Equal(t, []string{day(1)}, failed.with("dropped"))
 	assert.Equal(t, []string{day(2)}, failed.with("same"))
-	assert.Contains(t, failed.Error, day(3)+" (the table has 25 rows, and the archive 24), "+day(4)+" (the archive lacks it)")
+	assert.Contains(t, failed.Error,
+		day(3)+" (the table has 25 rows, and the archive 24), "+day(4)+" (the archive lacks it)")
 	l.verify("--partition", day(1), "--partition", day(2))
 	assert.Contains(t, l.fails("verify", "--partition", "2024-01-02").Error, "neither")
 
@@ -209,7 +224,8 @@ func TestVerifyPassesOnlyWhatCanBeDropped(t *testing.T) {
 func TestTenThousandColumnsAreCompared(t *testing.T) {
 	columns := make([]string, 10000)
 	for i := range columns {
-		columns[i] = fmt.Sprintf("column_%d %s", i, []string{"UInt8", "Nullable(String)", "Array(Int8)", "Tuple(UInt8)"}[i%4])
+		types := []string{"UInt8", "Nullable(String)", "Array(Int8)", "Tuple(UInt8)"}
+		columns[i] = fmt.Sprintf("column_%d %s", i, types[i%4])
 	}
 	l := newLake(t, "widest")
 	large := []string{"max_query_size=10000000", "max_ast_elements=1000000"}

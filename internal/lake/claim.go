@@ -165,8 +165,9 @@ func (e *export) refusal(ctx context.Context, h *history, state state, differs s
 		what = "an export that is still running or was not finished"
 	}
 	advice := errors.New("write to another directory")
-	if last := h.latest(); e.src.CanSync && (state != unfinished || last.Sync) && slices.Equal(e.PartitionBy, last.PartitionBy) {
-		advice = fmt.Errorf("use %w to add what is new and redo what has changed, or write to another directory", hintSync)
+	last := h.latest()
+	if e.src.CanSync && (state != unfinished || last.Sync) && slices.Equal(e.PartitionBy, last.PartitionBy) {
+		advice = fmt.Errorf("use %w to add what is new and redo what has changed, or write elsewhere", hintSync)
 	}
 	if differs != "" && e.src.Identity != nil {
 		what += ", and " + differs

@@ -149,7 +149,7 @@ func (e *export) nothingToDo() error {
 		again = fmt.Errorf("%w with a new %w", hintOverwrite, hintRunID)
 	}
 	if e.src.CanSync && !e.Overwrite {
-		again = fmt.Errorf("%w, or else %w,", hintSync, again) //nolint:staticcheck // the sentence goes on
+		again = fmt.Errorf("%w, or else %w,", hintSync, again)
 	}
 	return fmt.Errorf("nothing was exported, as this export was finished before; it lacks any later change "+
 		"to the source, which %w would export", again)

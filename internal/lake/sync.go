@@ -154,7 +154,8 @@ func (s *syncing) survey(ctx context.Context) error {
 		if err := s.admit(ctx, archived); err != nil {
 			return err
 		}
-		archived = slices.DeleteFunc(archived, func(a Archived) bool { return SliceOf(a.Partition, s.Slices) != s.Slice })
+		isOthers := func(a Archived) bool { return SliceOf(a.Partition, s.Slices) != s.Slice }
+		archived = slices.DeleteFunc(archived, isOthers)
 	}
 	changes, err := s.compare(ctx, earlier, archived)
 	if err != nil {

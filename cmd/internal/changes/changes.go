@@ -174,7 +174,7 @@ func (d *decision) count(ctx context.Context, table Table) error {
 	}
 	for _, id := range d.Redo {
 		if d.concerns(id) && d.partitions[id] == nil {
-			return fmt.Errorf("there are no rows in a partition with the id %q; system.parts has the ids, as partition_id", id)
+			return fmt.Errorf("no partition with the id %q has rows; see partition_id in system.parts", id)
 		}
 	}
 	return nil
@@ -187,7 +187,8 @@ const readers = 2
 func (d *decision) compare(ctx context.Context, table Table) error {
 	var ids []string
 	for id, p := range d.partitions {
-		if !p.settled && p.copy != nil && p.copy.Outdated == "" && !p.damaged && p.selected == p.copy.Rows && p.selected > 0 {
+		usable := p.copy != nil && p.copy.Outdated == "" && !p.damaged
+		if usable && !p.settled && p.selected > 0 && p.selected == p.copy.Rows {
 			ids = append(ids, id)
 		}
 	}
@@ -304,7 +305,7 @@ func (d *decision) withoutRows(p *partition) Change {
 	switch {
 	case p.all != 0:
 		change.Reason = "none of its rows is selected"
-	case d.terms.isForeign(p.copy) && !(d.Prune && d.Shrunk == Replace):
+	case d.terms.isForeign(p.copy) && (!d.Prune || d.Shrunk != Replace):
 		change.Reason = "its copy is from another table, or from this one before it was created anew"
 	case d.Prune:
 		change.Action = Remove

@@ -131,13 +131,17 @@ func TestDecisions(t *testing.T) {
 		"whole again":  {func(w *world) { w.has(30, 30); w.terms.Filter = "f" }, Write, Write, Write},
 		"other table":  {func(w *world) { w.has(20, 20); w.terms.Table = "t" }, failed, Keep, Write},
 		"same rows":    {func(w *world) { w.terms.Table = "t" }, Keep, Keep, Keep},
-		"other pruned": {func(w *world) { w.has(0, 0); w.terms.Table, w.options.Prune = "t", true }, Keep, Keep, Remove},
-		"outdated":     {func(w *world) { w.copy.Outdated = "columns" }, Write, Write, Write},
-		"damaged":      {func(w *world) { w.copy.Damaged = true }, Write, Write, Write},
-		"lost":         {func(w *world) { w.has(0, 0); w.copy.Damaged = true }, failed, failed, failed},
-		"redone":       {func(w *world) { w.options.Redo = []string{"p"} }, Write, Write, Write},
-		"redone less":  {func(w *world) { w.has(9, 9); w.options.Redo = []string{"p"} }, failed, Keep, Write},
-		"not mine":     {func(w *world) { w.has(9, 9); w.options.Mine = func(string) bool { return false } }, Keep, Keep, Keep},
+		"other pruned": {
+			func(w *world) { w.has(0, 0); w.terms.Table, w.options.Prune = "t", true }, Keep, Keep, Remove,
+		},
+		"outdated":    {func(w *world) { w.copy.Outdated = "columns" }, Write, Write, Write},
+		"damaged":     {func(w *world) { w.copy.Damaged = true }, Write, Write, Write},
+		"lost":        {func(w *world) { w.has(0, 0); w.copy.Damaged = true }, failed, failed, failed},
+		"redone":      {func(w *world) { w.options.Redo = []string{"p"} }, Write, Write, Write},
+		"redone less": {func(w *world) { w.has(9, 9); w.options.Redo = []string{"p"} }, failed, Keep, Write},
+		"not mine": {
+			func(w *world) { w.has(9, 9); w.options.Mine = func(string) bool { return false } }, Keep, Keep, Keep,
+		},
 	} {
 		for shrunk, want := range map[Shrunk]Action{Fail: c.fail, Retain: c.retain, Replace: c.replaced} {
 			w := synced(t)

@@ -121,7 +121,7 @@ func (t Terms) admit(archived []Archived, shrunk Shrunk) error {
 			return errors.New("the archive is of a table with another PARTITION BY, so the same rows would be " +
 				"added again under other ids; write to another place")
 		case was[tableKey] != "" && was[computedKey] != t.Computed:
-			return errors.New("the archive is partitioned by other expressions; give the same, or write to another place")
+			return errors.New("the archive is partitioned by other expressions; give the same, or write elsewhere")
 		case t.isForeign(&archived[i]) && was[nameKey] != t.Name:
 			stranger = fmt.Sprintf("%q", was[nameKey])
 		default:

@@ -145,7 +145,8 @@ func DatasetFlags(command *cobra.Command, j *job.Job) {
 		return nil
 	}}, "slice", "write only share I of N, counted from 0")
 	flags.Var(textOnce(&d.RunID, "name"), "run-id", "what the slices and retries of one export share, such as its date")
-	flags.BoolVar(&j.Sync.On, "sync", false, "bring a dataset up to date, reading only the partitions that have changed")
+	flags.BoolVar(&j.Sync.On, "sync", false,
+		"bring a dataset up to date, reading only the partitions that have changed")
 	flags.BoolVar(&d.Resume, "resume", false, "go on with an unfinished export, if there is one")
 	flags.IntVar(&d.Retries, "retries", 5, "how often a unit is tried again after a transient failure")
 }
@@ -157,7 +158,8 @@ func SyncFlags(command *cobra.Command, j *job.Job) {
 	flags.Var(oneOf(&s.Shrunk, changes.Fail, changes.Retain, changes.Replace), "shrunk",
 		"where a partition's copy may have rows that the table lacks: fail, keep or replace")
 	flags.BoolVar(&s.Prune, "prune", false, "remove the partitions that the table has dropped")
-	flags.Var(partitionIDs(&s.Redo), "partition", "write only this partition, even if it has not changed; may be repeated")
+	flags.Var(partitionIDs(&s.Redo), "partition",
+		"write only this partition, even if it has not changed; may be repeated")
 	flags.BoolVar(&s.DryRun, "dry-run", false, "show what a sync would do, and change nothing")
 }
 
@@ -165,8 +167,10 @@ func SyncFlags(command *cobra.Command, j *job.Job) {
 func VerifyFlags(command *cobra.Command, j *job.Job) {
 	flags := command.Flags()
 	flags.Var(partitionIDs(&j.Sync.Redo), "partition", "compare only this partition; may be repeated")
-	flags.BoolVar(&j.Selection.Final, "final", false, "compare with the rows that FINAL gives, not with all that are stored")
-	flags.Var(limits(&j.Config.Layout.Limits), "limit", "change a limit on input: Columns, StringSize, TypeSize or Depth")
+	flags.BoolVar(&j.Selection.Final, "final", false,
+		"compare with the rows that FINAL gives, not with all that are stored")
+	flags.Var(limits(&j.Config.Layout.Limits), "limit",
+		"change a limit on input: Columns, StringSize, TypeSize or Depth")
 }
 
 func partitionIDs(dst *[]string) *parsed {

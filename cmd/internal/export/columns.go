@@ -24,7 +24,8 @@ func (s *Source) chooseColumns(ctx context.Context) error {
 		if s.Columns == nil && c.Default != "ALIAS" && c.Default != "EPHEMERAL" {
 			s.columns = append(s.columns, c.Column)
 		}
-		if c.Default == "ALIAS" && slices.ContainsFunc(s.Columns, func(name string) bool { return bare(name) == c.Name }) {
+		isThis := func(name string) bool { return bare(name) == c.Name }
+		if c.Default == "ALIAS" && slices.ContainsFunc(s.Columns, isThis) {
 			s.readsAlias = true
 		}
 		if c.Default == "ALIAS" {

@@ -149,7 +149,7 @@ func (p *Partitions) exactPlan(archived []digest.Column) (_ *digest.Plan, differ
 		case c.Type.String() != want.Type.String():
 			return nil, "", fmt.Errorf("column %q is %.100s, and in the archive %.100s", c.Name, want.Type, c.Type)
 		case c.IsCoarse():
-			differs = fmt.Sprintf("its values differ, or column %q has digits that the archive's unit of time cuts", c.Name)
+			differs = fmt.Sprintf("its values differ, or column %q has digits that the archive has cut", c.Name)
 		}
 		columns = append(columns, c)
 	}

@@ -52,7 +52,7 @@ func (s *Source) checkComputed(ctx context.Context) error {
 	for _, c := range s.Computed {
 		for _, name := range append(aliasesIn(c.Expression), c.Name) {
 			if slices.Contains(taken, name) || name == partitionID {
-				return fmt.Errorf("the name %q would stand in for the source's column of that name; choose another", name)
+				return fmt.Errorf("the name %q would stand in for a column of the source; choose another", name)
 			}
 		}
 		if err := s.checkRepeatable(ctx, c); err != nil {

@@ -55,7 +55,9 @@ func (p *Partitions) DigestsBy(ctx context.Context, plan *digest.Plan, ids []str
 		mapping.Overrides = append(mapping.Overrides, c.Mapping(c.Name).Defaults...)
 	}
 	mapping.Zone = cmp.Or(mapping.Zone, "UTC")
-	format := append(slices.Clone(s.format), func(c *stream.Config) { c.Mapping, c.Columns, c.Exclude = mapping, nil, nil })
+	format := append(slices.Clone(s.format), func(c *stream.Config) {
+		c.Mapping, c.Columns, c.Exclude = mapping, nil, nil
+	})
 	options := slices.Concat(s.options, []client.Option{client.WithNative(format...)})
 	result, err := s.client.Query(ctx, "SELECT "+strings.Join(values, ", ")+from+s.settingsClause(), options...)
 	if err != nil {
@@ -73,7 +75,8 @@ func sumsOf(result array.RecordReader, plan *digest.Plan, ids []string) (map[str
 		columns := result.RecordBatch().Columns()
 		positions, isPosition := columns[0].(*array.Uint32)
 		begun, isHash := columns[1].(*array.Uint64)
-		if !isPosition || !isHash || positions.Len() > 0 && int64(slices.Max(positions.Uint32Values())) >= int64(len(ids)) {
+		isBeyond := func(at uint32) bool { return int64(at) >= int64(len(ids)) }
+		if !isPosition || !isHash || slices.ContainsFunc(positions.Uint32Values(), isBeyond) {
 			return nil, errors.New("the server has sent other digests than were asked for")
 		}
 		hashes = append(hashes[:0], begun.Uint64Values()...)

@@ -98,7 +98,8 @@ func release(batches []arrow.RecordBatch) {
 func (p *planner) fetchGroup(ctx context.Context, g *group) (ok bool) {
 	ids := arrayOf(g.ids)
 	result, err := p.open(ctx, "SELECT "+p.columnList()+p.computedList()+
-		", toUInt32(indexOf("+ids+", toString(_partition_id)) - 1)"+p.from("has("+ids+", _partition_id)")+p.settingsClause())
+		", toUInt32(indexOf("+ids+", toString(_partition_id)) - 1)"+
+		p.from("has("+ids+", _partition_id)")+p.settingsClause())
 	if err != nil {
 		return false
 	}

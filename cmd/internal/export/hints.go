@@ -24,7 +24,8 @@ func (p *Partitions) parts(ctx context.Context) (parts []part, _ error) {
 	if !s.facts.isMergeTree() {
 		return nil, nil
 	}
-	rows, err := s.ask(ctx, "SELECT partition_id, name, hash_of_all_files, rows FROM system.parts WHERE active AND "+s.ofTable())
+	rows, err := s.ask(ctx, "SELECT partition_id, name, hash_of_all_files, rows FROM system.parts "+
+		"WHERE active AND "+s.ofTable())
 	if refused(err) {
 		return nil, nil
 	}

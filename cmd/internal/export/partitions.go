@@ -40,7 +40,7 @@ type Partitions struct {
 func (s *Source) Partitions(ctx context.Context) (*Partitions, error) {
 	switch {
 	case s.facts.isStream():
-		return nil, fmt.Errorf("reading a table of the engine %s uses its rows up, so it cannot be compared", s.facts.engine)
+		return nil, fmt.Errorf("reading a %s table uses its rows up, so it cannot be compared", s.facts.engine)
 	case s.givenCut() != "":
 		return nil, fmt.Errorf("the setting %s could cut the rows short; leave it out", s.givenCut())
 	case s.isOn(skipShards) && s.profile.Given(skipShards) && !s.facts.isLocal():

@@ -67,7 +67,9 @@ func (s *Source) Dataset(ctx context.Context, slice, n, parallel int) (lake.Sour
 }
 
 func (s *Source) dataset(schema *arrow.Schema, p *planner) lake.Source {
-	return lake.Source{Schema: schema, Computed: s.computedNames(), Plan: p.plan, Open: p.openUnit, Transient: transient}
+	return lake.Source{
+		Schema: schema, Computed: s.computedNames(), Plan: p.plan, Open: p.openUnit, Transient: transient,
+	}
 }
 
 func whyWhole(doubt string, slices int) string {

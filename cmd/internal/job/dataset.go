@@ -61,6 +61,10 @@ func (j *Job) exportDataset(ctx context.Context) error {
 		defer src.Release()
 		return lake.Export(ctx, dir, lake.ReadOnce(src), options)
 	}
+	if j.Parquet.Compat == "spark" { // its writer would cut times anyway; as a form, the manifest tells of that
+		cut := typemap.Override{Name: "type:DateTime64", Form: "us"}
+		j.Config.Mapping.Defaults = append(j.Config.Mapping.Defaults, cut)
+	}
 	server, err := j.openServer(ctx)
 	if err != nil {
 		return err

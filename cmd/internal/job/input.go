@@ -153,7 +153,8 @@ func (j *Job) inputOf(ctx context.Context, file lake.File) formats.File {
 			return file.ReadCommon(config, true, open)
 		}
 		for _, name := range file.Computed() { // it is not one of the table's, unless the user says so
-			if config.Columns == nil && !slices.Contains(slices.Concat(config.Exclude, stream.Names(config.Structure)), name) {
+			named := slices.Concat(config.Exclude, stream.Names(config.Structure))
+			if config.Columns == nil && !slices.Contains(named, name) {
 				config.Exclude = append(slices.Clip(config.Exclude), name)
 			}
 		}

@@ -31,7 +31,7 @@ func (j *Job) checkSync() error {
 		j.need(store.IsDirectory(j.Output), `a dataset: an output that ends in "/"`, "sync"),
 		j.need(j.readsServer(), "--table or --query", "sync"),
 		j.need(!j.Sync.On, "a run without --sync, which goes by the table's partitions", "key"),
-		j.need(!j.Overwrite, "a run without --overwrite, which starts the whole dataset afresh", "shrunk prune partition"),
+		j.need(!j.Overwrite, "a run without --overwrite, which starts afresh", "shrunk prune partition"),
 	)
 }
 
@@ -82,7 +82,9 @@ func (j *Job) syncDataset(ctx context.Context, dir store.Dir, server *export.Sou
 	done, err := lake.Sync(ctx, dir, src, s.compare, options, j.Sync.DryRun)
 	var unresolved []progress.Partition
 	for _, change := range done {
-		p := progress.Partition{ID: change.Partition, Outcome: string(change.Action), Reason: change.Reason, Rows: change.Rows}
+		p := progress.Partition{
+			ID: change.Partition, Outcome: string(change.Action), Reason: change.Reason, Rows: change.Rows,
+		}
 		if change.Shrunk {
 			p.Failed = true
 			unresolved = append(unresolved, p)
@@ -177,7 +179,9 @@ func digestColumns(columns []lake.Column) (described []digest.Column, _ error) {
 	return described, nil
 }
 
-func (s *syncing) compare(ctx context.Context, earlier map[string]string, archived []lake.Archived) ([]lake.Change, error) {
+func (s *syncing) compare(
+	ctx context.Context, earlier map[string]string, archived []lake.Archived,
+) ([]lake.Change, error) {
 	plan, err := s.table.Plan()
 	if err != nil {
 		return nil, err

@@ -103,7 +103,8 @@ func joined(archived []lake.Archived) []lake.Archived {
 		whole.Data = append(whole.Data, a.Data...)
 		if a.Schema != archived[0].Schema {
 			whole.Columns = slices.DeleteFunc(slices.Clone(whole.Columns), func(c lake.Column) bool {
-				return !slices.ContainsFunc(a.Columns, func(o lake.Column) bool { return o.Name == c.Name && o.Type == c.Type })
+				isSame := func(other lake.Column) bool { return other.Name == c.Name && other.Type == c.Type }
+				return !slices.ContainsFunc(a.Columns, isSame)
 			})
 		}
 	}
