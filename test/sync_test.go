@@ -165,7 +165,7 @@ func TestSyncSeesWhatChangesNoPart(t *testing.T) {
 	l.alter("MODIFY COLUMN filled DEFAULT id = 0 ? 2 : 1")
 	assert.Equal(t, []string{day(1)}, l.sync(onFly).with("written"))
 	query(t, "SYSTEM STOP MERGES partless")
-	query(t, "ALTER TABLE partless UPDATE note = 'pending' WHERE id = 1")
+	query(t, "ALTER TABLE partless UPDATE note = 'pending' WHERE id = 1", "mutations_sync=0", "alter_sync=0")
 	assert.Equal(t, []string{day(2)}, l.sync(onFly).with("written"))
 }
 
