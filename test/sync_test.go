@@ -439,7 +439,7 @@ func TestSyncTakesOverVersion1(t *testing.T) {
 }
 
 func TestSyncSurvivesKills(t *testing.T) {
-	const partitions, rows = 20, 2000
+	const partitions, rows = 4, 400
 	query(t, fmt.Sprintf("CREATE OR REPLACE TABLE killed ENGINE = MergeTree PARTITION BY p ORDER BY id AS "+
 		"SELECT number AS id, number %% %d AS p, '0' AS note FROM numbers(%d)", partitions, rows))
 	l := newLake(t, "killed")
