@@ -7,6 +7,7 @@ import (
 
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/layout"
+	"github.com/ch-arrow/charrow/internal/pandas"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -95,6 +96,9 @@ func encodeColumn(field arrow.Field, pair Pairing, options EncodeOptions) (conve
 	if err := checkDepth(pair.Column.Type, options.Layout.Limits); err != nil {
 		return nil, err
 	}
+	if err := pandas.CheckPeriod(field, newSource(nil, pair.Column.Type).own); err != nil {
+		return nil, err
+	}
 	p, from := newEncodePlan(field, pair.Column.Name, options)
 	if pair.Part < 0 {
 		return p.encode(from, pair.Column.Type)
@@ -133,7 +137,6 @@ func convertBatch(
 	})
 }
 
-// CheckSchema returns an error unless a batch with the schema got can stand for one with want.
 // CheckSchema refuses a batch whose names or types are not those of its stream.
 func CheckSchema(want, got *arrow.Schema) error {
 	if want == got {

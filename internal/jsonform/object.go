@@ -40,11 +40,16 @@ func (r *Reader) object(t *typemap.Type, typed []readFunc) (readFunc, error) {
 	return o.read, nil
 }
 
+var errOnlyObjects = fmt.Errorf("that type holds only objects, so make the column a String, in the table or with %w",
+	typemap.Hint{Option: "WithStructure"})
+
 func (o *objectReader) read(dst []byte, n *node) (_ []byte, err error) {
 	row := objectRow{body: dst, paths: map[string]bool{}}
 	if n != nil {
 		if n.kind != jx.Object {
-			return nil, mismatch(n, o.t)
+			refusal := mismatch(n, o.t)
+			refusal.Advice = errOnlyObjects
+			return nil, refusal
 		}
 		if err := o.addMembers(&row, nil, n); err != nil {
 			return nil, err

@@ -159,7 +159,7 @@ func (n *node) parse(d *jx.Decoder, depth int) (err error) {
 
 func (n *node) isNull() bool { return n == nil || n.kind == jx.Null }
 
-func mismatch(n *node, t *typemap.Type) error {
+func mismatch(n *node, t *typemap.Type) *typemap.ValueError {
 	return number.Refusal("a JSON "+n.kind.String(), errors.New("cannot be read as"), t)
 }
 

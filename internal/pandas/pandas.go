@@ -1,4 +1,4 @@
-// Package pandas knows how pandas keeps a data frame's index in Parquet and Arrow files.
+// Package pandas knows how pandas keeps a data frame's index and periods in Parquet and Arrow files.
 package pandas
 
 import (

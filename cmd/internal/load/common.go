@@ -19,7 +19,8 @@ func (l *loader) commonColumns() ([]typemap.Column, error) {
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", s.first.Name, wire.InColumn(field.Name, err))
 			}
-			if !pandas.IsUnnamedIndex(field.Name) {
+			// An index of integers only numbers the rows. Any other, such as the times of a series, is data.
+			if !pandas.IsUnnamedIndex(field.Name) || !t.NotNull().Kind.IsInteger() {
 				columns = append(columns, typemap.Column{Name: field.Name, Type: t})
 			}
 		}

@@ -64,7 +64,7 @@ func fingerprint(ctx context.Context, in *input) (string, error) {
 
 	name, spans := in.Name, [][2]int64{{0, size}}
 	if !store.IsRemote(name) {
-		name, err = filepath.Abs(name)
+		name, err = fullName(name)
 	} else if size > 2*remoteEnd {
 		spans = [][2]int64{{0, remoteEnd}, {size - remoteEnd, remoteEnd}}
 	}
@@ -76,4 +76,15 @@ func fingerprint(ctx context.Context, in *input) (string, error) {
 		err = cmp.Or(err, seekErr, readErr)
 	}
 	return digest(name, size, sum.Sum32()), err
+}
+
+// fullName is the same by whichever link the file's directory is reached.
+// The file's own link is not followed, as a cache may keep the like files of many names in one.
+func fullName(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	dir, err := filepath.EvalSymlinks(filepath.Dir(path))
+	return filepath.Join(dir, filepath.Base(path)), err
 }

@@ -109,16 +109,12 @@ func (r *resumer) takeOver(ctx context.Context) (*history, error) {
 			events = append(events, event{Table: name, State: abandoned})
 		}
 	}
-	var stored []*event
 	for _, e := range r.ownersIn(h) {
-		switch {
-		case e.State == committed:
-			stored = append(stored, e)
-		case !r.canUse(e) || !slices.Contains(existing, e.Table):
+		if e.State == staged && (!r.canUse(e) || !slices.Contains(existing, e.Table)) {
 			events = append(events, event{Table: e.Table, State: abandoned})
 		}
 	}
-	gone, err := r.checkStored(ctx, stored)
+	gone, err := r.checkStored(ctx, h)
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +150,11 @@ func (r *resumer) canUse(e *event) bool {
 
 // checkStored compares what earlier loads have stored with the target, from which it may have been deleted since.
 // It returns the events that let files be loaded again if none of their rows can be there.
-func (r *resumer) checkStored(ctx context.Context, stored []*event) (gone []event, _ error) {
+//
+// It looks at the files of every load. After a TRUNCATE, the rows of the first file to be loaded again
+// would otherwise pass for those of the second.
+func (r *resumer) checkStored(ctx context.Context, h *history) (gone []event, _ error) {
+	stored := slices.DeleteFunc(slices.Clone(h.order), func(name string) bool { return h.stateOf(name) != committed })
 	if len(stored) == 0 {
 		return nil, nil
 	}
@@ -168,20 +168,27 @@ func (r *resumer) checkStored(ctx context.Context, stored []*event) (gone []even
 	if err != nil {
 		return nil, err
 	}
-	expected := map[string]int64{}
-	for _, e := range stored {
+	ours := r.ownersIn(h)
+	expected, needed := map[string]int64{}, map[string]bool{}
+	for _, name := range stored {
+		e := h.tables[name]
 		if !slices.ContainsFunc(slices.Collect(maps.Keys(e.Rows)), func(id string) bool { return present[id] > 0 }) {
 			gone = append(gone, event{Table: e.Table, State: forgotten})
 			continue
 		}
+		isOurs := slices.Contains(ours, e)
 		for id, rows := range e.Rows {
 			expected[id] += rows
+			if isOurs {
+				needed[id] = true
+			}
 		}
 	}
-	for _, id := range slices.Sorted(maps.Keys(expected)) {
+	for _, id := range slices.Sorted(maps.Keys(needed)) {
 		if present[id] < expected[id] && (!r.collapses || present[id] == 0) {
-			return nil, fmt.Errorf("an earlier load with --resume stored %d rows of these files in the partition %q, "+
-				"which now has %d; to store files again, load them without --resume", expected[id], id, present[id])
+			return nil, fmt.Errorf("earlier loads with --resume stored %d rows in the partition %q, which now has %d, "+
+				"so rows of these files may be gone; to store files again, load them without --resume",
+				expected[id], id, present[id])
 		}
 	}
 	return gone, nil
