@@ -35,7 +35,8 @@ func core(t *typemap.Type) *typemap.Type {
 // bare returns a value that is not NULL, without quotes around it.
 func (p *printer) bare(t *typemap.Type, c *column.Column, i int) string {
 	var parts []string
-	switch t = core(t); t.Kind {
+	t = core(t)
+	switch t.Kind {
 	case typemap.Array, typemap.QBit:
 		for j, end := c.Span(i); j < end; j++ {
 			parts = append(parts, p.element(t.Elems[0], c.Children[0], j))

@@ -126,7 +126,8 @@ func columnObject(r row) object {
 	if t.HoldsNull() {
 		column["xdbc_nullable"], column["xdbc_is_nullable"] = 1, "YES"
 	}
-	switch t = core(t); t.Kind {
+	t = core(t)
+	switch t.Kind {
 	case typemap.Decimal:
 		column["xdbc_column_size"], column["xdbc_decimal_digits"] = t.Precision, t.Scale
 		column["xdbc_num_prec_radix"] = 10

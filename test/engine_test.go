@@ -95,7 +95,8 @@ func TestBytesEqualTheEngines(t *testing.T) {
 				plain = append(plain, strings.Fields(line)[0])
 			}
 		}
-		if checked += len(plain); plain != nil {
+		checked += len(plain)
+		if plain != nil {
 			source = dump(t, "SELECT "+strings.Join(plain, ", ")+" FROM "+file(source, "Native"))
 			assert.Equal(t, load(t, source), load(t, convert(t, source, "out.native")), "seed %d", seed)
 			assert.Equal(t, query(t, "SELECT * FROM "+file(source, "Native")+" FORMAT "+withTypes), load(t, convert(t, source, "out.rowbinary")), "seed %d", seed)

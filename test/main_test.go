@@ -35,7 +35,8 @@ func TestMain(m *testing.M) {
 	if out, err := exec.Command("go", "build", "-o", binary, engine.Root("cmd", "ch2parquet")).CombinedOutput(); err != nil {
 		log.Panicf("%v: %s", err, out)
 	}
-	if server, err = engine.Start(); err != nil {
+	server, err = engine.Start()
+	if err != nil {
 		log.Panic(err)
 	}
 	defer server.Stop()

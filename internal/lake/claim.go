@@ -53,7 +53,8 @@ func (e *export) author() author { return author{e.writer, time.Now().UTC().Trun
 // claim makes this process the writer of its slice, unless the slice is done and its files are intact.
 func (e *export) claim(ctx context.Context, wanted Manifest) (claimed bool, err error) {
 	for range 100 {
-		if claimed, err = e.tryClaim(ctx, wanted); !errors.Is(err, errTaken) {
+		claimed, err = e.tryClaim(ctx, wanted)
+		if !errors.Is(err, errTaken) {
 			break
 		}
 	}
@@ -80,7 +81,8 @@ func (e *export) tryClaim(ctx context.Context, wanted Manifest) (bool, error) {
 	}
 	joins := false
 	if g != nil {
-		if joins, err = e.joins(ctx, h, wanted); err != nil {
+		joins, err = e.joins(ctx, h, wanted)
+		if err != nil {
 			return false, err
 		}
 	}

@@ -260,7 +260,8 @@ func (x *extended) next() ([]arrow.RecordBatch, error) {
 		if err != nil {
 			return nil, err
 		}
-		if arrays[i], err = owner.Export(p.field, repeated); err != nil {
+		arrays[i], err = owner.Export(p.field, repeated)
+		if err != nil {
 			return nil, err
 		}
 		defer arrays[i].Release()

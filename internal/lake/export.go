@@ -124,7 +124,8 @@ func (e *export) prepare() (m Manifest, err error) {
 	}
 	m = Manifest{Version: version, Source: e.src.Identity, PartitionBy: e.PartitionBy, Slices: e.Slices}
 	m.Table = e.src.Table
-	if m.Columns, err = describeColumns(e.src.Schema, e.src.Computed); err != nil {
+	m.Columns, err = describeColumns(e.src.Schema, e.src.Computed)
+	if err != nil {
 		return m, err
 	}
 	e.layout, err = newLayout(e.src.Schema, e.PartitionBy, e.KeepPartitionColumns)

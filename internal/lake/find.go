@@ -112,7 +112,8 @@ func (f *Finder) find(ctx context.Context, location string) (files []File, liste
 	if real.Path()+realName != dir.Path()+name {
 		meant, err := f.hasMeaning(ctx, dir)
 		if err == nil && !meant {
-			if meant, err = f.hasMeaning(ctx, real); meant {
+			meant, err = f.hasMeaning(ctx, real)
+			if meant {
 				dir, name = real, realName
 			}
 		}
@@ -121,7 +122,8 @@ func (f *Finder) find(ctx context.Context, location string) (files []File, liste
 		}
 	}
 	if base, pattern := splitPattern(location); pattern != "" && !dir.Exists(ctx, name) {
-		if dir, err = f.Opener.OpenDir(ctx, base); err == nil {
+		dir, err = f.Opener.OpenDir(ctx, base)
+		if err == nil {
 			files, err = f.scan(ctx, dir, base, pattern)
 		}
 		return files, true, err

@@ -166,7 +166,8 @@ func (e *export) intact(ctx context.Context, units []UnitRecord) ([]UnitRecord, 
 	err := inParallel(len(units), func(i int) error {
 		for _, file := range units[i].Files {
 			err := checkFile(ctx, e.dir, file)
-			if damaged[i] = errors.Is(err, ErrDamaged); damaged[i] {
+			damaged[i] = errors.Is(err, ErrDamaged)
+			if damaged[i] {
 				return nil
 			}
 			if err != nil {

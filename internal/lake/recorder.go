@@ -27,7 +27,8 @@ func (r *recorder) run(ctx context.Context, stop func(error)) (err error) {
 			discardAll(units)
 			continue
 		}
-		if err = r.swap(ctx, units); err != nil {
+		err = r.swap(ctx, units)
+		if err != nil {
 			stop(err)
 		}
 	}

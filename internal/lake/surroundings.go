@@ -30,7 +30,8 @@ func (d *found) load(ctx context.Context) error {
 		return d.err
 	}
 	d.byBase = map[string]FileRecord{}
-	if d.current, d.err = d.view(ctx); d.err != nil {
+	d.current, d.err = d.view(ctx)
+	if d.err != nil {
 		d.err = fmt.Errorf("the dataset %s: %w", d.dir, d.err)
 		return d.err
 	}
@@ -96,7 +97,8 @@ func (f *Finder) surroundings(ctx context.Context, dir store.Dir) (around surrou
 		return known, nil
 	}
 	if parent, ok := dir.Parent(); ok {
-		if around, err = f.surroundings(ctx, parent); err != nil {
+		around, err = f.surroundings(ctx, parent)
+		if err != nil {
 			return around, err
 		}
 	}

@@ -111,10 +111,12 @@ type syncing struct {
 
 // readBase reads what the sync starts from, and reports whether this slice's share differs from the last reading.
 func (s *syncing) readBase(ctx context.Context) (changed bool, err error) {
-	if s.history, err = readHistory(ctx, s.dir); err != nil || s.Overwrite {
+	s.history, err = readHistory(ctx, s.dir)
+	if err != nil || s.Overwrite {
 		return s.changes == nil, err
 	}
-	if s.base, _, err = s.history.viewSoFar(ctx); err != nil {
+	s.base, _, err = s.history.viewSoFar(ctx)
+	if err != nil {
 		return false, err
 	}
 	before := s.mine
@@ -148,7 +150,8 @@ func (s *syncing) survey(ctx context.Context) error {
 			}
 		}
 		earlier = s.base.firstSource()
-		if archived, err = s.describeArchive(ctx); err != nil {
+		archived, err = s.describeArchive(ctx)
+		if err != nil {
 			return err
 		}
 		if err := s.admit(ctx, archived); err != nil {
@@ -366,7 +369,8 @@ func (s *syncing) run(ctx context.Context) error {
 		return err
 	}
 	var err error
-	if s.written, err = s.writeUnits(ctx, plan, todo); err != nil {
+	s.written, err = s.writeUnits(ctx, plan, todo)
+	if err != nil {
 		return err
 	}
 	return s.finishSlice(ctx, plan, s.written)

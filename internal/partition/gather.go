@@ -41,7 +41,8 @@ func (g *gatherer) addPacked() error {
 // add lends the series a large piece's memory.
 func (g *gatherer) add(p piece) (err error) {
 	if p.hi-p.lo < smallPiece {
-		if g.packed, err = pack(g.packed[:0], []piece{p}); err != nil {
+		g.packed, err = pack(g.packed[:0], []piece{p})
+		if err != nil {
 			return err
 		}
 		return g.addPacked()

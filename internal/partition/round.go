@@ -121,7 +121,8 @@ func (w *roundWriter) writePartition(g *gatherer, r *round, part *partition) err
 	}
 	g.series, part.spilled = part.series, segment{}
 	for _, at := range segments {
-		if g.packed, err = w.spill.read(g.packed, at); err != nil {
+		g.packed, err = w.spill.read(g.packed, at)
+		if err != nil {
 			return err
 		}
 		if err := g.addPacked(); err != nil {

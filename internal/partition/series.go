@@ -75,10 +75,12 @@ func (s *series) ensureOpen() (err error) {
 		return s.ctx.Err()
 	}
 	f := &openFile{}
-	if f.writer, err = parquetfile.NewWriter(f, s.fileSchema, s.Parquet); err != nil {
+	f.writer, err = parquetfile.NewWriter(f, s.fileSchema, s.Parquet)
+	if err != nil {
 		return err
 	}
-	if f.File, err = s.Create(s.path); err != nil {
+	f.File, err = s.Create(s.path)
+	if err != nil {
 		f.writer.Abort()
 		return err
 	}

@@ -27,13 +27,15 @@ const segmentHead = 2 * 8
 
 func (s *spill) write(pieces []piece, previous segment) (at segment, err error) {
 	if s.out == nil {
-		if s.file, err = store.NewScratchFile(s.dir); err != nil {
+		s.file, err = store.NewScratchFile(s.dir)
+		if err != nil {
 			return at, spillError(err)
 		}
 		s.out = bufio.NewWriterSize(s.file, 64<<10)
 	}
 	head := append(s.buffer[:0], kernel.View[byte]([]int64{previous.offset, previous.size})...)
-	if s.buffer, err = pack(head, pieces); err != nil {
+	s.buffer, err = pack(head, pieces)
+	if err != nil {
 		return at, err
 	}
 	at = segment{s.size, int64(len(s.buffer))}

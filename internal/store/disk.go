@@ -84,7 +84,8 @@ func (d *disk) Create(ctx context.Context, dir, name string, mode Mode) (Pending
 		return Stream{file}, err
 	} else if err == nil {
 		permissions = info.Mode().Perm()
-		if p.target, err = filepath.EvalSymlinks(p.target); err != nil {
+		p.target, err = filepath.EvalSymlinks(p.target)
+		if err != nil {
 			return nil, err
 		}
 		p.top = filepath.Dir(p.target)
@@ -97,7 +98,8 @@ func (d *disk) Create(ctx context.Context, dir, name string, mode Mode) (Pending
 	temporary := filepath.Join(filepath.Dir(p.target), temporaryName(filepath.Base(p.target)))
 	err := fs.ErrNotExist
 	for try := 0; try < 10 && errors.Is(err, fs.ErrNotExist); try++ { // another process may remove an empty directory
-		if err = os.MkdirAll(filepath.Dir(p.target), 0o777); err == nil {
+		err = os.MkdirAll(filepath.Dir(p.target), 0o777)
+		if err == nil {
 			p.file, err = os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, permissions)
 		}
 	}

@@ -103,8 +103,11 @@ func (o *Opener) Open(ctx context.Context, location string) (dir Dir, name strin
 		var bucket string
 		bucket, key, _ = strings.Cut(location[len(scheme):], "/")
 		dir.root = strings.ToLower(scheme) + bucket + "/"
-	} else if key, err = absolute(location); err != nil {
-		return dir, "", err
+	} else {
+		key, err = absolute(location)
+		if err != nil {
+			return dir, "", err
+		}
 	}
 	split := strings.LastIndexByte(key, '/') + 1
 	dir.path, name = key[:split], key[split:]
@@ -127,8 +130,11 @@ func (o *Opener) backend(ctx context.Context, root string) (backend Backend, err
 	}
 	if root == "" {
 		backend = newDisk()
-	} else if backend, err = openBucket(ctx, root, o.Options); err != nil {
-		return nil, err
+	} else {
+		backend, err = openBucket(ctx, root, o.Options)
+		if err != nil {
+			return nil, err
+		}
 	}
 	if o.backends == nil {
 		o.backends = map[string]Backend{}

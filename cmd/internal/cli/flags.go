@@ -65,7 +65,8 @@ func limits(l *typemap.Limits) *parsed {
 		if field == nil {
 			return errors.New("expected a limit and its value, such as StringSize=1.5GiB")
 		}
-		if *field, err = parseSize[int](value); err != nil {
+		*field, err = parseSize[int](value)
+		if err != nil {
 			return err
 		}
 		_, err = l.WithDefaults()

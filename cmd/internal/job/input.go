@@ -41,7 +41,8 @@ func (j *Job) openServer(ctx context.Context) (_ *export.Source, err error) {
 	selection, config := j.Selection, j.Config
 	selection.Notify, config.NullAsEmpty = j.notice, false
 	if j.QueryFile != "" {
-		if selection.Query, err = j.readQuery(); err != nil {
+		selection.Query, err = j.readQuery()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -79,7 +79,8 @@ func (j *Job) Head(ctx context.Context) error {
 		rows[0] = append(rows[0], field.Name)
 	}
 	for len(rows) <= j.HeadRows && src.Next() {
-		if rows, err = appendRows(rows, src.RecordBatch(), j.HeadRows+1-len(rows)); err != nil {
+		rows, err = appendRows(rows, src.RecordBatch(), j.HeadRows+1-len(rows))
+		if err != nil {
 			return err
 		}
 	}
