@@ -39,6 +39,9 @@ func parseDefinition(engine, orderBy string) (definition, error) {
 		return d, errors.New("--engine has an ORDER BY already, so leave --order-by out")
 	case orderBy != "":
 		d.storage += " ORDER BY " + sqltext.Expression(orderBy)
+	case !hasKey && d.mergesRows():
+		return d, errors.New("that engine merges rows that have the same sorting key, and without a key all have; " +
+			"give one with --order-by")
 	case !hasKey && d.isMergeTree():
 		d.storage += " ORDER BY ()"
 	}
@@ -60,6 +63,12 @@ func cutClause(sql, keyword string, quote byte) (before, clause string) {
 func (d definition) isMergeTree() bool {
 	lexemes := sqltext.Lexemes(d.storage)
 	return len(lexemes) > 0 && strings.HasSuffix(lexemes[0], "MergeTree")
+}
+
+// mergesRows reports whether the engine is a MergeTree of a special kind, such as Replacing or Summing.
+func (d definition) mergesRows() bool {
+	plain := []string{"MergeTree", "ReplicatedMergeTree", "SharedMergeTree"}
+	return d.isMergeTree() && !slices.Contains(plain, sqltext.Lexemes(d.storage)[0])
 }
 
 // names returns every word that could be a column of a key, or an argument of the engine.

@@ -34,6 +34,10 @@ func TestDefinition(t *testing.T) {
 	}
 	_, err = parseDefinition("MergeTree ORDER BY a", "b")
 	require.ErrorContains(t, err, "leave --order-by out")
+	for _, engine := range []string{"ReplacingMergeTree(v)", "ReplicatedSummingMergeTree PARTITION BY a"} {
+		_, err = parseDefinition(engine, "")
+		require.ErrorContains(t, err, "give one with --order-by")
+	}
 }
 
 func TestHistoryGivesAFileToOneTable(t *testing.T) {
