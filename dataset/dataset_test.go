@@ -129,7 +129,8 @@ func TestColumnsAndFormsReachThePaths(t *testing.T) {
 	defer mem.AssertSize(t, 0)
 	checked := dataset.WithParquet(parquetconv.WithAllocator(mem))
 	assert.Equal(t, []string{"s day", "a 2026-01-01"}, read(t, "lake/*1", dataset.WithColumns("s", "day"), checked))
-	assert.Equal(t, []string{"day", "2026-01-02", "2026-01-02"}, read(t, "lake/*2", dataset.WithColumns("day"), checked))
+	assert.Equal(t, []string{"day", "2026-01-02", "2026-01-02"},
+		read(t, "lake/*2", dataset.WithColumns("day"), checked))
 	assert.Equal(t, []string{"id", "1"}, read(t, "lake/*1", dataset.WithColumns("id"), checked))
 
 	asText := parquetconv.WithOverrides(typemap.Override{Name: "day", Form: "text"})
@@ -183,7 +184,10 @@ func TestAnUnfinishedExportIsNeverRead(t *testing.T) {
 	}
 	write("lake", func() {
 		require.NoFileExists(t, "lake/_SUCCESS")
-		require.Eventually(t, func() bool { names, _ := filepath.Glob("lake/*.parquet"); return len(names) == 3 }, 5e9, 1e6)
+		require.Eventually(t, func() bool {
+			names, _ := filepath.Glob("lake/*.parquet")
+			return len(names) == 3
+		}, 5e9, 1e6)
 		names, _ := filepath.Glob("lake/*.parquet")
 		requireRefused(t, names[0], "left from another export")
 		for _, location := range []string{".", "lake", "lake/**/*.parquet"} {
@@ -197,7 +201,8 @@ func TestAnUnfinishedExportIsNeverRead(t *testing.T) {
 		assert.Equal(t, allEvents, read(t, "la*"))
 	})
 	assert.Equal(t, allEvents, read(t, "."))
-	require.ErrorContains(t, dataset.Write(t.Context(), "lake", reader(eventSchema, "[]")), "WithOverwrite would delete all 3")
+	require.ErrorContains(t, dataset.Write(t.Context(), "lake", reader(eventSchema, "[]")),
+		"WithOverwrite would delete all 3")
 }
 
 func TestNoVisibleFileIsSkipped(t *testing.T) {
@@ -228,7 +233,9 @@ func TestTablesOfOtherFormatsAreRefusedByName(t *testing.T) {
 		root := "all/" + format + "/t/"
 		save(t, root+mark, nil)
 		save(t, root+"data/a.parquet", load(t, files[0]))
-		for _, location := range []string{root, root + "data", root + "data/a.parquet", "all/" + format, "all/" + format + "/*/*/*.parquet"} {
+		for _, location := range []string{
+			root, root + "data", root + "data/a.parquet", "all/" + format, "all/" + format + "/*/*/*.parquet",
+		} {
 			requireRefused(t, location, format)
 		}
 	}
@@ -239,7 +246,8 @@ func TestTablesOfOtherFormatsAreRefusedByName(t *testing.T) {
 
 func TestEveryScalarComesBackFromAPath(t *testing.T) {
 	for _, name := range []string{"scalars.native", "sparse.native"} {
-		for _, forms := range [][]string{nil, {"UUID=bytes", "Int128=bytes", "Decimal=bytes", "Date=integer", "Enum=integer", "IPv4=integer", "Time=text"}} {
+		for _, forms := range [][]string{nil, {"UUID=bytes", "Int128=bytes", "Decimal=bytes", "Date=integer",
+			"Enum=integer", "IPv4=integer", "Time=text"}} {
 			var overrides []typemap.Override
 			for _, form := range forms {
 				override, err := typemap.ParseOverride(form)
@@ -254,7 +262,8 @@ func TestEveryScalarComesBackFromAPath(t *testing.T) {
 func requirePathsRestore(t *testing.T, dump []byte, overrides []typemap.Override) {
 	t.Helper()
 	open := func(columns ...string) array.RecordReader {
-		r, err := native.NewReader(bytes.NewReader(dump), native.WithOverrides(overrides...), native.WithColumns(columns...))
+		r, err := native.NewReader(bytes.NewReader(dump), native.WithOverrides(overrides...),
+			native.WithColumns(columns...))
 		require.NoError(t, err)
 		return r
 	}

@@ -172,7 +172,8 @@ func TestReadingAheadIsBounded(t *testing.T) {
 	assert.Never(t, func() bool { return src.given.Load() > 6<<20 }, 100*time.Millisecond, time.Millisecond)
 	r.Release()
 
-	r, err = native.NewBytesReader(bytes.Repeat(src.block, 9), native.WithConcurrency(2), native.WithAllocator(Allocator(t)))
+	r, err = native.NewBytesReader(bytes.Repeat(src.block, 9), native.WithConcurrency(2),
+		native.WithAllocator(Allocator(t)))
 	require.NoError(t, err)
 	require.True(t, r.Next())
 	r.Release()

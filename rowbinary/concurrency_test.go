@@ -19,7 +19,8 @@ import (
 func TestConcurrency(t *testing.T) {
 	rows := Bytes("02", Text("s"), Text("d"), Text("String"), Text("Dynamic"))
 	for i := range 3000 {
-		rows = append(rows, Bytes(Text(fmt.Sprint(i, strings.Repeat("é", 200))), []string{"01 07", "00", "15 01 61"}[i/70%3])...)
+		rows = append(rows, Bytes(Text(fmt.Sprint(i, strings.Repeat("é", 200))),
+			[]string{"01 07", "00", "15 01 61"}[i/70%3])...)
 	}
 	open := func(src io.Reader, options ...rowbinary.Option) (*rowbinary.Reader, error) {
 		options = append(options, rowbinary.WithBatchSize(100, 0), rowbinary.WithAllocator(Allocator(t)))

@@ -112,14 +112,17 @@ func requireStatus(t *testing.T, err error, status adbc.Status, code int32) {
 func TestADBCParametersKeepTheirValues(t *testing.T) {
 	const odd = `concat('it''s \\ \\N "?" {a:b}\t\n\r', char(0), 'é')`
 	values := []string{
-		"-128::Int8", "18446744073709551615", "toInt256(-1) - toInt256(18446744073709551615) * 99", "true", "0.1::Float32",
-		"arrayMap(i -> reinterpretAsFloat64(intDiv(cityHash64(i), 3)), range(300))", "[inf, -inf, -0.]", "toBFloat16(1.5)",
+		"-128::Int8", "18446744073709551615", "toInt256(-1) - " +
+			"toInt256(18446744073709551615) * 99", "true", "0.1::Float32",
+		"arrayMap(i -> reinterpretAsFloat64(intDiv(cityHash64(i), 3)), " +
+			"range(300))", "[inf, -inf, -0.]", "toBFloat16(1.5)",
 		"toDecimal64('-0.05', 2)", "toDecimal256('123456789012345678901234567890123456789012.5', 3)",
 		odd, "[" + odd + "]", `'\\N'::Nullable(String)`, "''", "NULL::Nullable(Int8)", "NULL", "toFixedString('a\\0', 4)",
 		"['NULL', NULL]", "toLowCardinality('x')", "[toLowCardinality(toNullable('x')), NULL]", "[]", "[[1], []]",
 		"toDate('2149-06-06')", "[toDate32('1900-01-01')]", "toDateTime(5, 'Asia/Tokyo')", "[toDateTime(0)]",
 		"toDateTime(1729992600, 'Europe/Berlin')", "toDateTime(1729989000, 'Europe/Berlin')", // the same local time
-		"arrayMap(n -> fromUnixTimestamp64Milli(n::Int64, 'Asia/Kolkata'), [-1, -500, -1000, -1500, 0, 999, -2208988800000])",
+		"arrayMap(n -> fromUnixTimestamp64Milli(n::Int64, 'Asia/Kolkata'), [-1, -500, -1000, -1500, 0, 999, " +
+			"-2208988800000])",
 		"fromUnixTimestamp64Milli(-500::Int64)", "toDateTime64('2299-12-31 00:00:00', 0, 'UTC')",
 		"toDateTime64('2024-01-02 03:04:05.123456789', 9, 'UTC')", "'-100:00:00.5'::Time64(3)", "['01:02:03'::Time]",
 		"INTERVAL 3 DAY", "INTERVAL -2 MONTH", `'a''\\'::Enum8('a''\\' = 5)`, `['}'::Enum8('}' = 1)]`,
@@ -150,8 +153,10 @@ func TestADBCParameters(t *testing.T) {
 		assert.Equal(t, "0 small ?;1 small ?;2 big ?",
 			c.text("SELECT ? AS n, n > ? ? 'big' : ?, '?' -- ?", with("number, 1, 'small' FROM numbers(3)")))
 		assert.Equal(t, "0;0;1", c.text("SELECT number FROM numbers(9) LIMIT ?", with("number FROM numbers(3)")))
-		assert.Equal(t, "1 x 1 2", c.text("SELECT {a:Int64}, {b:String}, {a:UInt8}, ?", with("2 AS c, 'x' AS b, 1 AS a")))
-		assert.Equal(t, "3 0", c.text("SELECT arraySum({a:Array(Int8)}), * FROM system.{t:Identifier}", with("'[1,2]', 'one'")))
+		assert.Equal(t, "1 x 1 2",
+			c.text("SELECT {a:Int64}, {b:String}, {a:UInt8}, ?", with("2 AS c, 'x' AS b, 1 AS a")))
+		assert.Equal(t, "3 0", c.text("SELECT arraySum({a:Array(Int8)}), * FROM system.{t:Identifier}",
+			with("'[1,2]', 'one'")))
 		assert.Empty(t, c.text("SELECT ?", with("1 WHERE 0")))
 		assert.Equal(t, "n", c.query("SELECT ? AS n", with("1 WHERE 0")).Schema().Field(0).Name)
 
@@ -170,15 +175,19 @@ func TestADBCRowsAffected(t *testing.T) {
 	eachADBC(t, func(t *testing.T, uri, database string) {
 		c := openADBC(t, uri)
 		assert.EqualValues(t, -1, c.exec("CREATE TABLE t (n UInt8, m UInt8 MATERIALIZED n, s String) ORDER BY n", nil))
-		assert.EqualValues(t, 200, c.exec("INSERT INTO t VALUES (?, ?);", c.query("SELECT number, 'x' FROM numbers(200)", nil)))
+		assert.EqualValues(t, 200,
+			c.exec("INSERT INTO t VALUES (?, ?);", c.query("SELECT number, 'x' FROM numbers(200)", nil)))
 		assert.Equal(t, "19900\t1", text(t, "SELECT sum(m), uniq(_part) FROM "+database+".t"))
-		requireStatus(t, c.try("INSERT INTO t (s, n) VALUES (?, ?)", c.query("SELECT 'x', 300", nil)), adbc.StatusInvalidData, 0)
+		requireStatus(t, c.try("INSERT INTO t (s, n) VALUES (?, ?)", c.query("SELECT 'x', 300", nil)),
+			adbc.StatusInvalidData, 0)
 		assert.EqualValues(t, 2, c.exec("INSERT INTO t VALUES (1, 'a'), (2, 'b')", nil))
-		assert.EqualValues(t, 2, c.exec("INSERT INTO t VALUES (? + 1, 'c')", c.query("SELECT number FROM numbers(2)", nil)))
+		assert.EqualValues(t, 2,
+			c.exec("INSERT INTO t VALUES (? + 1, 'c')", c.query("SELECT number FROM numbers(2)", nil)))
 		assert.EqualValues(t, 5, c.exec("INSERT INTO t SELECT number, '' FROM numbers(5)", nil))
 		assert.Equal(t, "209", text(t, "SELECT count() FROM "+database+".t"))
 		c.exec("CREATE MATERIALIZED VIEW v ENGINE = Memory AS SELECT n FROM t", nil)
-		assert.EqualValues(t, -1, c.exec("INSERT INTO t SELECT number, '' FROM numbers(5)", nil), "the server counts 10")
+		assert.EqualValues(t, -1, c.exec("INSERT INTO t SELECT number, '' FROM numbers(5)", nil),
+			"the server counts 10")
 	})
 }
 
@@ -227,8 +236,10 @@ func TestADBCIngest(t *testing.T) {
 		}
 		assert.Equal(t, "new0", text(t, "SELECT * FROM "+database+"."+quoted), "the temporary table is another")
 
-		query(t, "CREATE DATABASE "+database+"_other ENGINE = Ordinary", "allow_deprecated_database_ordinary=1") // it cannot EXCHANGE
-		other := adbc.IngestStreamOptions{DBSchema: database + "_other", Extra: map[string]string{chadbc.OptionKeyIngestEngine: "Memory"}}
+		// it cannot EXCHANGE
+		query(t, "CREATE DATABASE "+database+"_other ENGINE = Ordinary", "allow_deprecated_database_ordinary=1")
+		other := adbc.IngestStreamOptions{DBSchema: database + "_other",
+			Extra: map[string]string{chadbc.OptionKeyIngestEngine: "Memory"}}
 		for _, sql := range []string{"SELECT 1", "SELECT * FROM " + file(golden("sample.native"), "Native")} {
 			_, err := ingest("replace", sql, other)
 			require.NoError(t, err)
@@ -241,7 +252,8 @@ func TestADBCIngest(t *testing.T) {
 func TestADBCConnectionsAreSessions(t *testing.T) {
 	eachADBC(t, func(t *testing.T, uri, database string) {
 		a, b := openADBC(t, uri), openADBC(t, uri)
-		const endless, state = "SELECT * FROM system.numbers", "SELECT getSetting('max_threads') = 77, currentDatabase()"
+		const endless, state = "SELECT * FROM system.numbers", "SELECT getSetting('max_threads') = 77, " +
+			"currentDatabase()"
 		open, _, err := a.statement(endless, nil).ExecuteQuery(t.Context())
 		require.NoError(t, err)
 		a.exec("SET max_threads = 77", nil)
@@ -268,7 +280,8 @@ func TestADBCConnectionsAreSessions(t *testing.T) {
 }
 
 func TestADBCErrors(t *testing.T) {
-	s, err := engine.Start(engine.Users(engine.User{Name: "reader", Settings: []string{"readonly=1"}, Grants: []string{"SELECT(a) ON default.t"}}))
+	s, err := engine.Start(engine.Users(engine.User{Name: "reader", Settings: []string{"readonly=1"},
+		Grants: []string{"SELECT(a) ON default.t"}}))
 	require.NoError(t, err)
 	defer s.Stop()
 	c := openADBC(t, "http://"+s.HTTP)
@@ -285,7 +298,8 @@ func TestADBCErrors(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, reader.query("SELECT a FROM t", nil).Schema().String(), schema.String())
 
-	db, err := chadbc.NewDriver(nil).NewDatabase(map[string]string{"uri": "http://" + s.HTTP, "username": "reader", "password": "secret"})
+	db, err := chadbc.NewDriver(nil).NewDatabase(map[string]string{"uri": "http://" + s.HTTP, "username": "reader",
+		"password": "secret"})
 	require.NoError(t, err)
 	_, err = db.Open(t.Context())
 	requireStatus(t, err, adbc.StatusUnauthenticated, 516)
@@ -306,8 +320,9 @@ func TestADBCMetadata(t *testing.T) {
 		requireStatus(t, err, adbc.StatusNotFound, 60)
 
 		for sql, same := range map[string]string{
-			"SELECT *, throwIf(at > 0) AS x FROM t LIMIT {n:UInt8};":         "SELECT *, 0 AS x FROM t",
-			"SELECT {a:Array(Date)} AS a, {t:DateTime64(3)} AS t, ? AS null": "SELECT [today()] AS a, now64() AS t, NULL AS null",
+			"SELECT *, throwIf(at > 0) AS x FROM t LIMIT {n:UInt8};": "SELECT *, 0 AS x FROM t",
+			"SELECT {a:Array(Date)} AS a, {t:DateTime64(3)} AS t, ? AS null": "SELECT [today()] AS a, now64() AS t, " +
+				"NULL AS null",
 			"SHOW TABLES": "SHOW TABLES",
 		} {
 			schema, err := c.statement(sql, nil).(adbc.StatementExecuteSchema).ExecuteSchema(t.Context())
@@ -322,7 +337,8 @@ func TestADBCMetadata(t *testing.T) {
 			require.NoError(t, err)
 			return string(encoded)
 		}
-		objects := asJSON(c.GetObjects(t.Context(), adbc.ObjectDepthAll, nil, &database, nil, new("d"), []string{"TABLE"}))
+		objects := asJSON(c.GetObjects(t.Context(), adbc.ObjectDepthAll, nil, &database, nil, new("d"),
+			[]string{"TABLE"}))
 		for _, want := range []string{
 			`"table_name":"t"`, `"ordinal_position":2`, `"remarks":"cost"`, `"xdbc_column_def":"1"`, `"xdbc_decimal_digits":2`,
 			`"xdbc_is_nullable":"YES"`, `"xdbc_type_name":"Nullable(Decimal(9, 2))"`,
@@ -330,9 +346,11 @@ func TestADBCMetadata(t *testing.T) {
 			assert.Contains(t, objects, want)
 		}
 		assert.NotContains(t, objects, "VIEW")
-		assert.Contains(t, asJSON(c.GetObjects(t.Context(), adbc.ObjectDepthTables, nil, &database, new("_"), nil, nil)), `"VIEW"`)
+		assert.Contains(t, asJSON(c.GetObjects(t.Context(), adbc.ObjectDepthTables, nil, &database, new("_"), nil,
+			nil)), `"VIEW"`)
 		statistics := c.Connection.(adbc.ConnectionGetStatistics)
-		assert.Contains(t, asJSON(statistics.GetStatistics(t.Context(), nil, &database, nil, true)), `"statistic_value":[2,2]`)
+		assert.Contains(t, asJSON(statistics.GetStatistics(t.Context(), nil, &database, nil, true)),
+			`"statistic_value":[2,2]`)
 	})
 }
 
@@ -347,7 +365,8 @@ func TestADBCUnderDatabaseSQL(t *testing.T) {
 		"toDate('2024-02-29')": time.Date(2024, 2, 29, 0, 0, 0, 0, time.UTC),
 		"toDateTime64('2024-01-01 09:00:00.5', 3, 'Asia/Tokyo')": time.Date(2024, 1, 1, 0, 0, 0, 5e8, time.UTC),
 		"'-01:00:00'::Time": -time.Hour, "INTERVAL 2 MONTH": arrow.MonthDayNanoInterval{Months: 2},
-		"[[1], [2, 3]]": [][]uint8{{1}, {2, 3}}, "['a', 'b']": []string{"a", "b"}, "[toDecimal32('0.5', 1)]": []string{"0.5"},
+		"[[1], [2, 3]]": [][]uint8{{1}, {2, 3}}, "['a', 'b']": []string{"a",
+			"b"}, "[toDecimal32('0.5', 1)]": []string{"0.5"},
 		"map(toLowCardinality('a'), ['b'])": map[string][]string{"a": {"b"}}, "[1, NULL]": "[1,null]", "[]": "[]",
 		"(1, 'a', toDecimal32('0.5', 1))": `[1,"a",0.5]`, `'{"a":1}'::JSON`: `{"a":1}`, "5::Int8::Dynamic": "5", "(1., 2.)::Point": "[1.0,2.0]",
 	}
@@ -373,9 +392,11 @@ func TestADBCUnderDatabaseSQL(t *testing.T) {
 		require.NoError(t, rows.Err())
 		assert.Equal(t, []any{"1", `"a"`, nil, "2"}, variants)
 
-		_, err = db.ExecContext(t.Context(), "CREATE TABLE t (n Int16, price Decimal(9, 2), at DateTime) ENGINE = Memory")
+		_, err = db.ExecContext(t.Context(),
+			"CREATE TABLE t (n Int16, price Decimal(9, 2), at DateTime) ENGINE = Memory")
 		require.NoError(t, err)
-		result, err := db.ExecContext(t.Context(), "INSERT INTO t VALUES (?, ?, ?)", 7, "1.25", "2024-01-01T09:00:00+09:00")
+		result, err := db.ExecContext(t.Context(), "INSERT INTO t VALUES (?, ?, ?)", 7, "1.25",
+			"2024-01-01T09:00:00+09:00")
 		require.NoError(t, err)
 		count, _ := result.RowsAffected()
 		assert.EqualValues(t, 1, count)
@@ -387,7 +408,8 @@ func TestADBCUnderDatabaseSQL(t *testing.T) {
 			var at time.Time
 			require.NoError(t, prepared.QueryRowContext(t.Context(), argument).Scan(&price, &at))
 			assert.Equal(t, "1.25 2024-01-01 00:00:00 +0000 UTC", fmt.Sprint(price, at))
-			require.NoError(t, db.QueryRowContext(t.Context(), "SELECT * FROM system.numbers").Scan(&count), "it is left early")
+			require.NoError(t, db.QueryRowContext(t.Context(), "SELECT * FROM system.numbers").Scan(&count),
+				"it is left early")
 		}
 	})
 }
@@ -404,6 +426,7 @@ func TestOnlyTheDriverLinksADBC(t *testing.T) {
 func TestFlightExample(t *testing.T) {
 	t.Parallel()
 	const sql = "SELECT number, toLowCardinality(toString(intDiv(number, 1000))) FROM numbers(300000)"
-	out := runIn(t, engine.Root("examples", "flight"), nil, "go", "run", ".", "clickhouse://"+server.TCP, "127.0.0.1:0", sql)
+	out := runIn(t, engine.Root("examples", "flight"), nil, "go", "run", ".", "clickhouse://"+server.TCP, "127.0.0.1:0",
+		sql)
 	assert.Equal(t, "300000 rows, the last of them [299999 299]", out)
 }

@@ -78,7 +78,8 @@ func (q *quirks) CreateSampleTable(name string, batch arrow.RecordBatch) error {
 }
 
 func (q *quirks) SampleTableSchemaMetadata(_ string, dt arrow.DataType) arrow.Metadata {
-	t, _ := typemap.Parse(map[arrow.Type]string{arrow.INT64: "Nullable(Int64)", arrow.STRING: "Nullable(String)"}[dt.ID()])
+	t, _ := typemap.Parse(map[arrow.Type]string{arrow.INT64: "Nullable(Int64)",
+		arrow.STRING: "Nullable(String)"}[dt.ID()])
 	return typemap.Origin{Type: t, Zone: q.zone}.Record(arrow.Field{}).Metadata
 }
 

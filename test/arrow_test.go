@@ -33,7 +33,8 @@ func TestEveryArrowTypeIsInserted(t *testing.T) {
 				continue // such rows have no bytes
 			}
 			assert.Equal(t, "c|"+c.Type+"|"+c.Text+"|"+c.Text, strings.NewReplacer("\n", "|", `\'`, "'").Replace(
-				text(t, "SELECT * FROM "+file(save(t, "out", data), format)+" FORMAT TSVWithNamesAndTypes")), "%s as %s", c.Values.DataType(), format)
+				text(t, "SELECT * FROM "+file(save(t, "out", data), format)+
+					" FORMAT TSVWithNamesAndTypes")), "%s as %s", c.Values.DataType(), format)
 		}
 	}
 }
@@ -49,12 +50,15 @@ func TestEveryArrowTypeIsStored(t *testing.T) {
 		paths = append(paths, fmt.Sprintf("%q", path))
 
 		if arrow.IsUnion(c.Values.DataType().ID()) {
-			assert.Equal(t, "s\ta\tNone\nNone\tNone\tNone\nm\tNone\t7", python(t, "sql", "SELECT c.type, c.s, c.m FROM '"+path+"'"))
+			assert.Equal(t, "s\ta\tNone\nNone\tNone\tNone\nm\tNone\t7",
+				python(t, "sql", "SELECT c.type, c.s, c.m FROM '"+path+"'"))
 			continue
 		}
 		back := convert(t, path, "back.native", "--structure", "c "+c.Type)
-		assert.Equal(t, c.Text, strings.ReplaceAll(text(t, "SELECT * FROM "+file(back, "Native")+" FORMAT TSV"), "\n", "|"), c.Values.DataType())
+		assert.Equal(t, c.Text, strings.ReplaceAll(text(t, "SELECT * FROM "+file(back, "Native")+" FORMAT TSV"), "\n",
+			"|"), c.Values.DataType())
 	}
 	assert.Equal(t, "{(3, 3, 3)}", python(t, "evaluate",
-		"{(len(pq.read_table(p)), len(polars.read_parquet(p)), len(duckdb.read_parquet(p).to_arrow_table())) for p in ["+strings.Join(paths, ", ")+"]}"))
+		"{(len(pq.read_table(p)), len(polars.read_parquet(p)), len(duckdb.read_parquet(p).to_arrow_table())) "+
+			"for p in ["+strings.Join(paths, ", ")+"]}"))
 }

@@ -29,9 +29,11 @@ const digest = "count(), uniqExact(id), sum(cityHash64(assumeNotNull(id), assume
 
 func createEvents(t *testing.T, partitionBy string) {
 	t.Helper()
-	query(t, "CREATE OR REPLACE TABLE events (id UInt64, day Date, kind LowCardinality(String), payload String) ENGINE = MergeTree "+partitionBy+" ORDER BY id")
+	query(t, "CREATE OR REPLACE TABLE events (id UInt64, day Date, kind LowCardinality(String), payload String) "+
+		"ENGINE = MergeTree "+partitionBy+" ORDER BY id")
 	for part := range 3 {
-		query(t, fmt.Sprintf("INSERT INTO events SELECT number * 3 + %d, toDate('2024-01-01') + number %% 12, ['a', 'b'][number %% 7 %% 2 + 1], hex(cityHash64(number)) FROM numbers(40000)", part))
+		query(t, fmt.Sprintf("INSERT INTO events SELECT number * 3 + %d, toDate('2024-01-01') + number %% 12, ['a', "+
+			"'b'][number %% 7 %% 2 + 1], hex(cityHash64(number)) FROM numbers(40000)", part))
 	}
 }
 
@@ -42,7 +44,8 @@ func exportEvents(dir string, args ...string) []string {
 func requireEvents(t *testing.T, dir string) {
 	t.Helper()
 	require.FileExists(t, dir+"_SUCCESS")
-	require.Equal(t, text(t, "SELECT "+digest+" FROM events"), text(t, "SELECT "+digest+" FROM "+file(dir+"**/*.parquet", "Parquet")))
+	require.Equal(t, text(t, "SELECT "+digest+" FROM events"),
+		text(t, "SELECT "+digest+" FROM "+file(dir+"**/*.parquet", "Parquet")))
 }
 
 func filesIn(t *testing.T, dir, suffix string) (paths []string) {
@@ -71,18 +74,21 @@ func TestEnginesPrunePartitions(t *testing.T) {
 	var outcome struct{ Rows, Files int }
 	require.NoError(t, json.Unmarshal(load(t, summary), &outcome))
 	assert.Equal(t, struct{ Rows, Files int }{120000, 24}, outcome)
-	requireSameRows(t, "(SELECT * FROM events ORDER BY id)", "(SELECT * FROM "+file(convert(t, dir, "back.native"), "Native")+" ORDER BY id)")
+	requireSameRows(t, "(SELECT * FROM events ORDER BY id)",
+		"(SELECT * FROM "+file(convert(t, dir, "back.native"), "Native")+" ORDER BY id)")
 
 	// A reader that opened this file would fail.
 	require.NoError(t, os.WriteFile(filesIn(t, dir+"day=2024-01-09", ".parquet")[0], []byte("not Parquet"), 0o666))
 	const condition = " WHERE day = '2024-01-03' AND kind = 'b'"
 	want := text(t, "SELECT sum(id) FROM events"+condition)
 	assert.Equal(t, want, text(t, "SELECT sum(id) FROM "+file(dir+"*/*/*.parquet", "Parquet, 'id UInt64'")+condition))
-	assert.Equal(t, want, python(t, "sql", "SELECT sum(id) FROM read_parquet('"+dir+"*/*/*.parquet', hive_partitioning = true)"+condition))
+	assert.Equal(t, want, python(t, "sql",
+		"SELECT sum(id) FROM read_parquet('"+dir+"*/*/*.parquet', hive_partitioning = true)"+condition))
 	assert.Equal(t, want, python(t, "evaluate", "data = ds.dataset('"+dir+"', partitioning='hive')",
 		"sum(data.to_table(filter=(ds.field('day') == '2024-01-03') & (ds.field('kind') == 'b'))['id'].to_pylist())"))
 	assert.Equal(t, want, python(t, "evaluate",
-		"polars.scan_parquet('"+dir+"**/*.parquet', hive_partitioning=True).filter(day=datetime.date(2024, 1, 3), kind='b').collect()['id'].sum()"))
+		"polars.scan_parquet('"+dir+"**/*.parquet', hive_partitioning=True).filter(day=datetime.date(2024, 1, 3), "+
+			"kind='b').collect()['id'].sum()"))
 }
 
 func TestPartitionValues(t *testing.T) {
@@ -94,22 +100,28 @@ func TestPartitionValues(t *testing.T) {
 	sorted := func(path string) string { return "(SELECT * FROM " + file(path, "Native") + " ORDER BY id)" }
 	requireSameRows(t, sorted(source), sorted(convert(t, dir, "back.native")))
 	assert.Equal(t, text(t, "SELECT id, ifNull(hex(k), 'None') FROM "+sorted(source)),
-		python(t, "sql", "SELECT id, hex(k) FROM read_parquet('"+dir+"*/*.parquet', hive_partitioning = true) ORDER BY id"))
+		python(t, "sql", "SELECT id, hex(k) FROM read_parquet('"+dir+
+			"*/*.parquet', hive_partitioning = true) ORDER BY id"))
 
-	source = dump(t, "SELECT number AS id, toDateTime64('2024-10-27 02:30:00.5', 3, 'Europe/Oslo') + 3600 * number AS ts, number = 1 AS b, toDecimal32(number, 2) - 1 AS d, "+
-		"CAST(number % 2, 'Enum8(''x'' = 0, ''y'' = 1)') AS e, toIPv4(number) AS ip, toUUID('61f0c404-5cb3-11e7-907b-a6006ad3dba0') AS u, toLowCardinality(toString(number)) AS l FROM numbers(3)")
+	source = dump(t, "SELECT number AS id, toDateTime64('2024-10-27 02:30:00.5', 3, 'Europe/Oslo') + 3600 * number "+
+		"AS ts, number = 1 AS b, toDecimal32(number, 2) - 1 AS d, "+
+		"CAST(number % 2, 'Enum8(''x'' = 0, ''y'' = 1)') AS e, toIPv4(number) AS ip, "+
+		"toUUID('61f0c404-5cb3-11e7-907b-a6006ad3dba0') AS u, toLowCardinality(toString(number)) AS l FROM "+
+		"numbers(3)")
 	dir = t.TempDir() + "/"
 	ch2parquet(t, source, "-o", dir, "--partition-by", "ts,b,d,e,ip,u,l")
 	requireSameRows(t, sorted(source), sorted(convert(t, dir, "back.native")))
 
 	dir = t.TempDir() + "/"
-	requireRefused(t, "too long for a directory", dump(t, "SELECT 1 AS id, repeat('x', 300) AS k"), "-o", dir, "--partition-by", "k")
+	requireRefused(t, "too long for a directory", dump(t, "SELECT 1 AS id, repeat('x', 300) AS k"), "-o", dir,
+		"--partition-by", "k")
 	assert.Empty(t, filesIn(t, dir, ""))
 }
 
 func TestEveryTypeSurvivesSpilling(t *testing.T) {
 	for _, name := range []string{"scalars", "sparse", "dynamic"} {
-		rows := "SELECT rowNumberInAllBlocks() AS row_, row_ % 100 AS part_, * EXCEPT (number) FROM " + file(golden(name+".native"), "Native") + " AS g, numbers(3000) AS n"
+		rows := "SELECT rowNumberInAllBlocks() AS row_, row_ % 100 AS part_, * EXCEPT (number) FROM " +
+			file(golden(name+".native"), "Native") + " AS g, numbers(3000) AS n"
 		source, dir := dump(t, rows, "max_block_size=1000", "max_joined_block_size_rows=1000"), t.TempDir()+"/"
 		ch2parquet(t, source, "-o", dir, "--partition-by", "part_", "--memory", "128MiB")
 		sorted := func(path string) string { return "(SELECT * FROM " + file(path, "Native") + " ORDER BY row_)" }
@@ -118,9 +130,11 @@ func TestEveryTypeSurvivesSpilling(t *testing.T) {
 }
 
 func TestManyUnsortedPartitions(t *testing.T) {
-	source := dump(t, "SELECT number AS id, cityHash64(number) % 10000 AS k, hex(sipHash128(number)) AS payload FROM numbers(2000000)")
+	source := dump(t, "SELECT number AS id, cityHash64(number) % 10000 AS k, hex(sipHash128(number)) AS payload "+
+		"FROM numbers(2000000)")
 	dir, temp := t.TempDir()+"/", t.TempDir()
-	out, err := exec.Command("sh", "-c", `ulimit -n 64 && exec "$@"`, "sh", binary, source, "-o", dir, "--partition-by", "k", "--memory", "256MiB", "--temp-dir", temp).CombinedOutput()
+	out, err := exec.Command("sh", "-c", `ulimit -n 64 && exec "$@"`, "sh", binary, source, "-o", dir, "--partition-by",
+		"k", "--memory", "256MiB", "--temp-dir", temp).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	assert.Len(t, filesIn(t, dir, ".parquet"), 10000)
 	assert.Empty(t, filesIn(t, temp, ""))
@@ -131,12 +145,14 @@ func TestManyUnsortedPartitions(t *testing.T) {
 func TestFileLimits(t *testing.T) {
 	source, dir := dump(t, "SELECT cityHash64(number) AS n FROM numbers(1000000)"), t.TempDir()+"/"
 	ch2parquet(t, source, "-o", dir, "--file-rows", "300000")
-	assert.Equal(t, "300000\n300000\n300000\n100000", text(t, "SELECT count() FROM "+file(dir+"*.parquet", "Parquet")+" GROUP BY _file ORDER BY _file"))
+	assert.Equal(t, "300000\n300000\n300000\n100000",
+		text(t, "SELECT count() FROM "+file(dir+"*.parquet", "Parquet")+" GROUP BY _file ORDER BY _file"))
 
 	requireRefused(t, "--overwrite", source, "-o", dir)
 	require.NoError(t, os.WriteFile(dir+"notes.txt", nil, 0o666))
 	whole := load(t, source)
-	requireRefused(t, "cut.native", save(t, "cut.native", whole[:len(whole)-1]), "-o", dir, "--overwrite", "--file-rows", "1000")
+	requireRefused(t, "cut.native", save(t, "cut.native", whole[:len(whole)-1]), "-o", dir, "--overwrite",
+		"--file-rows", "1000")
 	assert.Len(t, filesIn(t, dir, ".parquet"), 4)
 	assert.FileExists(t, dir+"_SUCCESS")
 
@@ -157,7 +173,8 @@ func TestSlices(t *testing.T) {
 		for _, args := range [][]string{nil, {"--key", "payload"}, {"--table", "spread"}} {
 			dir := t.TempDir() + "/"
 			slice := func(i int) []string {
-				return exportEvents(dir, append([]string{"--slice", fmt.Sprint(i, "/3"), "--parallel", "2"}, args...)...)
+				return exportEvents(dir,
+					append([]string{"--slice", fmt.Sprint(i, "/3"), "--parallel", "2"}, args...)...)
 			}
 			var first sync.WaitGroup
 			for _, i := range []int{0, 2} {
@@ -179,7 +196,8 @@ func TestSlices(t *testing.T) {
 func killAndResume(t *testing.T, dir string) {
 	t.Helper()
 	createEvents(t, "PARTITION BY day")
-	args := exportEvents(dir, "--partition-by", "kind", "--file-rows", "2000", "--parallel", "2", "--setting", "max_threads=1")
+	args := exportEvents(dir, "--partition-by", "kind", "--file-rows", "2000", "--parallel", "2", "--setting",
+		"max_threads=1")
 	start := time.Now()
 	ch2parquet(t, args...)
 	whole, random, killed := time.Since(start), rand.New(rand.NewPCG(6, 6)), 0
@@ -188,7 +206,9 @@ func killAndResume(t *testing.T, dir string) {
 		for try := range 6 {
 			command := exec.Command(binary, append(args, flags...)...)
 			require.NoError(t, command.Start())
-			timer := time.AfterFunc(time.Duration(float64(whole)*random.Float64()*float64(try+1)/6), func() { _ = command.Process.Kill() })
+			timer := time.AfterFunc(time.Duration(float64(whole)*random.Float64()*float64(try+1)/6), func() {
+				_ = command.Process.Kill()
+			})
 			err := command.Wait()
 			if timer.Stop(); err == nil {
 				break
@@ -200,7 +220,8 @@ func killAndResume(t *testing.T, dir string) {
 			query(t, "OPTIMIZE TABLE events FINAL")
 		}
 		ch2parquet(t, append(args, "--resume")...)
-		require.Equal(t, text(t, "SELECT "+digest+" FROM events"), text(t, "SELECT "+digest+" FROM "+file(convert(t, dir, "back.native"), "Native")))
+		require.Equal(t, text(t, "SELECT "+digest+" FROM events"),
+			text(t, "SELECT "+digest+" FROM "+file(convert(t, dir, "back.native"), "Native")))
 	}
 	require.Positive(t, killed)
 }
@@ -232,7 +253,8 @@ func TestResume(t *testing.T) {
 	require.NoError(t, err)
 
 	cuts.Store(0)
-	for _, name := range []string{"_charrow/000001/0-001/.units-000099.json.AAAAAAAA.tmp", "._SUCCESS.AAAAAAAA.tmp"} { // as a kill leaves them
+	// as a kill leaves them
+	for _, name := range []string{"_charrow/000001/0-001/.units-000099.json.AAAAAAAA.tmp", "._SUCCESS.AAAAAAAA.tmp"} {
 		require.NoError(t, os.WriteFile(dir+name, nil, 0o666))
 	}
 	_, stderr, err := tryCommand(exportEvents(dir, "--url", cutting, "--resume")...)
@@ -246,7 +268,8 @@ func TestResume(t *testing.T) {
 
 	// A limit on the size of files stands in for a full disk.
 	dir = t.TempDir() + "/"
-	out, err := exec.Command("sh", append([]string{"-c", `ulimit -f 40 && exec "$@"`, "sh", binary}, exportEvents(dir)...)...).CombinedOutput()
+	out, err := exec.Command("sh",
+		append([]string{"-c", `ulimit -f 40 && exec "$@"`, "sh", binary}, exportEvents(dir)...)...).CombinedOutput()
 	require.Error(t, err)
 	require.Contains(t, string(out), "file too large")
 	ch2parquet(t, exportEvents(dir, "--resume")...)
@@ -256,12 +279,15 @@ func TestResume(t *testing.T) {
 func TestRangesOfAnyKeyCoverEachRowOnce(t *testing.T) {
 	createEvents(t, "")
 	for _, key := range []string{
-		"reinterpretAsUUID(cityHash64(id))", "if(id % 9 = 0, NULL, if(id % 7 = 0, nan, id / 3))", "kind", "(kind, day)", "1",
-		"toDateTime(1729990000 + id % 9000, 'Europe/Oslo')", "reinterpretAsString(cityHash64(id))", "toDecimal64(id, 3) - 500",
+		"reinterpretAsUUID(cityHash64(id))", "if(id % 9 = 0, NULL, if(id % 7 = 0, nan, " +
+			"id / 3))", "kind", "(kind, day)", "1",
+		"toDateTime(1729990000 + id % 9000, " +
+			"'Europe/Oslo')", "reinterpretAsString(cityHash64(id))", "toDecimal64(id, 3) - 500",
 	} {
 		dir := t.TempDir() + "/"
 		for _, slice := range []string{"0/2", "1/2"} {
-			ch2parquet(t, "--url", "clickhouse://"+server.TCP, "-q", "SELECT * FROM events;", "--key", key, "--slice", slice, "--parallel", "2", "-o", dir)
+			ch2parquet(t, "--url", "clickhouse://"+server.TCP, "-q", "SELECT * FROM events;", "--key", key, "--slice",
+				slice, "--parallel", "2", "-o", dir)
 		}
 		requireEvents(t, dir)
 	}
@@ -270,7 +296,8 @@ func TestRangesOfAnyKeyCoverEachRowOnce(t *testing.T) {
 func TestInterruptStopsTheQueryAndLeavesNothing(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, p protocol) {
 		dir := t.TempDir()
-		command := exec.Command(binary, "--url", p.url(), "-q", "SELECT max(number) AS interrupted FROM system.numbers", "-o", dir+"/out.parquet")
+		command := exec.Command(binary, "--url", p.url(), "-q", "SELECT max(number) AS interrupted FROM system.numbers",
+			"-o", dir+"/out.parquet")
 		require.NoError(t, command.Start())
 		requireRunning(t, "interrupted FROM", "1")
 		time.Sleep(100 * time.Millisecond) // past the query for the columns
@@ -288,7 +315,8 @@ func TestMemoryBoundsAWideParallelExport(t *testing.T) {
 	}
 	query(t, "CREATE OR REPLACE TABLE wide ENGINE = MergeTree PARTITION BY c0 % 8 ORDER BY () AS SELECT "+
 		"repeat(toString(number), 1000) AS s, "+strings.Join(columns, ", ")+" FROM numbers(60000)")
-	peak, err := engine.PeakMemory(binary, "--url", "clickhouse://"+server.TCP, "--table", "wide", "-o", t.TempDir()+"/", "--parallel", "8", "--memory", "256MiB")
+	peak, err := engine.PeakMemory(binary, "--url", "clickhouse://"+server.TCP, "--table", "wide", "-o",
+		t.TempDir()+"/", "--parallel", "8", "--memory", "256MiB")
 	require.NoError(t, err)
 	assert.Less(t, peak, 256<<20)
 }

@@ -28,7 +28,8 @@ import (
 func TestHugeClaimsAreRefusedUnderACap(t *testing.T) {
 	refused := func(data []byte, args ...string) string {
 		// 2 GiB of memory, and a second of processor time. Either would end the process with another status than 1.
-		command := exec.Command("sh", append([]string{"-c", `ulimit -d 2097152 && ulimit -t 1 && exec "$@"`, "sh", binary, "-o", "-"}, args...)...)
+		command := exec.Command("sh", append([]string{"-c", `ulimit -d 2097152 && ulimit -t 1 && exec "$@"`, "sh",
+			binary, "-o", "-"}, args...)...)
 		var stderr bytes.Buffer
 		command.Stdin, command.Stderr = bytes.NewReader(data), &stderr
 		_ = command.Run()
@@ -38,7 +39,9 @@ func TestHugeClaimsAreRefusedUnderACap(t *testing.T) {
 	for _, data := range testkit.HugeClaims() {
 		refused(data)
 	}
-	for _, typeName := range []string{"String", "Array(UInt256)", "Array(Tuple())", "Array(Nothing)", "Map(Tuple(), Tuple())", "JSON"} {
+	for _, typeName := range []string{
+		"String", "Array(UInt256)", "Array(Tuple())", "Array(Nothing)", "Map(Tuple(), Tuple())", "JSON",
+	} {
 		refused(testkit.Bytes("ffffffff03"), "--input-format", "RowBinary", "--structure", "c "+typeName)
 	}
 	refused(testkit.WithChecksum(testkit.Bytes("90 0a000000 ffffff3f 00")), "--input-compression", "frames")
@@ -54,11 +57,13 @@ func TestHugeClaimsAreRefusedUnderACap(t *testing.T) {
 		copy(data[len("PAR1"):], claim)
 		assert.Contains(t, refused(data, "--input-format", "Parquet"), "Filler limit")
 	}
-	assert.Contains(t, refused(load(t, convert(t, source, "out.arrows")), "--input-format", "ArrowStream", "--limit", "FrameSize=99"), "FrameSize limit")
+	assert.Contains(t, refused(load(t, convert(t, source, "out.arrows")), "--input-format", "ArrowStream", "--limit",
+		"FrameSize=99"), "FrameSize limit")
 }
 
 func TestClosedPipeEndsCleanly(t *testing.T) {
-	command := exec.Command(binary, "--url", "clickhouse://"+server.TCP, "-q", "SELECT rand64() AS unread FROM system.numbers", "-o", "-")
+	command := exec.Command(binary, "--url", "clickhouse://"+server.TCP, "-q",
+		"SELECT rand64() AS unread FROM system.numbers", "-o", "-")
 	out, err := command.StdoutPipe()
 	require.NoError(t, err)
 	var stderr bytes.Buffer
@@ -117,7 +122,8 @@ func TestLongRunLeaksNothing(t *testing.T) {
 				other.Release()
 				one, err := array.NewRecordReader(result.Schema(), []arrow.RecordBatch{result.RecordBatch()})
 				require.NoError(t, err)
-				require.NoError(t, c.Exec(t.Context(), "CREATE TABLE IF NOT EXISTS endless (number UInt64, low String, j JSON) ENGINE = Null"))
+				require.NoError(t, c.Exec(t.Context(),
+					"CREATE TABLE IF NOT EXISTS endless (number UInt64, low String, j JSON) ENGINE = Null"))
 				_, err = c.Insert(t.Context(), "endless", one, client.WithSetting("async_insert", "0"))
 				require.NoError(t, err)
 				one.Release()
@@ -132,5 +138,8 @@ func TestLongRunLeaksNothing(t *testing.T) {
 			require.Equal(t, batches, count)
 		})
 	}
-	assert.Eventually(t, func() bool { return runtime.NumGoroutine() <= goroutines+1 }, 10*time.Second, 10*time.Millisecond) // one asks this
+	// one asks this
+	assert.Eventually(t, func() bool {
+		return runtime.NumGoroutine() <= goroutines+1
+	}, 10*time.Second, 10*time.Millisecond)
 }

@@ -46,9 +46,12 @@ func TestEveryTypeRoundTrips(t *testing.T) {
 
 func TestEveryLosslessFormRoundTrips(t *testing.T) {
 	for name, overrides := range map[string]string{
-		"scalars": "String=bytes FixedString=bytes Enum=text Int128=decimal(50) UInt128=text Int256=bytes Decimal=text UUID=text IPv4=integer " +
-			"IPv6=text Date=text Date32=integer DateTime=ms DateTime64=text Time=text Time64=integer Interval=integer Array=list32 Polygon=list32",
-		"sparse":  "LowCardinality=plain Variant=struct Geometry=struct Enum=integer Decimal=decimal(76) UUID=bytes IPv4=text String=text-if-valid",
+		"scalars": "String=bytes FixedString=bytes Enum=text Int128=decimal(50) UInt128=text Int256=bytes " +
+			"Decimal=text UUID=text IPv4=integer " +
+			"IPv6=text Date=text Date32=integer DateTime=ms DateTime64=text Time=text Time64=integer " +
+			"Interval=integer Array=list32 Polygon=list32",
+		"sparse": "LowCardinality=plain Variant=struct Geometry=struct Enum=integer Decimal=decimal(76) UUID=bytes " +
+			"IPv4=text String=text-if-valid",
 		"dynamic": "JSON=struct shared=Variant(LowCardinality(String),Decimal(18,3),Point,UInt8)",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -78,8 +81,10 @@ func TestRandomDynamicTypesRoundTrip(t *testing.T) {
 			requireRoundTrips(t, source, "--as", "String=bytes", "--as", "JSON=struct")
 			// As text, JSON keeps its values, and its types are inferred again.
 			back := convert(t, convert(t, source, "via.parquet"), "back.native")
-			require.Equal(t, text(t, "SELECT * FROM "+file(source, "Native")), text(t, "SELECT * FROM "+file(back, "Native")))
-			flattened := randomDynamicTable(t, seed, "output_format_native_use_flattened_dynamic_and_json_serialization=1")
+			require.Equal(t, text(t, "SELECT * FROM "+file(source, "Native")),
+				text(t, "SELECT * FROM "+file(back, "Native")))
+			flattened := randomDynamicTable(t, seed,
+				"output_format_native_use_flattened_dynamic_and_json_serialization=1")
 			requireSameRows(t, file(source, "Native"), file(convert(t, flattened, "out.native"), "Native"))
 		})
 	}
@@ -99,7 +104,8 @@ func TestBytesEqualTheEngines(t *testing.T) {
 		if plain != nil {
 			source = dump(t, "SELECT "+strings.Join(plain, ", ")+" FROM "+file(source, "Native"))
 			assert.Equal(t, load(t, source), load(t, convert(t, source, "out.native")), "seed %d", seed)
-			assert.Equal(t, query(t, "SELECT * FROM "+file(source, "Native")+" FORMAT "+withTypes), load(t, convert(t, source, "out.rowbinary")), "seed %d", seed)
+			assert.Equal(t, query(t, "SELECT * FROM "+file(source, "Native")+" FORMAT "+withTypes),
+				load(t, convert(t, source, "out.rowbinary")), "seed %d", seed)
 		}
 	}
 	assert.Greater(t, checked, 40)
@@ -107,7 +113,8 @@ func TestBytesEqualTheEngines(t *testing.T) {
 
 func TestTypeNamesAreTheEngines(t *testing.T) {
 	var names []string
-	for line := range strings.Lines(text(t, "SELECT name FROM system.data_type_families WHERE alias_to != '' AND alias_to NOT IN ('Enum', 'FixedString')")) {
+	for line := range strings.Lines(text(t, "SELECT name FROM system.data_type_families WHERE alias_to != '' AND "+
+		"alias_to NOT IN ('Enum', 'FixedString')")) {
 		names = append(names, strings.TrimSpace(line))
 	}
 	for seed := range 20 {
@@ -141,15 +148,21 @@ func TestDialects(t *testing.T) {
 			requireReads(query(t, all+"Native", "client_protocol_version="+revision), "--revision", revision)
 		}
 		requireReads(query(t, all+"Native", "compress=1"), "--input-compression", "frames")
-		requireReads(query(t, all+withTypes, "compress=1"), "--input-compression", "frames", "--input-format", withTypes)
-		requireReads(query(t, all+withTypes, "output_format_binary_encode_types_in_binary_format=1"), "--input-format", withTypes, "--input-binary-types")
+		requireReads(query(t, all+withTypes, "compress=1"), "--input-compression", "frames", "--input-format",
+			withTypes)
+		requireReads(query(t, all+withTypes, "output_format_binary_encode_types_in_binary_format=1"), "--input-format",
+			withTypes, "--input-binary-types")
 
-		for _, format := range []string{"RowBinary", "RowBinaryWithNames", "RowBinaryWithDefaults", "RowBinaryWithNamesAndTypesAndDefaults"} {
+		for _, format := range []string{
+			"RowBinary", "RowBinaryWithNames", "RowBinaryWithDefaults", "RowBinaryWithNamesAndTypesAndDefaults",
+		} {
 			ours := convert(t, golden(name+".native"), "out", "--output-format", format)
-			requireSameRows(t, want, file(ours, format+", $$"+strings.TrimSuffix(structure, ",\n")+"$$"), "flatten_nested=0")
+			requireSameRows(t, want, file(ours, format+", $$"+strings.TrimSuffix(structure, ",\n")+"$$"),
+				"flatten_nested=0")
 			requireReads(load(t, ours), "--input-format", format, "--structure", structure)
 		}
-		requireSameRows(t, file(golden(name+".binary-types.native"), "Native"), file(convert(t, golden(name+".native"), "out.native", "--output-binary-types"), "Native"),
+		requireSameRows(t, file(golden(name+".binary-types.native"), "Native"),
+			file(convert(t, golden(name+".native"), "out.native", "--output-binary-types"), "Native"),
 			"input_format_native_decode_types_in_binary_format=1")
 	}
 }
@@ -159,7 +172,8 @@ func TestCompressedDumps(t *testing.T) {
 	for _, extension := range []string{"gz", "zst", "lz4", "xz", "bz2", "br"} {
 		path := t.TempDir() + "/dump.native." + extension
 		if extension == "bz2" { // this build of ClickHouse lacks it
-			python(t, "evaluate", "import bz2", fmt.Sprintf("open('%s', 'wb').write(bz2.compress(open('%s', 'rb').read()))", path, dump(t, rows)))
+			python(t, "evaluate", "import bz2",
+				fmt.Sprintf("open('%s', 'wb').write(bz2.compress(open('%s', 'rb').read()))", path, dump(t, rows)))
 		} else {
 			query(t, "INSERT INTO FUNCTION "+file(path, "Native")+" "+rows)
 		}
@@ -192,7 +206,8 @@ func TestEngineTakesOurFrames(t *testing.T) {
 		query(t, "CREATE OR REPLACE TABLE frames (n UInt64, s String) ENGINE = MergeTree ORDER BY n")
 		query(t, body.String(), "query=INSERT INTO frames FORMAT Native", "decompress=1")
 		requireSameRows(t, "("+rows+")", "(SELECT * FROM frames ORDER BY n)")
-		requireSameRows(t, "("+rows+")", file(convert(t, save(t, "in", body.Bytes()), "out.native", "--input-compression", "frames"), "Native"))
+		requireSameRows(t, "("+rows+")",
+			file(convert(t, save(t, "in", body.Bytes()), "out.native", "--input-compression", "frames"), "Native"))
 	}
 }
 
@@ -204,12 +219,15 @@ func TestWideVariantAndDynamic(t *testing.T) {
 	}
 	all := "[" + strings.Join(values, ", ") + ", NULL]"
 	requireRoundTrips(t, dump(t, "SELECT arrayJoin("+all+") AS d"))
-	flattened := dump(t, "SELECT arrayJoin("+all+") AS d", "output_format_native_use_flattened_dynamic_and_json_serialization=1")
+	flattened := dump(t, "SELECT arrayJoin("+all+") AS d",
+		"output_format_native_use_flattened_dynamic_and_json_serialization=1")
 	requireSameRows(t, "(SELECT arrayJoin("+all+") AS d)", file(convert(t, flattened, "out.native"), "Native"))
 	for _, n := range []int{126, 127, 255} {
-		source := dump(t, fmt.Sprintf("SELECT CAST(arrayJoin([%s, NULL]), 'Variant(%s)') AS v", strings.Join(values[:n], ", "), strings.Join(members[:n], ", ")))
+		source := dump(t, fmt.Sprintf("SELECT CAST(arrayJoin([%s, NULL]), 'Variant(%s)') AS v",
+			strings.Join(values[:n], ", "), strings.Join(members[:n], ", ")))
 		for _, name := range []string{"via.arrows", "via.parquet"} {
-			requireSameRows(t, file(source, "Native"), file(convert(t, convert(t, source, name), "back.native"), "Native"))
+			requireSameRows(t, file(source, "Native"),
+				file(convert(t, convert(t, source, name), "back.native"), "Native"))
 		}
 	}
 }
@@ -222,7 +240,8 @@ func TestAggregateStates(t *testing.T) {
 		"(n % 2)::Enum8('a' = 0, 'b' = 1)", "[n]", "(n, 'x')", "n::Time", "toIntervalDay(n)",
 	}
 	supported := 0
-	for _, function := range strings.Fields("count sum avg min max any anyLast argMax argMin sumWithOverflow groupBitOr groupBitAnd groupBitXor uniq uniqExact groupArray groupUniqArray") {
+	for _, function := range strings.Fields("count sum avg min max any anyLast argMax argMin sumWithOverflow " +
+		"groupBitOr groupBitAnd groupBitXor uniq uniqExact groupArray groupUniqArray") {
 		var columns []string
 		for _, argument := range arguments {
 			second := map[string]string{"argMax": ", toString(n)", "argMin": ", nullIf(n, 4)"}[function]
@@ -235,7 +254,8 @@ func TestAggregateStates(t *testing.T) {
 				function + "OrNullState(" + argument + second + ")",
 				function + "OrNullState(if(n < 5, NULL, " + argument + ")" + second + ")",
 			} {
-				name, err := server.Query("SELECT toTypeName("+state+") FROM (SELECT number AS n FROM numbers(1))", parameters())
+				name, err := server.Query("SELECT toTypeName("+state+") FROM (SELECT number AS n FROM numbers(1))",
+					parameters())
 				if err != nil || !bytes.HasPrefix(name, []byte("AggregateFunction")) {
 					continue // ClickHouse has no such function
 				}
@@ -264,7 +284,8 @@ func TestAggregateStates(t *testing.T) {
 	}
 	assert.Greater(t, supported, 1500)
 
-	back := convert(t, convert(t, dump(t, "SELECT avgState(number) AS a, uniqExactState(toString(number % 7)) AS u FROM numbers(100) GROUP BY number % 3"), "via.parquet"), "back.rowbinary")
+	back := convert(t, convert(t, dump(t, "SELECT avgState(number) AS a, uniqExactState(toString(number % 7)) AS u "+
+		"FROM numbers(100) GROUP BY number % 3"), "via.parquet"), "back.rowbinary")
 	assert.Equal(t, "49.5\t7", text(t, "SELECT avgMerge(a), uniqExactMerge(u) FROM "+file(back, withTypes)))
 }
 
@@ -285,27 +306,34 @@ func TestJSONIsInferredAsTheEngineDoes(t *testing.T) {
 		return "(SELECT j, j.a, dynamicType(j.a), JSONAllPathsWithTypes(j) FROM " + from + ")"
 	}
 	// A row to a block, since ClickHouse prefers the types that a block has already.
-	want := inspect(file(dump(t, "SELECT * FROM "+file(lines, "JSONAsObject, $$j "+target+"$$"), "max_block_size=1", "input_format_parallel_parsing=0"), "Native"))
+	want := inspect(file(dump(t, "SELECT * FROM "+file(lines, "JSONAsObject, $$j "+target+"$$"), "max_block_size=1",
+		"input_format_parallel_parsing=0"), "Native"))
 	arrow := convert(t, dump(t, "SELECT * FROM "+texts, "max_block_size=1"), "texts.arrows")
 	requireSameRows(t, want, inspect(file(convert(t, arrow, "out.native", "--structure", "j "+target), "Native")))
 	requireSameRows(t, want, inspect(file(convert(t, arrow, "out.rowbinary", "--structure", "j "+target), withTypes)))
-	requireSameRows(t, want, inspect(file(convert(t, arrow, "out.native", "--structure", "j "+target, "--output-json-as-string"), "Native")))
-	requireSameRows(t, want, inspect(file(convert(t, arrow, "out.rowbinary", "--structure", "j "+target, "--output-json-as-string"), withTypes)),
+	requireSameRows(t, want, inspect(file(convert(t, arrow, "out.native", "--structure", "j "+target,
+		"--output-json-as-string"), "Native")))
+	requireSameRows(t, want, inspect(file(convert(t, arrow, "out.rowbinary", "--structure", "j "+target,
+		"--output-json-as-string"), withTypes)),
 		"input_format_binary_read_json_as_string=1", "max_block_size=1")
 }
 
 func TestJSONKeepsFloatsAndSharedPaths(t *testing.T) {
 	source := dump(t, `SELECT CAST(concat('{"a":1.0,"t":"nan","k', toString(number), '":', toString(number), '}'), 'JSON(max_dynamic_paths=2, t Float64)') AS j FROM numbers(100)`)
 	back := convert(t, convert(t, source, "via.parquet"), "back.native")
-	query(t, "CREATE OR REPLACE TABLE documents (j JSON(max_dynamic_paths=2, t Float64)) ENGINE = MergeTree ORDER BY ()")
+	query(t, "CREATE OR REPLACE TABLE documents (j JSON(max_dynamic_paths=2, t Float64)) ENGINE = MergeTree "+
+		"ORDER BY ()")
 	_, err := server.Query("INSERT INTO documents FORMAT Native\n"+string(load(t, back)), nil)
 	require.NoError(t, err)
-	assert.Equal(t, "Float64\t100\t77", text(t, "SELECT any(dynamicType(j.a)), countIf(isNaN(j.t)), sum(j.k77.:Int64) FROM documents"))
+	assert.Equal(t, "Float64\t100\t77",
+		text(t, "SELECT any(dynamicType(j.a)), countIf(isNaN(j.t)), sum(j.k77.:Int64) FROM documents"))
 }
 
 func TestBlockOverTwoGiB(t *testing.T) {
 	source := t.TempDir() + "/large.native.zst"
-	query(t, "INSERT INTO FUNCTION "+file(source, "Native")+" SELECT number AS n, [concat(toString(number), repeat('x', 1000000))] AS s FROM numbers(2200)")
+	query(t, "INSERT INTO FUNCTION "+file(source, "Native")+
+		" SELECT number AS n, [concat(toString(number), repeat('x', 1000000))] AS s FROM numbers(2200)")
 	parquet := convert(t, source, "out.parquet")
-	assert.Equal(t, "2200\t2200", text(t, "SELECT count(), countIf(startsWith(s[1], concat(toString(n), 'x')) AND length(s[1]) > 1000000) FROM "+file(parquet, "Parquet")))
+	assert.Equal(t, "2200\t2200", text(t, "SELECT count(), countIf(startsWith(s[1], concat(toString(n), 'x')) AND "+
+		"length(s[1]) > 1000000) FROM "+file(parquet, "Parquet")))
 }

@@ -71,11 +71,13 @@ func TestUnitsCoverRandomTablesOnce(t *testing.T) {
 		partitioning := pickOne(random, "", "", "PARTITION BY id % 5", "PARTITION BY cityHash64(toString(a)) % 3")
 		definition := fmt.Sprintf("(id UInt64, a %s, b %s) ENGINE = %s %s ORDER BY %s", first[0], second[0],
 			engineName, partitioning, pickOne(random, "a", "a", "(a, b)", "(a DESC, b)", "(a, b DESC)"))
-		query(t, "CREATE OR REPLACE TABLE random "+definition+" SETTINGS index_granularity = 64, allow_nullable_key = 1, "+
+		query(t, "CREATE OR REPLACE TABLE random "+definition+
+			" SETTINGS index_granularity = 64, allow_nullable_key = 1, "+
 			"allow_experimental_reverse_key = 1, max_bytes_to_merge_at_max_space_in_pool = 0")
 		for part := range 2 {
 			query(t, fmt.Sprintf("INSERT INTO random SELECT id, a, %s AS b FROM "+
-				"(SELECT id, cityHash64(id, 2) AS h, a FROM (SELECT number * 2 + %d AS id, cityHash64(id) AS h, %s AS a "+
+				"(SELECT id, cityHash64(id, 2) AS h, a FROM (SELECT number * 2 + %d AS id, cityHash64(id) AS h, "+
+				"%s AS a "+
 				"FROM numbers(3000)))", second[1], part, first[1]))
 		}
 
@@ -102,7 +104,8 @@ func TestUnitsCoverRandomTablesOnce(t *testing.T) {
 
 func TestSourcesThatMayChangeAreReadOnce(t *testing.T) {
 	query(t, "CREATE OR REPLACE TABLE e (id UInt64, day Date, k UInt64, dice UInt32 ALIAS rand()) ENGINE = MergeTree "+
-		"PARTITION BY day ORDER BY id AS SELECT number, toDate('2024-01-01') + number % 4, number % 3 FROM numbers(9000)")
+		"PARTITION BY day ORDER BY id AS SELECT number, toDate('2024-01-01') + number % 4, number % 3 FROM "+
+		"numbers(9000)")
 	query(t, "CREATE OR REPLACE VIEW some AS SELECT * FROM e LIMIT 9000")
 	query(t, "CREATE OR REPLACE VIEW over_some AS SELECT * FROM some")
 	query(t, "CREATE OR REPLACE VIEW every AS SELECT * FROM e WHERE day > toDate('2020-01-01')")
@@ -131,7 +134,8 @@ func TestSourcesThatMayChangeAreReadOnce(t *testing.T) {
 		{"several values", []string{"--table", "e", "--key", "arrayJoin([id, id + 1])"}},
 		{"rand()", []string{"--table", "e", "--setting", "additional_table_filters={'e': 'rand() % 2 + id + 1'}"}},
 		{"", []string{"--table", "every", "--key", "id"}},
-		{"", byID("SELECT id, now() AS at, sum(k) FROM e JOIN every USING (id, k) GROUP BY id SETTINGS max_threads = 1")},
+		{"", byID("SELECT id, now() AS at, sum(k) FROM e JOIN every USING (id, k) GROUP BY id SETTINGS " +
+			"max_threads = 1")},
 		{"", []string{"--table", "e", "--key", "id", "--where", "k IN (0, 1, 2) AND id IN (SELECT id AS k FROM e)"}},
 	} {
 		dir, notices := exportInSlices(t, 2, append(c.args, "--parallel", "2")...)
@@ -162,7 +166,8 @@ func TestOddTablesAreCoveredOnce(t *testing.T) {
 	query(t, "CREATE OR REPLACE TABLE shadow (id UInt64, _partition_id Nullable(Float32)) ENGINE = MergeTree "+
 		"PARTITION BY id % 3 ORDER BY id AS SELECT number, [nan, NULL, 1][number % 3 + 1] FROM numbers(1000)")
 	query(t, "CREATE OR REPLACE TABLE wrapping (id UInt64, ts DateTime64(0, 'UTC')) ENGINE = MergeTree "+
-		"PARTITION BY toDate(ts) ORDER BY ts AS SELECT number, toInt64(number % 40) * 200000000 - 2000000000 FROM numbers(1000)")
+		"PARTITION BY toDate(ts) ORDER BY ts AS SELECT number, toInt64(number % 40) * 200000000 - 2000000000 FROM "+
+		"numbers(1000)")
 	for _, args := range [][]string{
 		{"far_mixed"}, {"far_memory"}, {"mixed"}, {"shadow"}, {"wrapping", "--key", "ts"},
 		{"mix_tree", "--key", "id", "--where", "id < 0", "--setting", "empty_result_for_aggregation_by_empty_set=1"},
@@ -178,7 +183,8 @@ func TestOddTablesAreCoveredOnce(t *testing.T) {
 
 func TestManySmallPartitions(t *testing.T) {
 	query(t, "CREATE OR REPLACE TABLE days (id UInt64, day Date, s LowCardinality(String)) ENGINE = MergeTree "+
-		"PARTITION BY day ORDER BY id AS SELECT number, toDate(number % 200), toString(number % 200) FROM numbers(2000)",
+		"PARTITION BY day ORDER BY id AS SELECT number, toDate(number % 200), toString(number % 200) FROM "+
+		"numbers(2000)",
 		"max_partitions_per_insert_block=0")
 	selects := func() (n int) {
 		_, err := fmt.Sscan(text(t, "SELECT value FROM system.events WHERE event = 'SelectQuery'"), &n)
@@ -228,14 +234,16 @@ func TestWideTable(t *testing.T) {
 		list[i] = fmt.Sprintf("%s_%d UInt8", strings.Repeat("long", 35), i)
 	}
 	s := startServer(t, engine.Users(engine.User{Name: "reader", Settings: []string{"readonly=1"}}))
-	definition := "CREATE TABLE wide (" + "m UInt8 MATERIALIZED rand(), a UInt8 ALIAS m, " + strings.Join(list, ", ") + ") ENGINE = Memory"
+	definition := "CREATE TABLE wide (" + "m UInt8 MATERIALIZED rand(), a UInt8 ALIAS m, " + strings.Join(list, ", ") +
+		") ENGINE = Memory"
 	_, err := s.Query(definition, parameters("max_query_size=9000000"))
 	require.NoError(t, err)
 	runOn(t, s, "INSERT INTO wide SELECT * FROM generateRandom() LIMIT 3")
 	for i, url := range []string{"http://reader@" + s.HTTP, "clickhouse://" + s.TCP} {
 		path, name := t.TempDir()+"/wide.parquet", fmt.Sprint("copy", i)
 		ch2parquet(t, "--url", url, "--table", "wide", "-o", path)
-		ch2parquet(t, "load", path, "--url", strings.Replace(url, "reader@", "", 1), "--table", name, "--create", "--engine", "Memory")
+		ch2parquet(t, "load", path, "--url", strings.Replace(url, "reader@", "", 1), "--table", name, "--create",
+			"--engine", "Memory")
 		assert.Equal(t, runOn(t, s, "SELECT m, * FROM wide"), runOn(t, s, "SELECT m, * EXCEPT m FROM "+name))
 	}
 }

@@ -43,7 +43,8 @@ func TestInstalling(t *testing.T) {
 	// A repository of the working tree, at a version that no module cache has with other content.
 	repository, home := t.TempDir(), t.TempDir()
 	git := func(args ...string) string {
-		return runIn(t, repository, nil, append([]string{"git", "-c", "user.name=test", "-c", "user.email=test@example.com"}, args...)...)
+		return runIn(t, repository, nil,
+			append([]string{"git", "-c", "user.name=test", "-c", "user.email=test@example.com"}, args...)...)
 	}
 	git("init", "--quiet")
 	git("--work-tree", engine.Root(), "add", "--all")
@@ -53,7 +54,8 @@ func TestInstalling(t *testing.T) {
 	git("tag", version)
 	fromGit := []string{
 		"GOPRIVATE=" + module, "GOBIN=" + home, "CGO_ENABLED=0", "GOFLAGS=-trimpath",
-		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + repository + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + repository +
+			".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
 	}
 
 	runIn(t, home, fromGit, "go", "install", module+"/cmd/ch2parquet@"+version)
@@ -62,7 +64,8 @@ func TestInstalling(t *testing.T) {
 	program := save(t, "main.go", load(t, engine.Root("examples", "aggregate", "main.go")))
 	runIn(t, filepath.Dir(program), fromGit, "go", "mod", "init", "fresh")
 	runIn(t, filepath.Dir(program), fromGit, "go", "get", module+"/native@"+version, ".")
-	assert.Equal(t, "total price: 1762.5", runIn(t, filepath.Dir(program), fromGit, "go", "run", ".", golden("sample.native")))
+	assert.Equal(t, "total price: 1762.5",
+		runIn(t, filepath.Dir(program), fromGit, "go", "run", ".", golden("sample.native")))
 
 	runIn(t, repository, nil, "scripts/release", "1.2.3", runtime.GOOS+"/"+runtime.GOARCH)
 	runIn(t, repository+"/dist", nil, "sha256sum", "--check", "SHA256SUMS")

@@ -33,7 +33,8 @@ func onceFiles(t *testing.T, rows int) (files []string, digest string) {
 	t.Helper()
 	var selects []string
 	for i, idType := range []string{"Int32", "Int32", "Int64"} {
-		selects = append(selects, fmt.Sprintf("SELECT to%s(number) AS id, toString(number) AS s FROM numbers(%d, %d)", idType, i*rows, rows))
+		selects = append(selects,
+			fmt.Sprintf("SELECT to%s(number) AS id, toString(number) AS s FROM numbers(%d, %d)", idType, i*rows, rows))
 		files = append(files, parquetOf(t, "f.parquet", selects[i]))
 	}
 	return files, text(t, onceDigest+"(SELECT -3 AS id, '' AS s UNION ALL "+strings.Join(selects, " UNION ALL ")+")")
@@ -43,7 +44,8 @@ func onceFiles(t *testing.T, rows int) (files []string, digest string) {
 func newOnceTable(t *testing.T) string {
 	t.Helper()
 	name := fmt.Sprint("once", rand.Uint32())
-	query(t, "CREATE TABLE "+name+" (id Int64, s String) ENGINE = MergeTree PARTITION BY id % 3 ORDER BY id AS SELECT -3, ''")
+	query(t, "CREATE TABLE "+name+
+		" (id Int64, s String) ENGINE = MergeTree PARTITION BY id % 3 ORDER BY id AS SELECT -3, ''")
 	t.Cleanup(func() { query(t, "DROP TABLE "+name) })
 	return name
 }
@@ -127,14 +129,17 @@ func TestResumedLoadSurvivesKillsCutsAndRivals(t *testing.T) {
 	requireOnce(t, table, digest)
 
 	overHTTP := func(table, address string) *exec.Cmd {
-		return exec.Command(binary, append([]string{"load", "--url", "http://" + address, "--table", table}, args...)...)
+		return exec.Command(binary,
+			append([]string{"load", "--url", "http://" + address, "--table", table}, args...)...)
 	}
 	for range 4 {
 		table := newOnceTable(t)
 		for range 3 {
 			command := overHTTP(table, server.HTTP)
 			require.NoError(t, command.Start())
-			timer := time.AfterFunc(time.Duration(random.Float64()*float64(whole)), func() { _ = command.Process.Kill() })
+			timer := time.AfterFunc(time.Duration(random.Float64()*float64(whole)), func() {
+				_ = command.Process.Kill()
+			})
 			_ = command.Wait()
 			timer.Stop()
 		}
@@ -193,7 +198,8 @@ func TestResumedLoadFollowsItsFilesAndTable(t *testing.T) {
 
 	query(t, "DROP TABLE IF EXISTS fresh")
 	block := dump(t, "SELECT 0.5 AS id, '' AS s")
-	requireRefused(t, "dropped again", loadInto("fresh", files[0], save(t, "cut.native", append(load(t, block), 2)), "--create", "--resume")...)
+	requireRefused(t, "dropped again",
+		loadInto("fresh", files[0], save(t, "cut.native", append(load(t, block), 2)), "--create", "--resume")...)
 	requireOnce(t, table, digest)
 	for range 2 {
 		mustLoad(t, "fresh", files[0], files[0], "--create", "--resume")
@@ -205,12 +211,15 @@ func TestResumeSaysWhatRulesItOut(t *testing.T) {
 	const engines = "TABLE ENGINE ON *"
 	s := startServer(t, engine.Users(
 		engine.User{Name: "inserter", Grants: []string{"SELECT, INSERT ON default.*"}},
-		engine.User{Name: "creator", Grants: []string{"SELECT, INSERT, CREATE TABLE, DROP TABLE ON default.*", engines}},
-		engine.User{Name: "enough", Grants: []string{"SELECT, INSERT, CREATE TABLE, DROP TABLE, ALTER ON default.*", engines}},
+		engine.User{Name: "creator",
+			Grants: []string{"SELECT, INSERT, CREATE TABLE, DROP TABLE ON default.*", engines}},
+		engine.User{Name: "enough",
+			Grants: []string{"SELECT, INSERT, CREATE TABLE, DROP TABLE, ALTER ON default.*", engines}},
 	))
 	for _, sql := range []string{
 		"CREATE TABLE plain (id UInt8) ENGINE = MergeTree ORDER BY id", "CREATE TABLE watched AS plain",
-		"CREATE TABLE memory (id UInt8) ENGINE = Memory", "CREATE MATERIALIZED VIEW view TO memory AS SELECT * FROM watched",
+		"CREATE TABLE memory (id UInt8) ENGINE = Memory", "CREATE MATERIALIZED VIEW view TO memory AS SELECT * " +
+			"FROM watched",
 	} {
 		runOn(t, s, sql)
 	}

@@ -54,7 +54,8 @@ func requireLoadsAsTheEngineDoes(t *testing.T, path string) {
 		query(t, "CREATE OR REPLACE TABLE "+table+" ("+writtenColumns+") ENGINE = Memory")
 	}
 	const names = "id, small, maybe, third, ratio, flag, name, kind, blob, day, naive, zoned, price, tags, point, items"
-	query(t, "INSERT INTO theirs SELECT "+names+" FROM "+source, "use_structure_from_insertion_table_in_table_functions=0")
+	query(t, "INSERT INTO theirs SELECT "+names+" FROM "+source,
+		"use_structure_from_insertion_table_in_table_functions=0")
 	require.Contains(t, []string{"48", "60"}, text(t, "SELECT count() FROM theirs"))
 	mustLoad(t, "ours", path)
 	requireSameRows(t, "(SELECT * FROM theirs ORDER BY id)", "(SELECT * FROM ours ORDER BY id)")
@@ -96,7 +97,8 @@ func TestDriftingFiles(t *testing.T) {
 		dump(t, "SELECT toUInt32(3) AS id, NULL AS v, toLowCardinality('c') AS s, NULL AS void"),
 	}
 	const want = "1\t10\ta\t[]\n3\t\\N\tc\t[]\n5000000000\t2.5\tb\t[1,2]"
-	query(t, "CREATE OR REPLACE TABLE drift (id Int64, v Nullable(Float64), s String, added Array(UInt8)) ENGINE = Memory")
+	query(t, "CREATE OR REPLACE TABLE drift (id Int64, v Nullable(Float64), s String, added Array(UInt8)) ENGINE "+
+		"= Memory")
 	requireRefused(t, `use --exclude "void"`, loadInto("drift", files...)...)
 	requireRefused(t, "no such column", loadInto("drift", append(files, "--exclude", "void,typo")...)...)
 	requireRefused(t, "zero.parquet", loadInto("drift", files[0], save(t, "zero.parquet", nil))...)
@@ -125,10 +127,12 @@ func TestLoadOptions(t *testing.T) {
 	query(t, "CREATE OR REPLACE TABLE options (id UInt8, d Decimal(18, 2), s String DEFAULT 'none', "+
 		"n Nested(a UInt8, b String), ins DateTime('UTC') MATERIALIZED now()) ENGINE = Memory")
 	rows := func(id int, d, s string) string {
-		return fmt.Sprintf("SELECT %d AS id, toFloat64(%s) AS d, CAST(%s, 'Nullable(String)') AS s, toDateTime(5) AS ins, "+
+		return fmt.Sprintf("SELECT %d AS id, toFloat64(%s) AS d, CAST(%s, 'Nullable(String)') AS s, toDateTime(5) "+
+			"AS ins, "+
 			"CAST([(1, 'x')], 'Array(Tuple(a UInt8, b String))') AS n FROM numbers(2)", id, d, s)
 	}
-	files := []string{parquetOf(t, "a.parquet", rows(1, "1", "'a'")), parquetOf(t, "b.parquet", rows(2, "0.1 + 0.2 * number", "NULL"))}
+	files := []string{parquetOf(t, "a.parquet", rows(1, "1", "'a'")),
+		parquetOf(t, "b.parquet", rows(2, "0.1 + 0.2 * number", "NULL"))}
 	requireRefused(t, "--null-as-default", loadInto("options", append(files, "--round")...)...)
 	_, stderr, err := tryCommand(loadInto("options", append(files, "--null-as-default")...)...)
 	require.Error(t, err)
@@ -149,7 +153,8 @@ func TestLoadOptions(t *testing.T) {
 	query(t, "CREATE OR REPLACE TABLE deduplicating (id Int64) ENGINE = MergeTree ORDER BY id "+
 		"SETTINGS non_replicated_deduplication_window = 100")
 	for range 2 {
-		mustLoad(t, "deduplicating", dump(t, "SELECT 1 AS id"), dump(t, "SELECT -1 AS id"), "--setting", "insert_deduplication_token=x")
+		mustLoad(t, "deduplicating", dump(t, "SELECT 1 AS id"), dump(t, "SELECT -1 AS id"), "--setting",
+			"insert_deduplication_token=x")
 	}
 	assert.Equal(t, "2", text(t, "SELECT count() FROM deduplicating"))
 }

@@ -32,7 +32,8 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(dir)
 	binary = filepath.Join(dir, "ch2parquet")
-	if out, err := exec.Command("go", "build", "-o", binary, engine.Root("cmd", "ch2parquet")).CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-o", binary,
+		engine.Root("cmd", "ch2parquet")).CombinedOutput(); err != nil {
 		log.Panicf("%v: %s", err, out)
 	}
 	server, err = engine.Start()
@@ -129,7 +130,8 @@ func requireSameRows(t *testing.T, want, got string, settings ...string) {
 	}
 	require.Equal(t, text(t, "DESCRIBE "+want, settings...), text(t, "DESCRIBE "+got, settings...))
 	require.Equal(t, string(read(want, "TSV")), string(read(got, "TSV")))
-	require.Regexp(t, "JSON|Dynamic", text(t, "DESCRIBE "+want, settings...), "the rows print alike, but their bytes differ")
+	require.Regexp(t, "JSON|Dynamic", text(t, "DESCRIBE "+want, settings...),
+		"the rows print alike, but their bytes differ")
 	slices.Sort(wantBytes)
 	slices.Sort(gotBytes)
 	require.True(t, bytes.Equal(wantBytes, gotBytes), "the rows print alike, but the types of their values differ")

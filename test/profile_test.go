@@ -27,10 +27,12 @@ var oddProfiles = []struct{ settings, lockedError string }{
 	{"max_result_bytes=1000 result_overflow_mode=break", "max_result_bytes = 1000"},
 	{"max_rows_to_read=1000 read_overflow_mode=break", "read_overflow_mode"},
 	{"max_rows_to_group_by=1 group_by_overflow_mode=any max_rows_in_distinct=1 distinct_overflow_mode=break " +
-		"max_rows_to_sort=1 sort_overflow_mode=break max_rows_in_set=1 set_overflow_mode=break skip_unavailable_shards=1", ""},
+		"max_rows_to_sort=1 sort_overflow_mode=break max_rows_in_set=1 set_overflow_mode=break " +
+		"skip_unavailable_shards=1", ""},
 	{"use_query_cache=1", "use_query_cache = 1"},
 	{"force_primary_key=1 force_index_by_date=1", "force_"},
-	{"describe_include_subcolumns=1 describe_include_virtual_columns=1 empty_result_for_aggregation_by_empty_set=1", ""},
+	{"describe_include_subcolumns=1 describe_include_virtual_columns=1 empty_result_for_aggregation_by_empty_set=1",
+		""},
 	{"describe_compact_output=1 aggregate_functions_null_for_empty=1 extremes=1", ""},
 	{"output_format_native_encode_types_in_binary_format=1 input_format_native_decode_types_in_binary_format=1", ""},
 	{"low_cardinality_allow_in_native_format=0", ""},
@@ -39,11 +41,14 @@ var oddProfiles = []struct{ settings, lockedError string }{
 func TestProfiles(t *testing.T) {
 	users := []engine.User{
 		{Name: "columns", Grants: []string{"SELECT(id, day) ON default.e", "INSERT(id, day) ON default.copy"}},
-		{Name: "bound", Settings: []string{"max_result_rows=1000", "result_overflow_mode=break"}, Constant: []string{"max_result_rows"}},
+		{Name: "bound", Settings: []string{"max_result_rows=1000", "result_overflow_mode=break"},
+			Constant: []string{"max_result_rows"}},
 		{Name: "hasty", Settings: []string{"readonly=1", "max_execution_time=0.2", "timeout_overflow_mode=break"}},
 		{Name: "final", Settings: []string{"readonly=1", "final=1"}},
-		{Name: "tenant", Grants: []string{"SELECT ON default.*"}, Policies: map[string]string{"e": "id % 2 = 0 AND id NOT IN (2, 4)"}},
-		{Name: "gambler", Grants: []string{"SELECT ON default.*"}, Policies: map[string]string{"e": "id % 2 + rand() % 2 + 1"}},
+		{Name: "tenant", Grants: []string{"SELECT ON default.*"},
+			Policies: map[string]string{"e": "id % 2 = 0 AND id NOT IN (2, 4)"}},
+		{Name: "gambler", Grants: []string{"SELECT ON default.*"},
+			Policies: map[string]string{"e": "id % 2 + rand() % 2 + 1"}},
 		{Name: "recent", Grants: []string{"SELECT ON default.*"}, Policies: map[string]string{"e": "day < today()"}},
 		{Name: "seeing", Policies: map[string]string{"r": "day > toDate('2020-01-01')"}},
 	}

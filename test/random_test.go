@@ -13,7 +13,8 @@ import (
 func randomTable(t *testing.T, seed int) string {
 	t.Helper()
 	structure := text(t, fmt.Sprintf("SELECT generateRandomStructure(8, %d)", seed))
-	return dump(t, fmt.Sprintf("SELECT * FROM generateRandom($$%s$$, %d, 12, 3) LIMIT 300", structure, seed), "max_block_size=110")
+	return dump(t, fmt.Sprintf("SELECT * FROM generateRandom($$%s$$, %d, 12, 3) LIMIT 300", structure, seed),
+		"max_block_size=110")
 }
 
 // randomOverrides are the forms in which every random value fits: ticks may pass
@@ -28,7 +29,8 @@ func randomDynamicTable(t *testing.T, seed uint64, settings ...string) string {
 	for i := range 5 {
 		columns = append(columns, fmt.Sprintf("%s AS c%d", g.value(3), i))
 	}
-	return dump(t, "SELECT "+strings.Join(columns, ", ")+" FROM numbers(60)", append(settings, "max_block_size=25", "max_query_size=10000000")...)
+	return dump(t, "SELECT "+strings.Join(columns, ", ")+" FROM numbers(60)",
+		append(settings, "max_block_size=25", "max_query_size=10000000")...)
 }
 
 type generator struct{ *rand.Rand }
@@ -41,10 +43,13 @@ func (g generator) choose(options ...string) string {
 
 func (g generator) scalar() string {
 	forms := []string{
-		"toInt8(%s)", "toUInt64(%s)", "toInt256(%s) * -1000000000000", "reinterpretAsFloat64(%s)", "reinterpretAsFloat32(toUInt32(%s))",
+		"toInt8(%s)", "toUInt64(%s)", "toInt256(%s) * " +
+			"-1000000000000", "reinterpretAsFloat64(%s)", "reinterpretAsFloat32(toUInt32(%s))",
 		"reinterpretAsString(%s)", "toString(%s %% 5)", "toLowCardinality(toString(%s %% 3))", "toDate(%s %% 60000)",
-		"toDateTime(%s %% 4000000000, 'America/New_York')", "fromUnixTimestamp64Micro(toInt64(%s %% 1000000000000000), 'UTC')",
-		"toDecimal128(%s, 7)", "reinterpretAsUUID(%s)", "toIPv4(toUInt32(%s))", "toBool(%s %% 2)", "(%s %% 9, 1.5)::Point",
+		"toDateTime(%s %% 4000000000, 'America/New_York')", "fromUnixTimestamp64Micro(toInt64(%s %% " +
+			"1000000000000000), 'UTC')",
+		"toDecimal128(%s, 7)", "reinterpretAsUUID(%s)", "toIPv4(toUInt32(%s))", "toBool(%s %% 2)", "(%s %% 9, " +
+			"1.5)::Point",
 		"toFixedString(toString(%s %% 99), 3)", "toIntervalWeek(%s %% 99)", "(%s %% 2)::Enum8('a' = 0, 'b\"' = 1)",
 	}
 	return fmt.Sprintf(forms[g.IntN(len(forms))], g.hash())
@@ -62,7 +67,8 @@ func (g generator) value(depth int) string {
 	case 2:
 		return fmt.Sprintf("map(toString(%s %% 9), %s)", g.hash(), g.value(depth-1))
 	case 3:
-		return fmt.Sprintf("CAST(%s, 'JSON(max_dynamic_paths=%d, max_dynamic_types=%d)')", g.choose(g.document(2), g.document(2), "'{}'"), g.IntN(5), g.IntN(3))
+		return fmt.Sprintf("CAST(%s, 'JSON(max_dynamic_paths=%d, max_dynamic_types=%d)')",
+			g.choose(g.document(2), g.document(2), "'{}'"), g.IntN(5), g.IntN(3))
 	}
 	members := []string{"NULL", g.value(depth - 1), g.scalar(), g.scalar()}
 	limit := g.IntN(4)
@@ -76,7 +82,8 @@ func (g generator) document(depth int) string {
 	parts := []string{"'{'"}
 	for i, key := range g.Perm(5)[:1+g.IntN(4)] {
 		values := []string{
-			"toString(" + g.hash() + ")", "'-7'", "'2.0'", "'true'", "'null'", `'"é\\n"'`, `'"2020-01-01"'`, `'"2020-01-01 10:00:00"'`,
+			"toString(" + g.hash() +
+				")", "'-7'", "'2.0'", "'true'", "'null'", `'"é\\n"'`, `'"2020-01-01"'`, `'"2020-01-01 10:00:00"'`,
 			"'[]'", "'[1,null]'", `'[1,"a"]'`, "'[[0.5]]'",
 		}
 		value := g.choose(values[g.IntN(len(values))], values[g.IntN(len(values))])

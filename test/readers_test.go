@@ -45,7 +45,8 @@ func expectation(t *testing.T, name, source string) object {
 		require.NoError(t, err)
 		columns = append(columns, object{"name": fields[0], "type": describe(parsed)})
 	}
-	rows := query(t, "SELECT * FROM "+file(source, "Native")+" FORMAT RowBinary", "output_format_binary_write_json_as_string=1")
+	rows := query(t, "SELECT * FROM "+file(source, "Native")+" FORMAT RowBinary",
+		"output_format_binary_write_json_as_string=1")
 	return object{"name": name, "columns": columns, "expected": save(t, "expected", rows), "except": nil}
 }
 
@@ -61,11 +62,13 @@ func readingJob(t *testing.T, name, source string, except map[string][]string, a
 		}
 	}
 	parquet := convert(t, source, "out.parquet", args...)
-	reread := query(t, "SELECT "+strings.Join(forClickHouse, ", ")+" FROM "+file(parquet, "Parquet")+" FORMAT ArrowStream",
+	reread := query(t, "SELECT "+strings.Join(forClickHouse, ", ")+" FROM "+file(parquet, "Parquet")+
+		" FORMAT ArrowStream",
 		"output_format_arrow_string_as_string=0", "input_format_parquet_allow_geoparquet_parser=0", "input_format_parquet_enable_json_parsing=0",
 		"input_format_parquet_verify_checksums=1", "input_format_parquet_preserve_order=1", "date_time_overflow_behavior=ignore")
 	job["except"], job["files"] = except, object{
-		"pyarrow": parquet, "batches": parquet, "duckdb": parquet, "polars": parquet, "clickhouse": save(t, "reread.arrows", reread),
+		"pyarrow": parquet, "batches": parquet, "duckdb": parquet, "polars": parquet, "clickhouse": save(t,
+			"reread.arrows", reread),
 		"pipe to pyarrow": piping(source),
 	}
 	return job
@@ -93,7 +96,8 @@ func TestReadersGetEveryType(t *testing.T) {
 	requireReadersAgree(t,
 		readingJob(t, "scalars", scalars, nil, "--row-group-size", "3"),
 		// ClickHouse reads a NULL group or list as an empty one.
-		readingJob(t, "sparse", golden("sparse.native"), map[string][]string{"clickhouse": {"months", "tuple", "qbit"}}, "--row-group-size", "3"),
+		readingJob(t, "sparse", golden("sparse.native"), map[string][]string{"clickhouse": {"months", "tuple", "qbit"}},
+			"--row-group-size", "3"),
 		readingJob(t, "documents", documents, nil, "--row-group-size", "3"),
 	)
 }
@@ -102,7 +106,8 @@ func TestReadersGetPortableFiles(t *testing.T) {
 	scalars := dump(t, "SELECT * EXCEPT (sum, max) FROM "+file(golden("scalars.native"), "Native"), "max_block_size=2")
 	var jobs []object
 	for _, source := range []string{scalars, golden("sparse.native")} {
-		job, path := expectation(t, source, source), convert(t, source, "out.parquet", "--compat", "portable", "--as", "DateTime64=us")
+		job, path := expectation(t, source, source), convert(t, source, "out.parquet", "--compat", "portable", "--as",
+			"DateTime64=us")
 		job["files"] = object{"portable in pyarrow": path}
 		jobs = append(jobs, job)
 	}
@@ -147,17 +152,21 @@ func TestInspectAgreesWithDuckDB(t *testing.T) {
 func TestStreamsPipeIntoDuckDBAndPolars(t *testing.T) {
 	piped := func(reader, source string, overrides ...string) object {
 		job := readingJob(t, reader, source, map[string][]string{"clickhouse": {"months", "tuple", "qbit"}})
-		job["files"] = object{reader: piping(source, append(overrides, "type:Variant=struct", "type:Geometry=struct", "Decimal256=text")...)}
+		job["files"] = object{reader: piping(source,
+			append(overrides, "type:Variant=struct", "type:Geometry=struct", "Decimal256=text")...)}
 		return job
 	}
 	scalars := func(except string) string {
-		return dump(t, "SELECT * EXCEPT ("+except+") FROM "+file(golden("scalars.native"), "Native"), "max_block_size=2")
+		return dump(t, "SELECT * EXCEPT ("+except+") FROM "+file(golden("scalars.native"), "Native"),
+			"max_block_size=2")
 	}
 	documents := dump(t, `SELECT json, few, jsons, maybe FROM `+file(golden("dynamic.native"), "Native"))
 	months := []string{"IntervalMonth=integer", "IntervalQuarter=integer", "IntervalYear=integer"}
 	requireReadersAgree(t,
-		piped("pipe to duckdb", scalars("sum, max, unit, map"), "Int128=text", "UInt128=text", "Int256=text", "UInt256=text", "IPv4=text", "IPv6=text"),
-		piped("pipe to duckdb", dump(t, "SELECT * EXCEPT members FROM "+file(golden("sparse.native"), "Native"), "max_block_size=2"), "LowCardinality=plain", "Int128=text"),
+		piped("pipe to duckdb", scalars("sum, max, unit, map"), "Int128=text", "UInt128=text", "Int256=text",
+			"UInt256=text", "IPv4=text", "IPv6=text"),
+		piped("pipe to duckdb", dump(t, "SELECT * EXCEPT members FROM "+file(golden("sparse.native"), "Native"),
+			"max_block_size=2"), "LowCardinality=plain", "Int128=text"),
 		piped("pipe to duckdb", documents),
 		piped("pipe to polars", scalars("sum, max"), append(months, "dt6=integer")...),
 		piped("pipe to polars", golden("sparse.native"), months...),
@@ -168,7 +177,8 @@ func TestStreamsPipeIntoDuckDBAndPolars(t *testing.T) {
 func TestReadersGetRandomTables(t *testing.T) {
 	var jobs []object
 	for seed := range 25 {
-		jobs = append(jobs, readingJob(t, fmt.Sprint("seed ", seed), randomTable(t, seed), nil, "--row-group-size", "128"))
+		jobs = append(jobs, readingJob(t, fmt.Sprint("seed ", seed), randomTable(t, seed), nil, "--row-group-size",
+			"128"))
 	}
 	requireReadersAgree(t, jobs...)
 }
@@ -185,8 +195,10 @@ FROM numbers(70000)`
 
 func TestReadersGetEveryEncodingAndCodec(t *testing.T) {
 	jobs := []object{readingJob(t, "encodings", dump(t, encodingsTable, "max_block_size=33000"), nil, "--split-floats")}
-	used := python(t, "sql", "SELECT string_agg(encodings) FROM parquet_metadata('"+jobs[0]["files"].(object)["duckdb"].(string)+"')")
-	for _, encoding := range []string{"PLAIN", "RLE_DICTIONARY", "DELTA_BINARY_PACKED", "DELTA_LENGTH_BYTE_ARRAY", "DELTA_BYTE_ARRAY", "BYTE_STREAM_SPLIT"} {
+	used := python(t, "sql", "SELECT string_agg(encodings) FROM parquet_metadata('"+
+		jobs[0]["files"].(object)["duckdb"].(string)+"')")
+	for _, encoding := range []string{"PLAIN", "RLE_DICTIONARY", "DELTA_BINARY_PACKED", "DELTA_LENGTH_BYTE_ARRAY",
+		"DELTA_BYTE_ARRAY", "BYTE_STREAM_SPLIT"} {
 		assert.Contains(t, used, encoding)
 	}
 	small := dump(t, encodingsTable+" LIMIT 500")
@@ -197,10 +209,12 @@ func TestReadersGetEveryEncodingAndCodec(t *testing.T) {
 }
 
 func TestReadersGetDynamicStatesAndGeometry(t *testing.T) {
-	dynamic, scalars := convert(t, golden("dynamic.native"), "dynamic.parquet"), convert(t, golden("scalars.native"), "scalars.parquet")
+	dynamic, scalars := convert(t, golden("dynamic.native"), "dynamic.parquet"), convert(t, golden("scalars.native"),
+		"scalars.parquet")
 	const want = `[None, {'type': 'UInt8', 'value': '7', 'exact': None}, {'type': 'String', 'value': '"x"', 'exact': None}, {'type': 'Array(Int8)', 'value': '[1,2]', 'exact': None}]`
 	assert.Equal(t, want+want+want, python(t, "evaluate", "p = '"+dynamic+"'",
-		"str(pq.read_table(p)['dynamic'].to_pylist()) + str(polars.read_parquet(p)['dynamic'].to_list()) + str([r[0] for r in duckdb.read_parquet(p).select('dynamic').fetchall()])"))
+		"str(pq.read_table(p)['dynamic'].to_pylist()) + str(polars.read_parquet(p)['dynamic'].to_list()) + "+
+			"str([r[0] for r in duckdb.read_parquet(p).select('dynamic').fetchall()])"))
 	assert.Equal(t, "0700000000000000", python(t, "sql", "SELECT hex(sum) FROM '"+scalars+"' LIMIT 1"))
 	assert.Equal(t, "GEOMETRY\tPOINT (4 0.5)\tLINESTRING (0 1, 1 1, 2 1)",
 		python(t, "sql", "SELECT typeof(polygon), point::VARCHAR, ring::VARCHAR FROM '"+scalars+"' OFFSET 3"))
@@ -209,9 +223,11 @@ func TestReadersGetDynamicStatesAndGeometry(t *testing.T) {
 }
 
 func TestPandasTakesCategories(t *testing.T) {
-	source := dump(t, "SELECT toLowCardinality(nullIf(toString(number % 300), '7')) AS c FROM numbers(1000)", "max_block_size=100")
+	source := dump(t, "SELECT toLowCardinality(nullIf(toString(number % 300), '7')) AS c FROM numbers(1000)",
+		"max_block_size=100")
 	assert.Equal(t, "[('category', 299), ('category', 299)]", python(t, "evaluate",
-		fmt.Sprintf("tables = pq.read_table('%s'), pa.ipc.open_stream('%s').read_all()", convert(t, source, "out.parquet"), convert(t, source, "out.arrows")),
+		fmt.Sprintf("tables = pq.read_table('%s'), pa.ipc.open_stream('%s').read_all()",
+			convert(t, source, "out.parquet"), convert(t, source, "out.arrows")),
 		"[(str(t.to_pandas().c.dtype), t.to_pandas().c.nunique()) for t in tables]"))
 }
 
@@ -224,14 +240,17 @@ func TestFiltersTrustOurStatistics(t *testing.T) {
 		"big < 9223372036854775808", "big = 18446744073709551615", "f < 5", "zero >= 0", "id > '80000000-0000-0000-0000-000000000000'",
 		"long = concat(repeat('é', 40), '149999')", "d < -49990", "d = 7", "key = '700'", "key = '701'",
 	} {
-		want := text(t, "SELECT count() FROM "+file(source, "Native")+" WHERE "+strings.Replace(condition, "id >", "toString(id) >", 1))
+		want := text(t, "SELECT count() FROM "+file(source, "Native")+" WHERE "+
+			strings.Replace(condition, "id >", "toString(id) >", 1))
 		assert.Equal(t, want, python(t, "sql", "SELECT count(*) FROM '"+parquet+"' WHERE "+condition), condition)
 		if !strings.HasPrefix(condition, "id") { // ClickHouse sorts UUIDs by their second half
-			assert.Equal(t, want, text(t, "SELECT count() FROM "+file(parquet, "Parquet")+" WHERE "+condition), condition)
+			assert.Equal(t, want, text(t, "SELECT count() FROM "+file(parquet, "Parquet")+" WHERE "+condition),
+				condition)
 		}
 	}
 	assert.Equal(t, "1", python(t, "sql", "SELECT count(*) FROM '"+parquet+"' WHERE f > 1e9"), "DuckDB sorts NaN last")
-	assert.Equal(t, "False\nTrue\nTrue", python(t, "sql", "SELECT bloom_filter_excludes FROM parquet_bloom_probe('"+parquet+"', 'key', '700')"))
+	assert.Equal(t, "False\nTrue\nTrue",
+		python(t, "sql", "SELECT bloom_filter_excludes FROM parquet_bloom_probe('"+parquet+"', 'key', '700')"))
 }
 
 func TestOtherWritersParquet(t *testing.T) {
@@ -247,17 +266,21 @@ func TestOtherWritersParquet(t *testing.T) {
 	for writer, want := range map[string]string{
 		"pyarrow": fmt.Sprintf(common, "1500", `\N`),
 		"polars":  fmt.Sprintf(common, "1500", `\N`),
-		"duckdb":  fmt.Sprintf(common, "{\"a\":1}\t61f0c404-5cb3-11e7-907b-a6006ad3dba0\t{'k':1}", "{\"a\":1}\t61f0c404-5cb3-11e7-907b-a6006ad3dba0\t{'k':1}"),
+		"duckdb": fmt.Sprintf(common, "{\"a\":1}\t61f0c404-5cb3-11e7-907b-a6006ad3dba0\t{'k':1}",
+			"{\"a\":1}\t61f0c404-5cb3-11e7-907b-a6006ad3dba0\t{'k':1}"),
 	} {
 		back := convert(t, dir+"/"+writer+".parquet", "back.native")
-		assert.Equal(t, want, text(t, "SELECT * REPLACE toUnixTimestamp64Micro(at) AS at FROM "+file(back, "Native")), writer)
+		assert.Equal(t, want, text(t, "SELECT * REPLACE toUnixTimestamp64Micro(at) AS at FROM "+file(back, "Native")),
+			writer)
 	}
 
-	const rows = "SELECT number AS n, toString(number) AS s, [toDate32(number)] AS a, map('k', toNullable(n)) AS m, toDecimal64(n, 3) AS d FROM numbers(100000)"
+	const rows = "SELECT number AS n, toString(number) AS s, [toDate32(number)] AS a, map('k', toNullable(n)) AS m, " +
+		"toDecimal64(n, 3) AS d FROM numbers(100000)"
 	structure := "n UInt64, s String, a Array(Date32), m Map(String, Nullable(UInt64)), d Decimal(18, 3)"
 	for _, format := range []string{"Parquet", "Arrow", "ArrowStream"} {
 		theirs := save(t, "theirs", query(t, rows+" FORMAT "+format))
-		requireSameRows(t, "("+rows+")", file(convert(t, theirs, "back.native", "--input-format", format, "--structure", structure), "Native"))
+		requireSameRows(t, "("+rows+")",
+			file(convert(t, theirs, "back.native", "--input-format", format, "--structure", structure), "Native"))
 	}
 }
 
@@ -271,14 +294,18 @@ func TestEveryLayoutOfParquetIsReadAsPyarrowReadsIt(t *testing.T) {
 
 func TestDuckDBsDeltasOf33Bits(t *testing.T) {
 	path := t.TempDir() + "/deltas.parquet"
-	python(t, "sql", "COPY (SELECT (4294967295 - hash(i) % 2 * 4000000000 - i)::UINTEGER u, (u::BIGINT - 2147483648)::INTEGER s FROM range(3000) r(i)) TO '"+path+"' (PARQUET_VERSION v2)")
-	require.Equal(t, "DELTA_BINARY_PACKED", python(t, "sql", "SELECT DISTINCT encodings FROM parquet_metadata('"+path+"')"))
-	assert.Equal(t, python(t, "sql", "FROM '"+path+"'"), text(t, "SELECT * FROM "+file(convert(t, path, "out.native"), "Native")))
+	python(t, "sql", "COPY (SELECT (4294967295 - hash(i) % 2 * 4000000000 - i)::UINTEGER u, (u::BIGINT - "+
+		"2147483648)::INTEGER s FROM range(3000) r(i)) TO '"+path+"' (PARQUET_VERSION v2)")
+	require.Equal(t, "DELTA_BINARY_PACKED",
+		python(t, "sql", "SELECT DISTINCT encodings FROM parquet_metadata('"+path+"')"))
+	assert.Equal(t, python(t, "sql", "FROM '"+path+"'"),
+		text(t, "SELECT * FROM "+file(convert(t, path, "out.native"), "Native")))
 }
 
 func TestParquetBatchesFitWhateverTheDictionaryExpandsTo(t *testing.T) {
 	path := t.TempDir() + "/skewed.parquet"
-	python(t, "evaluate", "d = pa.DictionaryArray.from_arrays(list(range(1000)) + [0] * 69000, ['x' * 40000] + [str(i) for i in range(999)])",
+	python(t, "evaluate", "d = pa.DictionaryArray.from_arrays(list(range(1000)) + [0] * 69000, ['x' * 40000] + "+
+		"[str(i) for i in range(999)])",
 		"pq.write_table(pa.table({'x': d}), '"+path+"', store_schema=False)")
 	peak, err := engine.PeakMemory(binary, path, "-o", "/dev/null", "--output-format", "Native")
 	require.NoError(t, err)

@@ -32,7 +32,8 @@ func TestSparkFilesLoadAsInTheEngine(t *testing.T) {
 	require.NoError(t, err, "%s", out)
 	prefix := os.Getenv("CHARROW_ENGINES")
 	require.NotEmpty(t, prefix, "run scripts/test-spark")
-	out, err = exec.Command("micromamba", "run", "--prefix", prefix+"/spark", "env", "SPARK_LOCAL_IP=127.0.0.1", "TZ=UTC",
+	out, err = exec.Command("micromamba", "run", "--prefix", prefix+"/spark", "env", "SPARK_LOCAL_IP=127.0.0.1",
+		"TZ=UTC",
 		"python", "-c", sparkWriter, given+"/pyarrow.parquet", written).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	for _, name := range []string{"default", "partitioned", "legacy"} {

@@ -22,7 +22,8 @@ func readWith(t *testing.T, reader string, paths ...string) string {
 	prefix := os.Getenv("CHARROW_ENGINES")
 	require.NotEmpty(t, prefix, "run these tests with scripts/test-spark")
 	prefix = filepath.Join(prefix, strings.Replace(reader, "delta", "spark", 1))
-	args := []string{"run", "--prefix", prefix, "env", "SPARK_LOCAL_IP=127.0.0.1", "TZ=UTC", "python", engine.Root("test", "readers_large.py"), reader}
+	args := []string{"run", "--prefix", prefix, "env", "SPARK_LOCAL_IP=127.0.0.1", "TZ=UTC", "python",
+		engine.Root("test", "readers_large.py"), reader}
 	command := exec.Command("micromamba", append(args, paths...)...)
 	var stderr strings.Builder
 	command.Dir, command.Stderr = t.TempDir(), &stderr
@@ -41,7 +42,8 @@ func requireEveryType(t *testing.T, reader, except string, args ...string) {
 		dump(t, "SELECT * EXCEPT (sum, max"+except+")"+from("sparse"), "max_block_size=2"),
 		dump(t, "SELECT json, few, jsons, maybe"+from("dynamic")),
 		dump(t, "SELECT * EXCEPT (sum"+except+") FROM ("+encodingsTable+")", "max_block_size=33000"),
-		dump(t, "SELECT toDateTime(1700000000, 'Etc/UTC') AS utc, toUInt8(200) AS u8, toUInt32(4e9) AS u32, toUInt64(1e19) AS u64"),
+		dump(t, "SELECT toDateTime(1700000000, 'Etc/UTC') AS utc, toUInt8(200) AS u8, toUInt32(4e9) AS u32, "+
+			"toUInt64(1e19) AS u64"),
 	}
 	var jobs []object
 	var paths []string
@@ -65,14 +67,17 @@ func TestSparkByDefault(t *testing.T) {
 	requireEveryType(t, "spark", ", uuid, lowuuid, ids, dt7, dt9")
 	id := convert(t, dump(t, "SELECT generateUUIDv4() AS id"), "out.parquet")
 	at := convert(t, dump(t, "SELECT now64(9) AS at"), "out.parquet")
-	assert.Equal(t, 2, strings.Count(readWith(t, "spark", id, at), "PARQUET_TYPE_ILLEGAL"), "Spark no longer needs its preset")
+	assert.Equal(t, 2, strings.Count(readWith(t, "spark", id, at), "PARQUET_TYPE_ILLEGAL"),
+		"Spark no longer needs its preset")
 }
 
 func TestSparkWithItsPreset(t *testing.T) { requireEveryType(t, "spark", "", "--compat", "spark") }
 
 func TestLakehouseReadersGetPortableFiles(t *testing.T) {
 	for _, reader := range []string{"delta", "iceberg", "spark"} {
-		t.Run(reader, func(t *testing.T) { requireEveryType(t, reader, "", "--compat", "portable", "--as", "DateTime64=us") })
+		t.Run(reader, func(t *testing.T) {
+			requireEveryType(t, reader, "", "--compat", "portable", "--as", "DateTime64=us")
+		})
 	}
 }
 

@@ -89,7 +89,8 @@ func TestLoadsOfPartsOfADatasetAreWhole(t *testing.T) {
 	}
 	requireLoaded := func(where string, inputs ...string) {
 		ch2parquet(t, loadCopy(inputs...)...)
-		requireSameRows(t, "(SELECT * FROM events WHERE "+where+" ORDER BY id)", "(SELECT * FROM events_copy ORDER BY id)")
+		requireSameRows(t, "(SELECT * FROM events WHERE "+where+" ORDER BY id)",
+			"(SELECT * FROM events_copy ORDER BY id)")
 	}
 	expand := func(pattern string) []string {
 		names, err := filepath.Glob(dir + pattern)

@@ -45,7 +45,8 @@ func TestEveryFormatLeadsBackToTheEnginesRows(t *testing.T) {
 		dump, rows := testkit.Golden(t, name+".native"), testkit.Golden(t, name+".rowbinary")
 		for _, format := range []string{"Parquet", "arrow", "ARROWSTREAM", "Native"} {
 			converted := succeed(t, dump, "-o", "-", "--output-format", format)
-			back := succeed(t, []byte(converted), "--input-format", format, "-o", "-", "--output-format", "RowBinaryWithNamesAndTypes")
+			back := succeed(t, []byte(converted), "--input-format", format, "-o", "-", "--output-format",
+				"RowBinaryWithNamesAndTypes")
 			assert.Equal(t, rows, []byte(back), "%s through %s", name, format)
 		}
 	}
@@ -69,7 +70,8 @@ func TestFailuresLeaveNoOutput(t *testing.T) {
 	sample := testkit.Golden(t, "sample.native")
 	files := map[string][]byte{
 		"cut.native": sample[:len(sample)-1], "empty.native": nil, "table.tsv": []byte("id\tname\n1\tann\n"), "kept.parquet": []byte("kept"),
-		"changing.native": slices.Concat(testkit.Block("UInt8", 1, "01"), testkit.Block("Int8", 1, "01")), "whole.native": sample,
+		"changing.native": slices.Concat(testkit.Block("UInt8", 1, "01"),
+			testkit.Block("Int8", 1, "01")), "whole.native": sample,
 	}
 	inDirectory(t, files)
 	for _, c := range []struct {
@@ -99,7 +101,8 @@ func TestFailuresLeaveNoOutput(t *testing.T) {
 	cancel()
 	status, _, _ := try(interrupted, nil, "whole.native", "-o", "out.parquet")
 	assert.Equal(t, cli.ExitFailure, status)
-	assert.Equal(t, cli.ExitFailure, cli.Run(t.Context(), newCommand(), []string{"whole.native", "-o", "-"}, nil, &testkit.FailingWriter{Err: io.ErrClosedPipe}, io.Discard))
+	assert.Equal(t, cli.ExitFailure, cli.Run(t.Context(), newCommand(), []string{"whole.native", "-o", "-"}, nil,
+		&testkit.FailingWriter{Err: io.ErrClosedPipe}, io.Discard))
 
 	left, err := filepath.Glob("*")
 	require.NoError(t, err)

@@ -71,8 +71,10 @@ func TestEveryTypeComesBack(t *testing.T) {
 
 func TestColumnsStructureAndBatchSize(t *testing.T) {
 	data := Golden(t, "foreign/pyarrow.arrows")
-	got := mustRead(t, data, arrowipc.WithColumns("text", "i8", "map"), arrowipc.WithoutColumns("text"), arrowipc.WithNullAsEmpty(),
-		arrowipc.WithStructure(Structure(t, "map Map(String, Array(Nullable(Float64))), i8 Nullable(Int16)")), arrowipc.WithBatchSize(20, 0))
+	got := mustRead(t, data, arrowipc.WithColumns("text", "i8", "map"), arrowipc.WithoutColumns("text"),
+		arrowipc.WithNullAsEmpty(),
+		arrowipc.WithStructure(Structure(t,
+			"map Map(String, Array(Nullable(Float64))), i8 Nullable(Int16)")), arrowipc.WithBatchSize(20, 0))
 	assert.Len(t, got, 3)
 	assert.Equal(t, arrow.PrimitiveTypes.Int16, got[0].Column(0).DataType())
 	assert.Equal(t, JSON(t, mustRead(t, data, arrowipc.WithColumns("i8")), "i8"), JSON(t, got, "i8"))
@@ -110,7 +112,9 @@ func TestWhatFollowsAStream(t *testing.T) {
 	first := readNative(t, Block("Enum8('a' = 1)", 1, "01"))
 	data := write(t, first)
 	assert.Equal(t, `["a","a","a"]`, JSON(t, mustRead(t, bytes.Repeat(data, 3)), "c"))
-	for _, rest := range [][]byte{{0}, make([]byte, 8), []byte("more text\n"), write(t, readNative(t, Block("UInt8", 1, "07")))} {
+	for _, rest := range [][]byte{
+		{0}, make([]byte, 8), []byte("more text\n"), write(t, readNative(t, Block("UInt8", 1, "07"))),
+	} {
 		_, err := read(t, slices.Concat(data, rest))
 		require.ErrorContains(t, err, "is followed by")
 	}
@@ -132,7 +136,9 @@ func TestPandasRangeIndex(t *testing.T) {
 	assert.EqualValues(t, 1, got[0].NumCols())
 	assert.Contains(t, notice, `index "id" is not in the file`)
 
-	for _, data := range [][]byte{Golden(t, "foreign/stale.arrows"), bytes.Repeat(Golden(t, "foreign/range.arrows"), 2)} {
+	for _, data := range [][]byte{
+		Golden(t, "foreign/stale.arrows"), bytes.Repeat(Golden(t, "foreign/range.arrows"), 2),
+	} {
 		_, err := read(t, data)
 		require.ErrorContains(t, err, `WithoutColumns("id")`)
 		assert.EqualValues(t, 1, mustRead(t, data, arrowipc.WithoutColumns("id"))[0].NumCols())
@@ -169,7 +175,8 @@ func TestSimilarDictionariesAreWritten(t *testing.T) {
 
 func TestABorrowedDictionaryMayBeRefilled(t *testing.T) {
 	entries := []byte{1}
-	data := array.NewData(arrow.PrimitiveTypes.Uint8, 1, []*memory.Buffer{nil, memory.NewBufferBytes(entries)}, nil, 0, 0)
+	data := array.NewData(arrow.PrimitiveTypes.Uint8, 1, []*memory.Buffer{nil, memory.NewBufferBytes(entries)}, nil, 0,
+		0)
 	inner := indexed(t, array.MakeFromData(data)).Column(0)
 	nested, err := array.NewStructArray([]arrow.Array{inner}, []string{"d"})
 	require.NoError(t, err)
@@ -191,7 +198,8 @@ func TestWriterFailures(t *testing.T) {
 		require.ErrorIs(t, w.Close(), full)
 	}
 	var out bytes.Buffer
-	w, err := arrowipc.NewWriter(&out, batches[0].Schema(), arrowipc.WithFileFormat(), arrowipc.WithAllocator(Allocator(t)))
+	w, err := arrowipc.NewWriter(&out, batches[0].Schema(), arrowipc.WithFileFormat(),
+		arrowipc.WithAllocator(Allocator(t)))
 	require.NoError(t, err)
 	require.ErrorContains(t, w.Write(Only(batches[0], 0)), "the batch has 1 columns")
 	require.NoError(t, w.Write(batches[0]))
@@ -234,7 +242,8 @@ func FuzzArrow(f *testing.F) {
 		}
 	}
 	options := []arrowipc.Option{
-		arrowipc.WithOverrides(Overrides(f, "String=bytes", "Array=list32", "type:Variant=struct", "LowCardinality=plain")...),
+		arrowipc.WithOverrides(Overrides(f, "String=bytes", "Array=list32", "type:Variant=struct",
+			"LowCardinality=plain")...),
 		arrowipc.WithLimits(typemap.Limits{FrameSize: 1 << 20, Rows: 1 << 20}),
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -54,7 +54,8 @@ func NewStorer(schema *arrow.Schema, compat Compat) (*Storer, error) {
 		conversions[i] = inColumn(field.Name, conversions[i])
 	}
 	metadata := schema.Metadata()
-	return &Storer{from: schema, schema: arrow.NewSchema(distinctNames(fields), &metadata), conversions: conversions}, nil
+	storedSchema := arrow.NewSchema(distinctNames(fields), &metadata)
+	return &Storer{from: schema, schema: storedSchema, conversions: conversions}, nil
 }
 
 func (s *Storer) convert(a *column.Arena, rows *column.Column, at scope) (*column.Column, error) {

@@ -219,7 +219,9 @@ func (c pathColumn) parse() (arrow.RecordBatch, *typemap.Type, error) {
 }
 
 // recastColumn returns a batch of the values as a ClickHouse type, on Go's heap.
-func recastColumn(field arrow.Field, values arrow.Array, t *typemap.Type, mapping typemap.Mapping) (arrow.RecordBatch, error) {
+func recastColumn(
+	field arrow.Field, values arrow.Array, t *typemap.Type, mapping typemap.Mapping,
+) (arrow.RecordBatch, error) {
 	schema := arrow.NewSchema([]arrow.Field{field}, nil)
 	batch := array.NewRecordBatch(schema, []arrow.Array{values}, int64(values.Len()))
 	defer batch.Release()
@@ -228,7 +230,8 @@ func recastColumn(field arrow.Field, values arrow.Array, t *typemap.Type, mappin
 		return nil, err
 	}
 	defer src.Release()
-	cast, err := convert.Recast(src, []typemap.Column{{Name: field.Name, Type: t}}, mapping, nil, convert.EncodeOptions{})
+	target := []typemap.Column{{Name: field.Name, Type: t}}
+	cast, err := convert.Recast(src, target, mapping, nil, convert.EncodeOptions{})
 	if err != nil {
 		return nil, err
 	}

@@ -267,7 +267,10 @@ func TestOnlyOneOfTwoFirstRunsSucceeds(t *testing.T) {
 			m, errs := storetest.New(), make([]error, 2)
 			var processes sync.WaitGroup
 			for night := range errs {
-				processes.Go(func() { errs[night] = exportNight(m.Dir(faults(2*seed+uint64(night), 0)), night, Options{}) })
+				processes.Go(func() {
+					errs[night] = exportNight(m.Dir(faults(2*seed+uint64(night), 0)), night,
+						Options{})
+				})
 			}
 			processes.Wait()
 			winner := listed(t, m)[0]
@@ -371,7 +374,8 @@ func TestTransientFailuresAreTriedAgain(t *testing.T) {
 			rows += n
 		}
 		dir := m.Dir(func(operation, name string, do func() error) error {
-			if err := do(); err != nil || operation != "commit" || !strings.HasPrefix(name, "k=2") || len(commits) == 3 {
+			if err := do(); err != nil || operation != "commit" || !strings.HasPrefix(name, "k=2") ||
+				len(commits) == 3 {
 				return err
 			}
 			commits <- true

@@ -253,7 +253,8 @@ func (f *Finder) scan(ctx context.Context, dir store.Dir, shown, pattern string)
 		whole := dir.String() + file.name
 		inOutput := whole == f.Output || strings.HasSuffix(f.Output, "/") && strings.HasPrefix(whole, f.Output)
 		if inOutput && len(f.Output) > len(dir.String()) {
-			return nil, fmt.Errorf("the output lies among the input, so %s would be read too; write elsewhere", file.Name)
+			return nil, fmt.Errorf("the output lies among the input, so %s would be read too; write elsewhere",
+				file.Name)
 		}
 	}
 	return s.files, nil

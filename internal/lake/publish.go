@@ -99,7 +99,8 @@ func (e *export) markSuccess(ctx context.Context, h *history, v view) error {
 // isSuperseded reports whether readers and writers are past a record, g being complete.
 // An export keeps its own, so that a first one needs no right to delete.
 func (g *generation) isSuperseded(at position) bool {
-	return at.generation < g.number || g.Sync && at.generation == g.number && 0 < at.step && at.step < g.lastStep[at.slice]
+	return at.generation < g.number ||
+		g.Sync && at.generation == g.number && 0 < at.step && at.step < g.lastStep[at.slice]
 }
 
 // comesTooLate reports whether a record that is not written yet would change nothing, g being complete.
@@ -273,7 +274,8 @@ func (h *history) forget(ctx context.Context, isOld func(position) bool) error {
 		}
 	}
 	for _, names := range [][]string{first, manifests} {
-		if err := inParallel(len(names), func(i int) error { return h.dir.Remove(ctx, recordsDir+names[i]) }); err != nil {
+		remove := func(i int) error { return h.dir.Remove(ctx, recordsDir+names[i]) }
+		if err := inParallel(len(names), remove); err != nil {
 			return err
 		}
 	}

@@ -89,7 +89,8 @@ func TestSyncTouchesOnlyWhatChanged(t *testing.T) {
 	changes, err := syncNight(readOnly, 1, Options{}, everyPartition...)
 	require.NoError(t, err)
 	assert.Equal(t, Change{Unit: Unit{Partition: "0"}, Action: Keep, Rows: 2}, changes[0])
-	changes, err = Sync(t.Context(), readOnly, table(2, Options{}), rewrite(2, Options{}, 3), withFiles(Options{}), true)
+	changes, err = Sync(t.Context(), readOnly, table(2, Options{}), rewrite(2, Options{}, 3), withFiles(Options{}),
+		true)
 	require.NoError(t, err)
 	assert.Equal(t, Write, changes[3].Action)
 
@@ -196,5 +197,7 @@ func TestSyncTakesOverVersion1(t *testing.T) {
 	assert.Equal(t, version, files[0].Manifest().Version)
 
 	require.NoError(t, exportNight(dir, 1, Options{Overwrite: true}))
-	assert.False(t, slices.ContainsFunc(walk(t, dir), func(name string) bool { return strings.HasPrefix(name, "action=") }))
+	assert.False(t, slices.ContainsFunc(walk(t, dir), func(name string) bool {
+		return strings.HasPrefix(name, "action=")
+	}))
 }

@@ -24,7 +24,8 @@ var portable = parquetconv.WithCompat(parquetconv.Portable)
 func TestPresetsComeBackWithTheirSchema(t *testing.T) {
 	for _, preset := range []parquetconv.Compat{parquetconv.Spark, parquetconv.Portable} {
 		for _, name := range []string{"scalars", "sparse", "dynamic"} {
-			for _, forms := range [][]string{{"DateTime64=us"}, {"DateTime64=ms", "type:Date=integer", "DateTime=integer", "IPv4=integer", "JSON=struct"}} {
+			for _, forms := range [][]string{{"DateTime64=us"},
+				{"DateTime64=ms", "type:Date=integer", "DateTime=integer", "IPv4=integer", "JSON=struct"}} {
 				want := readNative(t, Golden(t, name+".native"), forms...)
 				got := mustRead(t, write(t, want, parquetconv.WithCompat(preset)))
 				for i, field := range want[0].Schema().Fields() {

@@ -95,7 +95,8 @@ func footerBytes(src io.ReaderAt, size int64) ([]byte, error) {
 	case !strings.HasPrefix(magic, string(head)):
 		return nil, fmt.Errorf("the input is not a whole Parquet file: it starts with %q", head)
 	case size < int64(len(magic))+tailSize || string(tail[4:]) != magic:
-		return nil, fmt.Errorf("the input is not a whole Parquet file: it ends without a footer: %w", io.ErrUnexpectedEOF)
+		return nil, fmt.Errorf("the input is not a whole Parquet file: it ends without a footer: %w",
+			io.ErrUnexpectedEOF)
 	}
 	length := int64(int32(binary.LittleEndian.Uint32(tail)))
 	if length < 0 || length > size-tailSize-int64(len(magic)) {

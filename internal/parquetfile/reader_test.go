@@ -41,7 +41,8 @@ func withFooter(t testing.TB, data []byte, edit func(*format.FileMetaData)) []by
 	edit(&footer)
 	encoded, err := thrift.Marshal(new(thrift.CompactProtocol), &footer)
 	require.NoError(t, err)
-	return slices.Concat(data[:start], encoded, binary.LittleEndian.AppendUint32(nil, uint32(len(encoded))), []byte("PAR1"))
+	return slices.Concat(data[:start], encoded, binary.LittleEndian.AppendUint32(nil, uint32(len(encoded))),
+		[]byte("PAR1"))
 }
 
 func elementNamed(footer *format.FileMetaData, name string) *format.SchemaElement {
@@ -63,7 +64,8 @@ func TestOtherWritersFilesAreReadAsPyarrowReadsThem(t *testing.T) {
 		require.True(t, r.Next())
 		want := []arrow.RecordBatch{r.RecordBatch()}
 		for _, rows := range []int{0, 7} {
-			got := mustRead(t, foreign(t, name), parquetconv.WithBatchSize(rows, 0), parquetconv.WithConcurrency(1+rows))
+			got := mustRead(t, foreign(t, name), parquetconv.WithBatchSize(rows, 0),
+				parquetconv.WithConcurrency(1+rows))
 			require.Equal(t, want[0].NumCols(), got[0].NumCols())
 			for _, field := range r.Schema().Fields() {
 				assert.Equal(t, JSON(t, want, field.Name), JSON(t, got, field.Name), "%s, %s", name, field.Name)
@@ -89,8 +91,10 @@ func TestOurFilesComeBackWithTheirSchema(t *testing.T) {
 
 func TestOverridesGiveWhatANativeReaderGives(t *testing.T) {
 	for _, forms := range [][]string{
-		{"String=bytes", "Decimal=bytes", "Enum=integer", "DateTime=integer", "Interval=integer", "type:Variant=struct"},
-		{"type:UUID=text", "IPv6=text", "Decimal=text", "Enum=text", "LowCardinality=plain", "Array=list32", "DateTime=ms"},
+		{"String=bytes", "Decimal=bytes", "Enum=integer", "DateTime=integer", "Interval=integer",
+			"type:Variant=struct"},
+		{"type:UUID=text", "IPv6=text", "Decimal=text", "Enum=text", "LowCardinality=plain", "Array=list32",
+			"DateTime=ms"},
 	} {
 		for _, name := range []string{"scalars", "sparse"} {
 			dump := Golden(t, name+".native")
@@ -124,7 +128,8 @@ func TestShapingAnotherWritersFile(t *testing.T) {
 	require.ErrorAs(t, err, new(*typemap.UnknownColumnError))
 	_, err = readBack(t, data, parquetconv.WithColumns("Text"))
 	require.ErrorAs(t, err, new(*typemap.UnknownColumnError))
-	_, err = readBack(t, data, parquetconv.WithColumns("i8"), parquetconv.WithStructure(Structure(t, "i8 Nullable(UInt8)")))
+	_, err = readBack(t, data, parquetconv.WithColumns("i8"),
+		parquetconv.WithStructure(Structure(t, "i8 Nullable(UInt8)")))
 	require.ErrorContains(t, err, `column "i8", row `)
 	_, err = readBack(t, data, parquetconv.WithLimits(typemap.Limits{Depth: 1}))
 	require.ErrorAs(t, err, new(*typemap.LimitError))
@@ -137,7 +142,8 @@ func TestTextThatIsNotUTF8(t *testing.T) {
 	data = withFooter(t, data, func(f *format.FileMetaData) { f.Schema[1].ConvertedType = thrift.New(deprecated.UTF8) })
 	_, err := readBack(t, data)
 	require.ErrorContains(t, err, `column "c", row 2: "\xff" is not UTF-8`)
-	assert.Equal(t, `["YQ==","/w=="]`, JSON(t, mustRead(t, data, parquetconv.WithOverrides(Overrides(t, "c=bytes")...)), "c"))
+	assert.Equal(t, `["YQ==","/w=="]`,
+		JSON(t, mustRead(t, data, parquetconv.WithOverrides(Overrides(t, "c=bytes")...)), "c"))
 }
 
 // watched notes which bytes are read.
@@ -156,14 +162,16 @@ func (w *watched) ReadAt(dst []byte, at int64) (int, error) {
 func TestOnlyChosenColumnsAndGroupsAreRead(t *testing.T) {
 	data := foreign(t, "pyarrow.small-pages")
 	src := &watched{bytes.NewReader(data), make([]bool, len(data))}
-	r, err := parquetconv.NewReader(src, int64(len(data)), parquetconv.WithColumns("map", "i8"), parquetconv.WithRowGroups(1))
+	r, err := parquetconv.NewReader(src, int64(len(data)), parquetconv.WithColumns("map", "i8"),
+		parquetconv.WithRowGroups(1))
 	got, err := Collect(t, r, err)
 	require.NoError(t, err)
 	assert.Equal(t, JSON(t, mustRead(t, data)[1:], "map"), JSON(t, got, "map"))
 	for i, group := range open(t, data).Metadata().RowGroups {
 		for _, chunk := range group.Columns {
 			name := chunk.MetaData.PathInSchema[0]
-			assert.Equal(t, i == 1 && (name == "map" || name == "i8"), src.read[chunk.MetaData.DataPageOffset], "%s in %d", name, i)
+			assert.Equal(t, i == 1 &&
+				(name == "map" || name == "i8"), src.read[chunk.MetaData.DataPageOffset], "%s in %d", name, i)
 		}
 	}
 	_, err = readBack(t, data, parquetconv.WithRowGroups(2))
@@ -188,14 +196,16 @@ func TestPandasIndexes(t *testing.T) {
 	got := mustRead(t, data)
 	assert.Equal(t, "[30,20,10]", JSON(t, got, "id"))
 	assert.Equal(t, "[30,20,10]", JSON(t, mustRead(t, write(t, got)), "id"), "it is not added twice")
-	assert.Equal(t, "[10]", JSON(t, mustRead(t, data, parquetconv.WithRowGroups(1), parquetconv.WithColumns("id")), "id"))
+	assert.Equal(t, "[10]", JSON(t, mustRead(t, data, parquetconv.WithRowGroups(1), parquetconv.WithColumns("id")),
+		"id"))
 
 	var notices []string
 	assert.EqualValues(t, 1, mustRead(t, foreign(t, "stale"), noting(&notices))[0].NumCols())
 	assert.Contains(t, strings.Join(notices, ""), `index "id" is not in the file`)
 
 	assert.Equal(t, "[5,1,9]", JSON(t, mustRead(t, foreign(t, "unnamed")), "__index_level_0__"))
-	assert.EqualValues(t, 1, mustRead(t, foreign(t, "unnamed"), parquetconv.WithStructure(Structure(t, "x String")))[0].NumCols())
+	assert.EqualValues(t, 1, mustRead(t, foreign(t, "unnamed"),
+		parquetconv.WithStructure(Structure(t, "x String")))[0].NumCols())
 }
 
 func TestAnnotations(t *testing.T) {
@@ -231,7 +241,8 @@ func TestSparksLastYears(t *testing.T) {
 	data := write(t, readNative(t, Block("FixedString(12)", 1, value)))
 	data = withFooter(t, data, func(f *format.FileMetaData) {
 		f.Schema[1].Type, f.RowGroups[0].Columns[0].MetaData.Type = thrift.New(format.Int96), format.Int96
-		f.CreatedBy, f.KeyValueMetadata = "parquet-mr", []format.KeyValue{{Key: "org.apache.spark.version", Value: "3.4.3"}}
+		f.CreatedBy, f.KeyValueMetadata = "parquet-mr", []format.KeyValue{{Key: "org.apache.spark.version",
+			Value: "3.4.3"}}
 	})
 	assert.Equal(t, []int64{micros}, arrow.GetValues[int64](mustRead(t, data)[0].Column(0).Data(), 1))
 }
@@ -265,7 +276,8 @@ func TestAFooterThatDisagreesIsAnError(t *testing.T) {
 		{flat, func(f *format.FileMetaData) { f.RowGroups = nil }, "counts 3 rows, and its row groups 0"},
 		{flat, func(f *format.FileMetaData) { f.RowGroups[0].Columns = nil }, "0 of 1 columns"},
 		{flat, func(f *format.FileMetaData) { f.RowGroups[0].Columns[0].FilePath = "a" }, "in another file"},
-		{flat, func(f *format.FileMetaData) { f.RowGroups[0].Columns[0].MetaData.DataPageOffset = 9999 }, "outside the file"},
+		{flat, func(f *format.FileMetaData) { f.RowGroups[0].Columns[0].MetaData.DataPageOffset = 9999 },
+			"outside the file"},
 		{flat, func(f *format.FileMetaData) { f.Schema[1].Type.V = format.Float }, "FLOAT in the schema"},
 		{flat, func(f *format.FileMetaData) { f.Schema[0].NumChildren.V = 2 }, "lacks fields"},
 		{flat, func(f *format.FileMetaData) { f.KeyValueMetadata = nil }, "ARROW:schema is damaged"},
@@ -280,7 +292,9 @@ func TestAFooterThatDisagreesIsAnError(t *testing.T) {
 }
 
 func TestFilesJoinedWithCatAreRefused(t *testing.T) {
-	for _, data := range [][]byte{Golden(t, "stored-v1/dynamic.parquet"), foreign(t, "polars"), foreign(t, "duckdb.v1")} {
+	for _, data := range [][]byte{
+		Golden(t, "stored-v1/dynamic.parquet"), foreign(t, "polars"), foreign(t, "duckdb.v1"),
+	} {
 		_, err := readBack(t, slices.Concat(data, data))
 		require.ErrorContains(t, err, "several files joined")
 	}
@@ -294,7 +308,9 @@ func TestMetadataCopiedFromOtherColumnsIsIgnored(t *testing.T) {
 }
 
 func FuzzOtherWriters(f *testing.F) {
-	for _, name := range []string{"pyarrow.v2", "pyarrow.v2-encodings", "pyarrow.old", "int96", "annotations", "range"} {
+	for _, name := range []string{
+		"pyarrow.v2", "pyarrow.v2-encodings", "pyarrow.old", "int96", "annotations", "range",
+	} {
 		f.Add(foreign(f, name))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -44,7 +44,8 @@ func TestRowsNeedNoTripThroughArrow(t *testing.T) {
 func TestSummary(t *testing.T) {
 	summarize := func(block []byte) parquetfile.LeafSummary {
 		batches := readNative(t, block)
-		w, err := parquetfile.NewWriter(io.Discard, batches[0].Schema(), parquetfile.NewConfig(parquetconv.WithRowGroupSize(1, 99)))
+		w, err := parquetfile.NewWriter(io.Discard, batches[0].Schema(),
+			parquetfile.NewConfig(parquetconv.WithRowGroupSize(1, 99)))
 		require.NoError(t, WriteAll(w, err, batches...))
 		require.Equal(t, batches[0].NumRows(), w.Summary().Rows)
 		leaf := w.Summary().Leaves[0]

@@ -28,7 +28,8 @@ import (
 
 func readNative(t *testing.T, data []byte, overrides ...string) []arrow.RecordBatch {
 	t.Helper()
-	r, err := native.NewBytesReader(data, native.WithAllocator(Allocator(t)), native.WithOverrides(Overrides(t, overrides...)...))
+	r, err := native.NewBytesReader(data, native.WithAllocator(Allocator(t)),
+		native.WithOverrides(Overrides(t, overrides...)...))
 	batches, err := Collect(t, r, err)
 	require.NoError(t, err)
 	return batches
@@ -37,7 +38,8 @@ func readNative(t *testing.T, data []byte, overrides ...string) []arrow.RecordBa
 func write(t *testing.T, batches []arrow.RecordBatch, options ...parquetconv.Option) []byte {
 	t.Helper()
 	var out bytes.Buffer
-	w, err := parquetconv.NewWriter(&out, batches[0].Schema(), append(options, parquetconv.WithAllocator(Allocator(t)))...)
+	w, err := parquetconv.NewWriter(&out, batches[0].Schema(),
+		append(options, parquetconv.WithAllocator(Allocator(t)))...)
 	require.NoError(t, WriteAll(w, err, batches...))
 	return out.Bytes()
 }
@@ -59,9 +61,13 @@ func readBack(t *testing.T, data []byte, options ...parquetconv.Option) ([]arrow
 
 func TestEveryTypeAndCodecComesBack(t *testing.T) {
 	for _, name := range []string{"scalars", "sparse", "dynamic"} {
-		batches := readNative(t, Bytes(Golden(t, name+".native"), Repeated(t, name+".native", 1100), Golden(t, name+".native")))
-		for _, codec := range []parquetconv.Compression{parquetconv.Zstd, parquetconv.Snappy, parquetconv.LZ4Raw, parquetconv.Gzip, parquetconv.None} {
-			back, err := readBack(t, write(t, batches, parquetconv.WithCompression(codec), parquetconv.WithRowGroupSize(701, 1<<30)))
+		batches := readNative(t,
+			Bytes(Golden(t, name+".native"), Repeated(t, name+".native", 1100), Golden(t, name+".native")))
+		for _, codec := range []parquetconv.Compression{
+			parquetconv.Zstd, parquetconv.Snappy, parquetconv.LZ4Raw, parquetconv.Gzip, parquetconv.None,
+		} {
+			back, err := readBack(t,
+				write(t, batches, parquetconv.WithCompression(codec), parquetconv.WithRowGroupSize(701, 1<<30)))
 			require.NoError(t, err)
 			assert.Equal(t, AsRows(t, batches), AsRows(t, back), "%s, %s", name, codec)
 		}
@@ -129,7 +135,8 @@ func FuzzParquet(f *testing.F) {
 func withoutChecksums(t testing.TB, data []byte) []byte {
 	t.Helper()
 	for _, chunk := range open(t, data).Metadata().RowGroups[0].Columns {
-		pages := data[cmp.Or(chunk.MetaData.DictionaryPageOffset, chunk.MetaData.DataPageOffset):][:chunk.MetaData.TotalCompressedSize]
+		pages := data[cmp.Or(chunk.MetaData.DictionaryPageOffset,
+			chunk.MetaData.DataPageOffset):][:chunk.MetaData.TotalCompressedSize]
 		for len(pages) > 0 {
 			var header format.PageHeader
 			r := new(thrift.CompactProtocol).NewReaderFromBytes(pages)
@@ -171,12 +178,14 @@ func TestStatistics(t *testing.T) {
 		{Block("Float32", 2, "0000803f 0000c07f"), nil, nil, 0},
 		{Block("Float32", 2, "0000803f 0000c0ff"), nil, nil, 0},
 		{Block("Bool", 2, "01 00"), Bytes("00"), Bytes("01"), 0},
-		{Block("UUID", 2, "00000000000000ff", 0, "0100000000000000", -1), Bytes("0000000000000001", -1), Bytes("ff00000000000000", 0), 0},
+		{Block("UUID", 2, "00000000000000ff", 0, "0100000000000000", -1), Bytes("0000000000000001", -1),
+			Bytes("ff00000000000000", 0), 0},
 		{Block("Decimal(20, 0)", 2, 1, 0, -2, -1), Bytes("ff fffffffffffffffe"), Bytes("00 0000000000000001"), 0},
 		{Block("String", 2, Text(""), Text("é")), []byte{}, []byte("é"), 0},
 		{Block("String", 1, Text(long+"a世界")), []byte(long + "a"), []byte(long + "b"), 0},
 		{Block("String", 1, Text(strings.Repeat("\xff", 70))), nil, nil, 0},
-		{Block("LowCardinality(String)", 1, 1, 0x600, 3, Text("a"), Text("m"), Text("z"), 1, "01"), []byte("m"), []byte("m"), 0},
+		{Block("LowCardinality(String)", 1, 1, 0x600, 3, Text("a"), Text("m"), Text("z"), 1, "01"), []byte("m"),
+			[]byte("m"), 0},
 		{Block("Array(Nullable(Int32))", 2, 0, 1, "01 07000000"), nil, nil, 2},
 	} {
 		file := open(t, write(t, readNative(t, c.block, "String=text-if-valid")))
@@ -213,13 +222,15 @@ func TestPageIndexLeadsToEveryRow(t *testing.T) {
 		require.NoError(t, err)
 		low, high, _ := page.Bounds()
 		first := offsets.FirstRowIndex(i)
-		assert.Equal(t, []int64{first, first, first + page.NumRows() - 1}, []int64{low.Int64(), bounds.MinValue(i).Int64(), bounds.MaxValue(i).Int64()})
+		assert.Equal(t, []int64{first, first, first + page.NumRows() - 1},
+			[]int64{low.Int64(), bounds.MinValue(i).Int64(), bounds.MaxValue(i).Int64()})
 		assert.Equal(t, high.Int64(), bounds.MaxValue(i).Int64())
 	}
 }
 
 func TestChecksumsCatchAFlippedBit(t *testing.T) {
-	data := write(t, readNative(t, Block("UInt64", 1, "8877665544332211")), parquetconv.WithCompression(parquetconv.None))
+	data := write(t, readNative(t, Block("UInt64", 1, "8877665544332211")),
+		parquetconv.WithCompression(parquetconv.None))
 	data[bytes.Index(data, Bytes("8877665544332211"))] ^= 1
 	_, err := open(t, data).RowGroups()[0].ColumnChunks()[0].Pages().ReadPage()
 	require.ErrorIs(t, err, parquet.ErrCorrupted)
@@ -229,11 +240,14 @@ func TestChecksumsCatchAFlippedBit(t *testing.T) {
 
 func TestTextIfValidAndRepeatedNames(t *testing.T) {
 	block := func(second string) []byte {
-		return Bytes("03 01", Text("a"), Text("String"), Text("x"), Text("a"), Text("String"), Text(second), Text("a_2"), Text("UInt8"), "01")
+		return Bytes("03 01", Text("a"), Text("String"), Text("x"), Text("a"), Text("String"), Text(second),
+			Text("a_2"), Text("UInt8"), "01")
 	}
 	var notices []string
 	data := write(t, readNative(t, Bytes(block("y"), block("a\xffb")), "String=text-if-valid"),
-		parquetconv.WithRowGroupSize(1, 1<<20), parquetconv.WithNotices(func(notice string) { notices = append(notices, notice) }))
+		parquetconv.WithRowGroupSize(1, 1<<20), parquetconv.WithNotices(func(notice string) {
+			notices = append(notices, notice)
+		}))
 	assert.Equal(t, []string{
 		`the name "a" is repeated, so column 2 is written as "a_3"`,
 		`column "a_3" holds strings that are not UTF-8, so it is written as bytes`,
@@ -278,13 +292,16 @@ func TestBloomFiltersFieldIDsAndMetadata(t *testing.T) {
 	assert.Equal(t, 5000, found[0])
 	assert.Less(t, found[1], 100)
 	owner, _ := file.Lookup("owner")
-	assert.Equal(t, []any{"me", int32(1), int32(2)}, []any{owner, file.Metadata().Schema[1].FieldID, file.Metadata().Schema[3].FieldID})
+	assert.Equal(t, []any{"me", int32(1), int32(2)},
+		[]any{owner, file.Metadata().Schema[1].FieldID, file.Metadata().Schema[3].FieldID})
 }
 
 func TestFailureAndAbortLeaveNothingBehind(t *testing.T) {
 	batches, full := readNative(t, bytes.Repeat(Repeated(t, "sparse.native", 2000), 5)), errors.New("full")
 	before := runtime.NumGoroutine()
-	for _, room := range []int{0, 20000, len(write(t, batches, parquetconv.WithRowGroupSize(3000, 1<<30))) - 1, math.MaxInt} {
+	for _, room := range []int{
+		0, 20000, len(write(t, batches, parquetconv.WithRowGroupSize(3000, 1<<30))) - 1, math.MaxInt,
+	} {
 		w, err := parquetconv.NewWriter(&FailingWriter{Room: room, Err: full}, batches[0].Schema(),
 			parquetconv.WithAllocator(Allocator(t)), parquetconv.WithRowGroupSize(3000, 1<<30))
 		if room < math.MaxInt {

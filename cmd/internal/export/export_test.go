@@ -111,9 +111,12 @@ func (s *script) refuse(text string, code int) {
 func (s *script) keyType(name string) { s.rows("SELECT (", "k "+name) }
 
 func (s *script) table(name, engine, partitionKey, primaryKey string) {
-	s.texts("name = '"+name+"'", "database name toString(uuid) engine engine_full partition_key primary_key as_select total_rows",
+	s.texts("name = '"+name+"'",
+		"database name toString(uuid) engine engine_full partition_key primary_key as_select total_rows",
 		[]string{
-			"db", name, "uuid-" + name, strings.FieldsFunc(engine, func(r rune) bool { return r == ' ' || r == '(' })[0],
+			"db", name, "uuid-" + name, strings.FieldsFunc(engine, func(r rune) bool {
+				return r == ' ' || r == '('
+			})[0],
 			engine, partitionKey, primaryKey, "SELECT 'view'", "100",
 		})
 }
@@ -175,15 +178,18 @@ func TestUnits(t *testing.T) {
 		prepare   func(*script)
 		want      []string
 	}{
-		"partitions":     {Selection{}, func(*script) {}, partitions},
-		"a key":          {Selection{Key: "id"}, func(*script) {}, ranges},
-		"FINAL":          {Selection{Final: true}, func(*script) {}, ranges},
-		"column grants":  {Selection{}, func(s *script) { s.refuse("SELECT _partition_id", codeAccessDenied) }, ranges},
-		"descending":     {Selection{}, func(s *script) { s.table("e", "MergeTree ORDER BY id DESC", "", "id") }, buckets},
-		"a function":     {Selection{Key: "id"}, func(s *script) { s.table("e", "MergeTree", "toUInt8(id)", "id") }, buckets},
+		"partitions":    {Selection{}, func(*script) {}, partitions},
+		"a key":         {Selection{Key: "id"}, func(*script) {}, ranges},
+		"FINAL":         {Selection{Final: true}, func(*script) {}, ranges},
+		"column grants": {Selection{}, func(s *script) { s.refuse("SELECT _partition_id", codeAccessDenied) }, ranges},
+		"descending": {Selection{}, func(s *script) { s.table("e", "MergeTree ORDER BY id DESC", "", "id") },
+			buckets},
+		"a function": {Selection{Key: "id"}, func(s *script) { s.table("e", "MergeTree", "toUInt8(id)", "id") },
+			buckets},
 		"another key":    {Selection{Key: "id"}, func(s *script) { s.table("e", "MergeTree", "", "day, id") }, buckets},
 		"nothing to use": {Selection{}, func(s *script) { s.table("e", "Memory", "", "") }, whole},
-		"a given limit":  {Selection{Query: "SELECT 1", Key: "id", Settings: map[string]string{"limit": "5"}}, func(*script) {}, whole},
+		"a given limit": {Selection{Query: "SELECT 1", Key: "id", Settings: map[string]string{"limit": "5"}},
+			func(*script) {}, whole},
 		"final=1": {Selection{}, func(s *script) {
 			s.Profile = [][3]string{{"final", "1", "0"}}
 			s.table("e", "ReplacingMergeTree", "day", "id")
@@ -201,7 +207,8 @@ func TestUnits(t *testing.T) {
 			s.refuse("GROUP BY", codeUnknownIdentifier)
 		}, whole},
 		"no grouping": {Selection{}, func(s *script) {
-			s.Profile = [][3]string{{"readonly", "1", "1"}, {groupingMode, "any", "1"}, {"max_rows_to_group_by", "1", "1"}}
+			s.Profile = [][3]string{{"readonly", "1", "1"}, {groupingMode, "any", "1"},
+				{"max_rows_to_group_by", "1", "1"}}
 			s.texts("groupUniqArray", "id rows", []string{"a", "0"})
 		}, partitions[1:2]},
 	} {
@@ -223,7 +230,8 @@ func TestSlicesShareThePartitionsOut(t *testing.T) {
 	assert.ElementsMatch(t, []string{
 		"_partition_id = '' AND (id > 0)", "_partition_id = 'a' AND (id > 0)", "_partition_id = 'b' AND (id > 0)",
 	}, all)
-	assert.Equal(t, []string{"identity(cityHash64(id)) % 3 = 2"}, s.conditions(s.dataset(Selection{Key: "id"}, 2, 3, 1)))
+	assert.Equal(t, []string{"identity(cityHash64(id)) % 3 = 2"},
+		s.conditions(s.dataset(Selection{Key: "id"}, 2, 3, 1)))
 
 	_, err := s.dataset(Selection{Key: "id"}, 0, 1, 1).Open(t.Context(), lake.Unit{From: "') OR 1 --"})
 	require.ErrorContains(t, err, "does not fit")
@@ -248,7 +256,8 @@ func TestDoubts(t *testing.T) {
 		return func(s *script) { s.lines("EXPLAIN QUERY TREE SELECT (id)", plainTree+"\n  "+line) }
 	}
 	call := func(name, kind, result string) func(*script) {
-		return tree(fmt.Sprintf("FUNCTION id: 9, function_name: %s, function_type: %s, result_type: %s", name, kind, result))
+		return tree(fmt.Sprintf("FUNCTION id: 9, function_name: %s, function_type: %s, result_type: %s", name, kind,
+			result))
 	}
 	policy := func(s *script, condition string) {
 		s.lines("EXPLAIN json", `[{"Plan": {"Plans": [{"Row level filter column": "`+condition+`"}]}}]`)
@@ -413,7 +422,8 @@ func TestColumns(t *testing.T) {
 		_, err := s.source(selection)
 		require.ErrorContains(t, err, want)
 	}
-	assert.Equal(t, []string{"b", "d"}, aliasesIn("(a + 1 AS b) IN (SELECT (x AS c)) AND CAST(a AS d AS Date) = CAST(a AS Enum('x'))"))
+	assert.Equal(t, []string{"b", "d"},
+		aliasesIn("(a + 1 AS b) IN (SELECT (x AS c)) AND CAST(a AS d AS Date) = CAST(a AS Enum('x'))"))
 
 	const state = "AggregateFunction(quantileTDigest(0.5), UInt64)"
 	s.refuse("DESCRIBE TABLE", codeAccessDenied)

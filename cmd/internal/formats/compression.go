@@ -68,7 +68,9 @@ var codecs = map[Compression]struct {
 		func(r io.Reader, _ int) (io.Reader, error) { return brotli.NewReader(r), nil },
 		func(w io.Writer) (io.WriteCloser, error) { return brotli.NewWriter(w), nil },
 	},
-	"bz2": {[]string{".bz2"}, "BZh", func(r io.Reader, _ int) (io.Reader, error) { return bzip2.NewReader(r), nil }, nil},
+	"bz2": {[]string{".bz2"}, "BZh", func(r io.Reader, _ int) (io.Reader, error) {
+		return bzip2.NewReader(r), nil
+	}, nil},
 }
 
 // readLZ4 decompresses blocks at once if they are independent. Those of ClickHouse's files are linked.

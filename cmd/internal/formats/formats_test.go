@@ -27,7 +27,8 @@ func named(name string, data []byte) formats.File {
 }
 
 func piped(data []byte) formats.File {
-	return formats.File{Name: "pipe", Open: func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewBuffer(data)), nil }}
+	return formats.File{Name: "pipe",
+		Open: func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewBuffer(data)), nil }}
 }
 
 // convertTo does what the command does.
@@ -74,7 +75,8 @@ func TestFormatsMixInAnyOrder(t *testing.T) {
 			mixed := slices.Concat(files[first:], files[:first])
 			for _, extension := range []string{".native", extensions[first], extensions[(first+2)%len(extensions)]} {
 				joined := named("b"+extension, as(t, "b"+extension, mixed...))
-				require.True(t, bytes.Equal(want, as(t, "x.rowbinary", joined)), "%s from %s to %s", golden, mixed[0].Name, extension)
+				require.True(t, bytes.Equal(want, as(t, "x.rowbinary", joined)), "%s from %s to %s", golden,
+					mixed[0].Name, extension)
 			}
 		}
 	}
@@ -122,13 +124,15 @@ func TestDamageToACompressedFileIsNeverMissed(t *testing.T) {
 		for _, codec := range []string{".gz", ".zst", ".lz4", ".br"} {
 			name := "a" + format + codec
 			data := as(t, name, dump)
-			for at := len(data) - 1; at >= 0; at -= 1 + (len(data)-at)/12 { // each byte of the checksum, and a few others
+			// each byte of the checksum, and a few others
+			for at := len(data) - 1; at >= 0; at -= 1 + (len(data)-at)/12 {
 				cut, flipped := data[:max(at, 1)], slices.Clone(data)
 				flipped[at] ^= 0x10
 				_, err := convertTo(t, "x.rowbinary", stream.Config{}, named(name, cut))
 				require.Error(t, err, "%s cut at %d of %d", name, at, len(data))
 				// brotli has no checksum, and a bit of a header may mean nothing.
-				if got, err := convertTo(t, "x.rowbinary", stream.Config{}, named(name, flipped)); err == nil && codec != ".br" {
+				if got, err := convertTo(t, "x.rowbinary", stream.Config{}, named(name, flipped)); err == nil &&
+					codec != ".br" {
 					assert.Equal(t, want, got, "%s flipped at %d", name, at)
 				}
 			}
@@ -145,7 +149,8 @@ func TestFilesThatDiffer(t *testing.T) {
 		return named(name, as(t, name, named("a", Bytes(block...))))
 	}
 	x, y := Bytes(Text("x"), Text("Int8"), "01"), Bytes(Text("y"), Text("Int8"), "02")
-	xy, yx, onlyX := parquet("xy.parquet", "02 01", x, y), parquet("yx.parquet", "02 01", y, x), parquet("x.parquet", "01 01", x)
+	xy, yx, onlyX := parquet("xy.parquet", "02 01", x, y), parquet("yx.parquet", "02 01", y, x), parquet("x.parquet",
+		"01 01", x)
 	wide := parquet("wide.parquet", "01 01", Text("x"), Text("Int64"), 300)
 
 	got, err := read(t, stream.Config{}, xy, named("empty.native", nil), yx)
@@ -202,10 +207,13 @@ func TestNamesAndRefusals(t *testing.T) {
 	require.NoError(t, err)
 	assert.EqualValues(t, "gzip", compression)
 
-	for name, message := range map[string]string{"a.csv": "cannot be written", "a.parquet.gz": "its own pages", "a.native.xz": "read but not written"} {
+	for name, message := range map[string]string{
+		"a.csv": "cannot be written", "a.parquet.gz": "its own pages", "a.native.xz": "read but not written",
+	} {
 		_, err := formats.WriteOptions{}.For(name)
 		require.ErrorContains(t, err, message)
 	}
-	_, err = formats.Open(named("a.parquet", nil), formats.ReadOptions{Dialect: formats.Dialect{Compression: formats.Frames}})
+	_, err = formats.Open(named("a.parquet", nil),
+		formats.ReadOptions{Dialect: formats.Dialect{Compression: formats.Frames}})
 	require.ErrorContains(t, err, "frames are for Native and RowBinary")
 }

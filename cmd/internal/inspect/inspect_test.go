@@ -28,7 +28,8 @@ func TestFilesAddUp(t *testing.T) {
 	assert.Regexp(t, `^3 files, 4 row groups, 8 rows, \d+ bytes$`, r.Totals())
 	assert.Equal(t, []int64{2, 1}, r.Files[0].GroupRows)
 	require.Len(t, r.Table(), 3)
-	assert.Regexp(t, `^x\|BYTE_ARRAY STRING\|\d+\|[\d.]+%\|snappy\|RLE_DICTIONARY\|0\|a\|c$`, strings.Join(r.Table()[1], "|"))
+	assert.Regexp(t, `^x\|BYTE_ARRAY STRING\|\d+\|[\d.]+%\|snappy\|RLE_DICTIONARY\|0\|a\|c$`,
+		strings.Join(r.Table()[1], "|"))
 	assert.Equal(t, []any{int64(3), "1", "9"}, []any{r.Columns[1].Values, *r.Columns[1].Min, *r.Columns[1].Max})
 }
 
@@ -43,7 +44,8 @@ func TestRangesOfEveryType(t *testing.T) {
 		}
 	}
 	for name, want := range map[string]string{
-		"u64": "0 to 18446744073709551615", "i8": "-128 to 127", "date": "1970-01-01 to 2149-06-06", "bool": "false to true",
+		"u64": "0 to 18446744073709551615", "i8": "-128 to 127", "date": "1970-01-01 to " +
+			"2149-06-06", "bool": "false to true",
 		"f32": "- to -", "f64": "-Inf to 1e+300", "at": "- to -", "nothing": "- to -",
 	} {
 		assert.Equal(t, want, ranges[name], name)

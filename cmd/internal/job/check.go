@@ -53,7 +53,9 @@ func (j *Job) readsServer() bool { return j.Selection.Table+j.Selection.Query+j.
 // checkSource is for the actions that read either files or a server.
 func (j *Job) checkSource() error {
 	sources := 0
-	for _, given := range []bool{j.Selection.Query != "", j.QueryFile != "", j.Selection.Table != "", len(j.Inputs) > 0} {
+	for _, given := range []bool{
+		j.Selection.Query != "", j.QueryFile != "", j.Selection.Table != "", len(j.Inputs) > 0,
+	} {
 		if given {
 			sources++
 		}
@@ -66,7 +68,8 @@ func (j *Job) checkSource() error {
 		j.need(j.readsServer(), "--query or --table; to write to a server, use ch2parquet load",
 			"url host port user password database secure ca-cert client-cert stall-timeout setting param"),
 		j.need(!j.readsServer(), "a file as input; a server's columns have their own types",
-			"structure input-format input-compression input-binary-types input-json-as-string revision default-as-null"),
+			"structure input-format input-compression input-binary-types input-json-as-string revision "+
+				"default-as-null"),
 		j.need(!j.readsServer(), "a file as input; for a server, use --setting session_timezone=ZONE", "timezone"),
 	)
 }
@@ -102,6 +105,7 @@ func (j *Job) checkOutput(format formats.Format) error {
 		j.need(name == "Native" || strings.Contains(name, "Types"), "Native output, or RowBinary with types",
 			"output-binary-types"),
 		j.need(store.IsDirectory(j.Output), `a dataset: an output that ends in "/"`,
-			"partition-by keep-partition-columns file-size file-size-bytes file-rows parallel key slice resume retries run-id"),
+			"partition-by keep-partition-columns file-size file-size-bytes file-rows parallel key slice resume "+
+				"retries run-id"),
 	)
 }

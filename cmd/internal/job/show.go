@@ -39,7 +39,9 @@ func (j *Job) openHead(ctx context.Context, n int) (array.RecordReader, error) {
 		return nil, err
 	}
 	j.glance = true
-	return j.open(ctx, func(ctx context.Context, s *export.Source) (array.RecordReader, error) { return s.Head(ctx, n) })
+	return j.open(ctx, func(ctx context.Context, s *export.Source) (array.RecordReader, error) {
+		return s.Head(ctx, n)
+	})
 }
 
 // Schema shows the columns of the source.

@@ -25,12 +25,14 @@ func TestDefinition(t *testing.T) {
 		{"", "", "MergeTree ORDER BY ()"},
 		{"Memory -- ORDER BY", "", "Memory"},
 		{"ENGINE = MergeTree ORDER BY settings TTL x", "", "MergeTree ORDER BY settings TTL x"},
-		{"MergeTree SETTINGS a = 'ORDER BY' COMMENT 'c';", "gap", "MergeTree ORDER BY (gap) SETTINGS a = 'ORDER BY', allow_nullable_key = 1 COMMENT 'c'"},
+		{"MergeTree SETTINGS a = 'ORDER BY' COMMENT 'c';", "gap",
+			"MergeTree ORDER BY (gap) SETTINGS a = 'ORDER BY', allow_nullable_key = 1 COMMENT 'c'"},
 	} {
 		d, err := parseDefinition(c[0], c[1])
 		require.NoError(t, err)
 		d.columns = columns
-		assert.Equal(t, "CREATE TABLE `t` (`settings` Int8, `gap` Nullable(Int8)) ENGINE = "+c[2], d.statement(sqltext.Table{Name: "t"}))
+		assert.Equal(t, "CREATE TABLE `t` (`settings` Int8, `gap` Nullable(Int8)) ENGINE = "+c[2],
+			d.statement(sqltext.Table{Name: "t"}))
 	}
 	_, err = parseDefinition("MergeTree ORDER BY a", "b")
 	require.ErrorContains(t, err, "leave --order-by out")
@@ -97,7 +99,8 @@ func TestFilesOfOneShapeShareAnInsert(t *testing.T) {
 		}}
 	}
 	options := Options{Table: "t", Notify: func(string) {}, Checked: func() {}, Rows: &atomic.Int64{}}
-	files := []formats.File{file("a", "id Int16", "[1]"), file("b", "id Int16", "[2]"), file("c", "ID Int8, year Int8", "[3, 0]")}
+	files := []formats.File{file("a", "id Int16", "[1]"), file("b", "id Int16", "[2]"),
+		file("c", "ID Int8, year Int8", "[3, 0]")}
 
 	err = Files(t.Context(), c, append(files, file("d", "id Int8, other Int8", "[4, 0]")), options)
 	require.ErrorContains(t, err, `use --exclude "other"`)
