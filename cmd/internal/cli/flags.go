@@ -47,7 +47,8 @@ func InputFlags(command *cobra.Command, j *job.Job) {
 	flags.IntVar(&c.Revision, "revision", 0, "the client_protocol_version that a Native dump was taken with")
 	flags.BoolVar(&c.DefaultAsNull, "default-as-null", false,
 		"read a cell of RowBinaryWithDefaults that asks for its DEFAULT as NULL")
-	flags.StringVar(&c.Mapping.Zone, "timezone", "", "the zone of DateTime columns in a dump that name none (default UTC)")
+	flags.StringVar(&c.Mapping.Zone, "timezone", "",
+		"the zone of DateTime columns in a dump that name none (default UTC)")
 	flags.Var(limits(&c.Layout.Limits), "limit",
 		"change a limit on input: Columns, Rows, StringSize, TypeSize, Depth, FrameSize or Filler")
 	flags.Var(sizeOf(&j.Memory), "memory", "the memory of the whole run")
@@ -188,7 +189,8 @@ func ConnectionFlags(command *cobra.Command, j *job.Job) {
 	flags.StringVar(&s.Host, "host", "", "the server, over TCP (default $CLICKHOUSE_HOST, or localhost)")
 	flags.StringVar(&s.Port, "port", "", "its TCP port, not its HTTP one (default 9000, or 9440 with --secure)")
 	flags.StringVarP(&s.User, "user", "u", "", `the user (default $CLICKHOUSE_USER, or "default")`)
-	flags.StringVar(&s.Password, "password", "", "the password; prefer $CLICKHOUSE_PASSWORD, which other users cannot see")
+	flags.StringVar(&s.Password, "password", "",
+		"the password; prefer $CLICKHOUSE_PASSWORD, which other users cannot see")
 	flags.StringVarP(&s.Database, "database", "d", "", "the database of names that have none")
 	flags.BoolVar(&s.Secure, "secure", false, "use TLS")
 	flags.StringVar(&s.Authority, "ca-cert", "", "a PEM `file` of the authorities to verify the server with")
@@ -220,7 +222,8 @@ func LoadFlags(command *cobra.Command, j *job.Job) {
 	flags.BoolVar(&j.Config.NullAsDefault, "null-as-default", false,
 		"insert a NULL that its column cannot hold as the column's DEFAULT")
 	flags.BoolVar(&j.Config.Round, "round", false, "round numbers, and cut times, to the digits that their column has")
-	flags.BoolVar(&j.Dataset.Resume, "resume", false, "store each file once, however often this is killed and run again")
+	flags.BoolVar(&j.Dataset.Resume, "resume", false,
+		"store each file once, however often this is killed and run again")
 	flags.IntVar(&j.Dataset.Parallel, "parallel", 1, "read and insert this many files at once")
 }
 
@@ -230,5 +233,6 @@ func ReportFlags(command *cobra.Command, j *job.Job) {
 	flags.BoolVar(&j.Quiet, "quiet", false, "show no progress and no notices")
 	flags.Var(oneOf(&j.Progress, progress.Bar, progress.Lines, progress.None), "progress",
 		"bar, lines (for logs) or none (default bar on a terminal)")
-	flags.StringVar(&j.Summary, "summary", "", "write the outcome as JSON to this `file`, or to standard error with \"-\"")
+	flags.StringVar(&j.Summary, "summary", "",
+		"write the outcome as JSON to this `file`, or to standard error with \"-\"")
 }

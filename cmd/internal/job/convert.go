@@ -47,7 +47,8 @@ func (j *Job) Convert(ctx context.Context) error {
 func (j *Job) readWhole(ctx context.Context, s *export.Source) (array.RecordReader, error) {
 	s.FitBlocks(ctx, j.blockBytes)
 	j.meter.ExpectRows(s.Rows())
-	if s.Rows() > 0 || j.Quiet || cmp.Or(j.Progress, progress.None) == progress.None { // over HTTP, progress takes queries
+	// over HTTP, progress takes queries
+	if s.Rows() > 0 || j.Quiet || cmp.Or(j.Progress, progress.None) == progress.None {
 		return s.Open(ctx)
 	}
 	report := func(p client.Progress) { j.meter.Reach(int64(p.Rows), int64(p.TotalRows)) }
