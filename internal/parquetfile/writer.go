@@ -239,10 +239,30 @@ func (w *Writer) Flush() error {
 	return w.err
 }
 
+// Settle encodes the rows so far, and so releases their memory. It ends the row group only if that
+// then holds more than most bytes.
+func (w *Writer) Settle(most int) error {
+	w.addSmall()
+	if w.filling.rows > 0 {
+		w.send(false)
+	}
+	w.settleAll()
+	if w.group.held > most {
+		return w.Flush()
+	}
+	return w.err
+}
+
 // FooterMemory returns about how many bytes the Writer holds for the footer. They grow with each row group until Close.
 func (w *Writer) FooterMemory() int {
 	const perChunk = 1 << 10
-	return len(w.file.groups) * len(w.encoders) * perChunk
+	groups := len(w.file.groups)
+	for _, s := range w.encoding {
+		if s.last {
+			groups++
+		}
+	}
+	return groups * len(w.encoders) * perChunk
 }
 
 // Close writes the remaining rows and the footer, and frees the Writer's memory,

@@ -65,15 +65,24 @@ func (d *dealer) write(batch arrow.RecordBatch) error {
 	}
 	var scratch column.Owner
 	defer scratch.Release()
-	pieces, err := importRows(&scratch, batch)
+	pieces, err := importRows(&scratch, batch, (*column.Arena).ImportBatch)
 	for i, first := 0, 0; i < len(pieces) && err == nil; i++ {
 		err = d.deal(&scratch, pieces[i], batch, first)
 		first += pieces[i].Len
 	}
-	if err != nil || d.filling.size < d.RoundBytes {
+	if err != nil || !d.isRoundFull() {
 		return err
 	}
 	return d.endRound(false)
+}
+
+// worthwhileRun is the bytes from which a partition's rows are worth encoding by themselves.
+const worthwhileRun = 512 << 10
+
+// isRoundFull lets a round end early if all its partitions can have open files, as fresh memory is slow.
+func (d *dealer) isRoundFull() bool {
+	r := d.filling
+	return r.size >= d.RoundBytes || len(r.pieces) <= d.OpenFiles && r.size >= worthwhileRun*max(len(r.pieces), 16)
 }
 
 // deal adds rows, which are those of batch from first on, to the round.
@@ -96,7 +105,7 @@ func (d *dealer) deal(scratch *column.Owner, rows *column.Column, batch arrow.Re
 		return err
 	}
 	if order == nil {
-		return d.addRuns(batch, first, rows.Pick(d.Stored), groups, partitions)
+		return d.addRuns(batch, first, groups, partitions)
 	}
 	return d.addMixed(rows.Pick(d.Stored), order, counts, partitions)
 }
@@ -143,34 +152,18 @@ func (d *dealer) partitionsOf(scratch *column.Owner, keys *column.Column) ([]*pa
 	return partitions, nil
 }
 
-// worthwhileRun is the bytes from which a partition's rows make a row group of their own.
-const worthwhileRun = 4 << 20
-
-// addRuns copies nothing. Input that is in order need not wait for a full round once it has left a partition behind.
-// The rows are those of batch from first on, which each round that gets some of them holds for itself.
-func (d *dealer) addRuns(
-	batch arrow.RecordBatch, first int, rows *column.Column, groups []int32, partitions []*partition,
-) error {
-	var holder *round
+// addRuns copies nothing but borrowed memory. The rows are those of batch from first on.
+func (d *dealer) addRuns(batch arrow.RecordBatch, first int, groups []int32, partitions []*partition) error {
+	rows, err := d.filling.memory.Make(func(a *column.Arena) *column.Column {
+		return holdRows(a, batch, first, first+len(groups)).Pick(d.Stored)
+	})
+	if err != nil {
+		return err
+	}
 	lo, rowSize := 0, d.rowSize(rows)
 	for group, part := range partitions {
-		if r := d.filling; r.size > worthwhileRun*len(r.pieces) && r.pieces[part] == nil {
-			if err := d.endRound(false); err != nil {
-				return err
-			}
-		}
-		if holder != d.filling {
-			holder = d.filling
-			held, err := holder.memory.Make(func(a *column.Arena) *column.Column {
-				return a.ImportBatch(batch, first, first+len(groups)).Pick(d.Stored)
-			})
-			if err != nil {
-				return err
-			}
-			rows = held
-		}
 		hi, _ := slices.BinarySearch(groups, int32(group+1))
-		holder.add(part, piece{rows, lo, hi, (hi - lo) * rowSize})
+		d.filling.add(part, piece{rows, lo, hi, (hi - lo) * rowSize})
 		lo = hi
 	}
 	return nil

@@ -23,7 +23,7 @@ func TestRangesOfEveryTypeSurvivePacking(t *testing.T) {
 		for src.Next() {
 			texts, err := arrowconv.Text(src.RecordBatch())
 			require.NoError(t, err)
-			imported, err := importRows(&memory, src.RecordBatch())
+			imported, err := importRows(&memory, src.RecordBatch(), holdRows)
 			require.NoError(t, err)
 			for range 6 {
 				lo := random.IntN(imported[0].Len)

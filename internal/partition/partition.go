@@ -113,10 +113,23 @@ func newJob(ctx context.Context, schema *arrow.Schema, plan Plan, limits Limits)
 }
 
 // importRows returns all rows of a batch, in as few pieces as hold them.
-func importRows(memory *column.Owner, batch arrow.RecordBatch) ([]*column.Column, error) {
+func importRows(
+	memory *column.Owner, batch arrow.RecordBatch, take func(*column.Arena, arrow.RecordBatch, int, int) *column.Column,
+) ([]*column.Column, error) {
 	return column.Pieces(memory, 0, int(batch.NumRows()), func(a *column.Arena, lo, hi int) (*column.Column, error) {
-		return a.ImportBatch(batch, lo, hi), nil
+		return take(a, batch, lo, hi), nil
 	})
+}
+
+// holdRows imports rows that are needed after the next batch, by when borrowed memory may have been refilled.
+func holdRows(a *column.Arena, batch arrow.RecordBatch, lo, hi int) *column.Column {
+	rows := a.ImportBatch(batch, lo, hi)
+	for i, values := range batch.Columns() {
+		if borrowed := column.Borrowed(values.Data()); borrowed != nil {
+			rows.Children[i] = a.Detach(rows.Children[i], borrowed)
+		}
+	}
+	return rows
 }
 
 // whole is the sink of a job without keys.
@@ -125,7 +138,7 @@ type whole struct{ *series }
 func (w whole) write(batch arrow.RecordBatch) error {
 	memory := w.newLoan()
 	defer memory.release()
-	pieces, err := importRows(&memory.Owner, batch)
+	pieces, err := importRows(&memory.Owner, batch, holdRows)
 	for i := 0; i < len(pieces) && err == nil; i++ {
 		err = w.series.write(pieces[i].Pick(w.Stored), memory)
 	}

@@ -194,3 +194,30 @@ func TestFailuresDiscardAndFreeEverything(t *testing.T) {
 		assert.False(t, want != errFull.Error() && slices.ContainsFunc(out.files, func(f *file) bool { return f.summary != nil }))
 	}
 }
+
+func TestBorrowedMemoryMayBeRefilledForTheNextBatch(t *testing.T) {
+	schema := arrow.NewSchema([]arrow.Field{schema.Field(0), schema.Field(2)}, nil)
+	for _, keys := range [][]int{nil, {1}} {
+		values, next := make([]int64, 2000), int64(0)
+		src := array.ReaderFromIter(schema, func(yield func(arrow.RecordBatch, error) bool) {
+			over := func(values []int64) arrow.Array {
+				buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))}
+				return array.MakeFromData(array.NewData(arrow.PrimitiveTypes.Int64, len(values), buffers, nil, 0, 0))
+			}
+			for range 3 {
+				for i := range values {
+					values[i], next = next, next+1
+				}
+				yield(array.NewRecordBatch(schema, []arrow.Array{over(values), over(make([]int64, 2000))}, 2000), nil)
+			}
+		})
+		out := &output{}
+		paths := func(arrow.RecordBatch) ([]string, error) { return []string{""}, nil }
+		require.NoError(t, Write(t.Context(), src, Plan{keys, []int{0}, paths, out.create}, limits(t)))
+		rows := out.rows(t)[""]
+		require.Len(t, rows, 6000)
+		for i, r := range rows {
+			require.EqualValues(t, i, r.ID)
+		}
+	}
+}

@@ -42,7 +42,6 @@ const largeShare = 64
 const groupOverhead = 1 << 10
 
 func (w *roundWriter) write(r *round) error {
-	var direct []*partition
 	leastSize := groupOverhead * len(w.Stored)
 	byID := func(a, b *partition) int { return cmp.Compare(a.id, b.id) }
 	for _, part := range slices.SortedFunc(maps.Keys(r.pieces), byID) {
@@ -50,10 +49,9 @@ func (w *roundWriter) write(r *round) error {
 			if err := w.makeRoom(r, part); err != nil {
 				return err
 			}
-			if w.isOpen(part) {
-				direct = append(direct, part)
-				continue
-			}
+		}
+		if w.isOpen(part) {
+			continue
 		}
 		last, err := w.spill.write(r.pieces[part], part.spilled)
 		if err != nil {
@@ -61,7 +59,8 @@ func (w *roundWriter) write(r *round) error {
 		}
 		part.spilled = last
 	}
-	return w.writeAll(r, direct, (*series).flush)
+	// Between rounds, the open files together hold pages of about a round's size.
+	return w.writeAll(r, w.open, func(s *series) error { return s.settle(w.RoundBytes / len(w.open)) })
 }
 
 // writeLast ends every partition. Those with open files go first, so that no more are ever open.
@@ -113,7 +112,7 @@ func (w *roundWriter) writeAll(r *round, partitions []*partition, end func(*seri
 	return tasks.Wait()
 }
 
-// writePartition lends the series the round's memory, so the series must be flushed before the round is released.
+// writePartition lends the series the round's memory, so the series must be settled before the round is released.
 func (w *roundWriter) writePartition(g *gatherer, r *round, part *partition) error {
 	segments, err := w.spill.chain(part.spilled)
 	if err != nil {

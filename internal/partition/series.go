@@ -113,7 +113,7 @@ func (s *series) closeIfFull() error {
 	if s.FileBytes == 0 || f.taken < f.checkAt {
 		return nil
 	}
-	if err := s.flush(); err != nil {
+	if err := f.writer.Flush(); err != nil {
 		return err
 	}
 	// Data that shrinks to almost nothing may be followed by data that does not.
@@ -125,12 +125,12 @@ func (s *series) closeIfFull() error {
 	return nil
 }
 
-// flush ends the row group, so that the series holds no rows in memory.
-func (s *series) flush() error {
+// settle leaves the series with no rows in memory, and at most so many bytes of pages.
+func (s *series) settle(most int) error {
 	if s.open == nil {
 		return nil
 	}
-	return s.open.writer.Flush()
+	return s.open.writer.Settle(most)
 }
 
 func (s *series) close() error {

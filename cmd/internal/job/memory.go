@@ -37,13 +37,13 @@ func (j *Job) planMemory() {
 	j.Config.AheadBytes = max(1, min(share/8, j.Config.Concurrency*aheadPerCore))
 	j.Stores.PartSize, files.FooterBytes = share/32, share/6
 	if len(d.PartitionBy) > 0 {
-		// Two rounds of rows, and two writers.
+		// Two rounds of rows, one of pages, and two writers.
 		files.RoundBytes, files.OpenFiles, j.Stores.PartSize = share/8, max(1, 32/d.Parallel), 0
 		if store.IsRemote(j.Output) {
 			files.OpenFiles = max(1, min(files.OpenFiles, share/6/store.MinPartSize))
 		}
 		files.Partitions = (share + baseMemory/d.Parallel/2) / partitionMemory
-		share /= 3
+		share /= 4
 	}
 	j.Parquet.Memory = share
 	if slices.Contains(j.Given, "row-group-size-bytes") {
