@@ -43,8 +43,8 @@ func (w *worker) trim() {
 // A sync.Pool would keep one for each processor.
 var idleWorkers struct {
 	sync.Mutex
-	list   []*worker
-	expiry *time.Timer
+	list     []*worker
+	expiring bool
 }
 
 func takeWorker() *worker {
@@ -64,16 +64,16 @@ func (w *worker) rest() {
 	idleWorkers.Lock()
 	defer idleWorkers.Unlock()
 	idleWorkers.list = append(idleWorkers.list, w)
-	if idleWorkers.expiry == nil {
-		idleWorkers.expiry = time.AfterFunc(idleTime, dropIdleWorkers)
+	if !idleWorkers.expiring { // a timer that is kept and reset would crash a program's tests under synctest
+		idleWorkers.expiring = true
+		time.AfterFunc(idleTime, dropIdleWorkers)
 	}
-	idleWorkers.expiry.Reset(idleTime)
 }
 
 func dropIdleWorkers() {
 	idleWorkers.Lock()
 	defer idleWorkers.Unlock()
-	idleWorkers.list = nil
+	idleWorkers.list, idleWorkers.expiring = nil, false
 }
 
 // task is work for one goroutine. Those of the oldest turn go first, and of those the heaviest,
