@@ -4,6 +4,7 @@ package ahead
 import (
 	"errors"
 	"io"
+	"math"
 	"sync"
 )
 
@@ -11,6 +12,8 @@ import (
 type Task[T any] struct {
 	Size int
 	Run  func() (T, error)
+	// Done is the result of a task that has nothing left to Run.
+	Done T
 }
 
 // Limit bounds the tasks that are running, waiting or in use. There is always room for one.
@@ -72,11 +75,15 @@ func (q *Queue[T]) feed(next func() (Task[T], error)) {
 			q.mutex.Unlock()
 			q.results <- r
 			return
+		case task.Run == nil:
+			r.value = task.Done
 		case task.Size < smallSize:
 			r.value, r.err = task.Run()
 		default:
-			r.shares = smallPerTask
 			r.running.Go(func() { r.value, r.err = task.Run() })
+		}
+		if task.Size >= smallSize {
+			r.shares = smallPerTask
 		}
 		if !q.add(r) {
 			return
@@ -101,22 +108,32 @@ func (q *Queue[T]) hasRoom(l load) bool {
 }
 
 // Next returns the next result. The one before it no longer counts against the limit.
-func (q *Queue[T]) Next() (value T, err error) {
+func (q *Queue[T]) Next() (T, error) { return q.NextHelping(nil) }
+
+// NextHelping is Next, which does the work that it is sent for as long as no task has been handed over.
+func (q *Queue[T]) NextHelping(help <-chan func()) (value T, err error) {
 	q.mutex.Lock()
 	q.held = load{q.held.shares - q.inUse.shares, q.held.bytes - q.inUse.bytes}
 	q.inUse = load{}
 	q.mutex.Unlock()
 	q.changed.Signal()
-	select {
-	case r := <-q.results:
-		if r == nil {
+	for {
+		if len(q.results) > 0 {
+			help = nil
+		}
+		select {
+		case work := <-help:
+			work()
+		case r := <-q.results:
+			if r == nil {
+				return value, ErrStopped
+			}
+			r.running.Wait()
+			q.inUse = r.load
+			return r.value, r.err
+		case <-q.stopped:
 			return value, ErrStopped
 		}
-		r.running.Wait()
-		q.inUse = r.load
-		return r.value, r.err
-	case <-q.stopped:
-		return value, ErrStopped
 	}
 }
 
@@ -186,10 +203,9 @@ func Read(src io.Reader) *Reader {
 		}
 		buffer, n := chunks.Get().(*[chunkSize]byte), 0
 		n, failure = ReadSome(src, buffer[:])
-		chunk := Chunk{buffer[:n], func() { chunks.Put(buffer) }}
-		return Task[Chunk]{Size: 1, Run: func() (Chunk, error) { return chunk, nil }}, nil
+		return Task[Chunk]{Size: chunkSize, Done: Chunk{buffer[:n], func() { chunks.Put(buffer) }}}, nil
 	}
-	return &Reader{Queue: Start(Limit{Bytes: chunksAhead}, next)} // as there is nothing to run, sizes count chunks
+	return &Reader{Queue: Start(Limit{Tasks: chunksAhead, Bytes: math.MaxInt}, next)}
 }
 
 // ReadSome calls src until it gives a byte or an error.

@@ -52,6 +52,8 @@ type Column struct {
 
 	Types  []*typemap.Type // of the children of a Dynamic
 	IsText bool            // every string is known to be UTF-8
+
+	memo *memo
 }
 
 // NewFixed returns a Fixed column over data.

@@ -170,15 +170,9 @@ func (a *Arena) takeBytes(c *Column, indexes []int32) *Column {
 		})
 		return out
 	}
-	offsets := Make[int32](a, len(indexes)+1)
+	offsets, starts := Make[int32](a, len(indexes)+1), MakeScratch[int32](a, len(indexes))
 	offsets[0] = 0
-	var size int64
-	for i, index := range indexes {
-		if index >= 0 {
-			size += int64(c.Offsets[index+1] - c.Offsets[index])
-		}
-		offsets[i+1] = int32(size)
-	}
+	size := kernel.MeasureStrings(starts, offsets[1:], c.Offsets, indexes)
 	if size > math.MaxInt32 {
 		return a.overflowed(len(indexes))
 	}
@@ -187,7 +181,7 @@ func (a *Arena) takeBytes(c *Column, indexes []int32) *Column {
 		src = a.Scratch(len(src) + kernel.Slack)
 		copy(src, c.Data)
 	}
-	kernel.GatherStrings(data, offsets, src, c.Offsets, indexes)
+	kernel.CopyStrings(data, offsets, src, starts)
 	return a.NewBytes(data, offsets)
 }
 
@@ -262,7 +256,13 @@ func (a *Arena) Flatten(c *Column) *Column {
 	if c.Shape != Dictionary {
 		return c
 	}
-	values, indexes := c.Children[0], a.blankNulls(c, c.Index)
+	values := c.Children[0]
+	if values.Valid == nil && values.Shape == Fixed && c.Valid != nil { // a branch for each NULL would be slower
+		out := a.takeValues(values, c.Index)
+		kernel.ClearUnset(out.Data, out.Width, c.Valid)
+		return out.WithValid(c.Valid)
+	}
+	indexes := a.blankNulls(c, c.Index)
 	if values.Valid == nil && (values.Shape == Fixed || values.Shape == Bytes) {
 		return a.takeValues(values, indexes).WithValid(c.Valid)
 	}

@@ -105,14 +105,27 @@ func children(conversions ...conversion) conversion {
 }
 
 // entries converts the entries of a Dictionary column, or else the column itself.
+// Entries that serve many batches are converted once, unless one fails: only a batch knows if a row uses that.
 func entries(convert conversion) conversion {
 	ofDictionary := children(convert)
 	return func(a *column.Arena, c *column.Column, at scope) (*column.Column, error) {
-		isDictionary := c.Shape == column.Dictionary && c.Children[0].Shape != column.Dictionary
-		if isDictionary && c.Children[0].Len <= 2*c.Len+256 { // a slice may have far more entries than values
-			return ofDictionary(a, c, at)
+		if c.Shape != column.Dictionary || c.Children[0].Shape == column.Dictionary {
+			return convert(a, a.Flatten(c), at)
 		}
-		return convert(a, a.Flatten(c), at)
+		all := c.Children[0]
+		tooMany := all.Len > 2*c.Len+256 // a slice may have far more entries than values
+		converted := all.Once(&convert, func(a *column.Arena) (*column.Column, error) {
+			return convert(a, all, rowsFrom(0))
+		})
+		switch {
+		case converted != nil && tooMany:
+			return a.Flatten(c.WithChildren(converted)), nil
+		case converted != nil:
+			return c.WithChildren(converted), nil
+		case tooMany:
+			return convert(a, a.Flatten(c), at)
+		}
+		return ofDictionary(a, c, at)
 	}
 }
 

@@ -66,17 +66,40 @@ func noCast(from source, t *typemap.Type) error {
 
 // values converts what is not NULL to t, which is not Nullable.
 func (p *encodePlan) values(from source, t *typemap.Type) (conversion, error) {
-	u := t.Underlying()
 	if inner := decoded(from.dt); inner != nil {
 		convert, err := p.values(from.as(inner), t)
-		switch {
-		case u.Kind == typemap.LowCardinality:
-			return entries(convert), err
-		case u.Kind.IsScalar():
-			return entries(convert).then(flatten), err
-		}
-		return flatten.then(convert), err
+		return ofAnyDictionary(convert, t), err
 	}
+	if !p.anyDictionary {
+		return p.plainValues(from, t)
+	}
+	kind, id := t.Underlying().Kind, column.Storage(from.dt).ID()
+	isList := (kind == typemap.Array || kind == typemap.Map) && arrow.IsListLike(id)
+	if !t.Kind.IsGeo() && (isList || kind == typemap.Tuple && id == arrow.STRUCT) {
+		return p.plainValues(from, t) // which comes back here for what is inside
+	}
+	plain := *p
+	plain.anyDictionary = false
+	convert, err := plain.plainValues(from, t)
+	if arrow.IsNested(id) {
+		return always((*column.Arena).FlattenAll).then(convert), err
+	}
+	return ofAnyDictionary(convert, t), err
+}
+
+// ofAnyDictionary lets a conversion to t take a Dictionary.
+func ofAnyDictionary(convert conversion, t *typemap.Type) conversion {
+	switch kind := t.Underlying().Kind; {
+	case kind == typemap.LowCardinality:
+		return entries(convert)
+	case kind.IsScalar():
+		return entries(convert).then(flatten)
+	}
+	return flatten.then(convert)
+}
+
+func (p *encodePlan) plainValues(from source, t *typemap.Type) (conversion, error) {
+	u := t.Underlying()
 	switch {
 	case from.dt.ID() == arrow.NULL:
 		return p.nulls(t)

@@ -32,6 +32,8 @@ type EncodeOptions struct {
 	Notify func(notice string)
 	// Layout has the limits, whose zero fields take their defaults.
 	Layout layout.Options
+
+	anyDictionary bool // any values may be a Dictionary, whatever their Arrow type
 }
 
 // Encoder turns batches of one Arrow schema into columns in the wire's shape.

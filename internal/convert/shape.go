@@ -21,7 +21,8 @@ type ShapeOptions struct {
 	Cast EncodeOptions
 	// Ordered keeps the order of the fields, which is otherwise the structure's.
 	Ordered bool
-	// Raw means that the columns come straight from Parquet's pages: text is unchecked, and decimals are narrow.
+	// Raw means that the columns come straight from Parquet's pages: text is unchecked, decimals are narrow,
+	// and any values may be a Dictionary.
 	Raw bool
 	// Stored means that a Storer made the columns, so their metadata holds whatever their Arrow types.
 	Stored bool
@@ -233,6 +234,7 @@ func (o ShapeOptions) cast(from, to arrow.Field) (ShapedColumn, error) {
 		}
 	}
 	options := o.Cast
+	options.anyDictionary = o.Raw
 	options.Zone, o.pair.Column.Type = origin.Zone, origin.Type
 	encode, err := encodeColumn(from, o.pair, options)
 	if err != nil {

@@ -15,22 +15,26 @@ type decimalType interface {
 }
 
 // relabel returns the conversion between two fields whose values differ at most in how they are laid out, or nil.
+// Any of the values may be a Dictionary, which an export lays out as its field asks.
 func (o ShapeOptions) relabel(from, to arrow.Field) conversion {
-	if from.Nullable && !to.Nullable {
-		return nil
-	}
 	if dictionary, ok := from.Type.(*arrow.DictionaryType); ok {
 		from.Type = dictionary.ValueType
-		if convert := o.relabel(from, to); convert != nil {
-			return entries(convert)
-		}
+	}
+	if dictionary, ok := column.Storage(to.Type).(*arrow.DictionaryType); ok {
+		to.Type = dictionary.ValueType
+	}
+	if convert := o.relabelValues(from, to); convert != nil {
+		return entries(convert)
+	}
+	return nil
+}
+
+func (o ShapeOptions) relabelValues(from, to arrow.Field) conversion {
+	if from.Nullable && !to.Nullable {
 		return nil
 	}
 	source := column.Storage(from.Type)
 	switch target := column.Storage(to.Type).(type) {
-	case *arrow.DictionaryType:
-		to.Type = target.ValueType
-		return o.relabel(from, to)
 	case arrow.BinaryDataType:
 		return o.relabelStrings(from, to)
 	case decimalType:

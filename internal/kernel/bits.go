@@ -83,7 +83,7 @@ func SetBits(dst []int32, bitmap []byte, lo, hi int) []int32 {
 }
 
 // FillUnset sets the values whose bit is not set.
-func FillUnset(values []int32, bitmap []byte, to int32) {
+func FillUnset[T any](values []T, bitmap []byte, to T) {
 	whole := len(values) / 64
 	for i, word := range View[uint64](bitmap)[:whole] {
 		for word = ^word; word != 0; word &= word - 1 {

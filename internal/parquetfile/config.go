@@ -29,6 +29,8 @@ type Config struct {
 
 	// For a Reader.
 	RowGroups []int // nil for all
+	// SmallBatches keeps batches within the processor's cache, for a caller that passes them straight on.
+	SmallBatches bool
 
 	// For a Writer.
 	Compression           string

@@ -90,10 +90,10 @@ func (p *decodedPage) entriesOf(rows int) (entries, started int) {
 }
 
 // read sets the levels of the next rows, and returns their values that are not NULL.
-// They last until releaseSpent, and are a Dictionary only if that is wanted.
-func (l *leafReader) read(a *column.Arena, rows int, wantDictionary bool) (*column.Column, error) {
+// They last until releaseSpent, and are a Dictionary where their pages are.
+func (l *leafReader) read(a *column.Arena, rows int) (*column.Column, error) {
 	l.def, l.rep = l.def[:0], l.rep[:0]
-	var parts []*column.Column
+	var parts []part
 	for p := l.page; p != nil; p = l.page {
 		entries, started := p.entriesOf(rows)
 		count := entries
@@ -105,7 +105,11 @@ func (l *leafReader) read(a *column.Arena, rows int, wantDictionary bool) (*colu
 			l.rep, p.rep = append(l.rep, p.rep[:entries]...), p.rep[entries:]
 		}
 		if entries > 0 {
-			parts = append(parts, a.Slice(p.values, l.used, l.used+count))
+			next := part{Column: a.Slice(p.values, l.used, l.used+count)}
+			if p.starts != nil {
+				next.starts = p.starts[l.used:][:count]
+			}
+			parts = append(parts, next)
 		}
 		p.entries -= entries
 		l.unread -= int64(entries)
@@ -121,7 +125,7 @@ func (l *leafReader) read(a *column.Arena, rows int, wantDictionary bool) (*colu
 	if rows > 0 {
 		return nil, corrupt("its pages hold fewer rows than its footer counts: %w", io.ErrUnexpectedEOF)
 	}
-	return l.finish(a, a.Concat(parts), wantDictionary)
+	return l.finish(a, joinParts(a, parts))
 }
 
 // checkEnd makes sure that the rows of the group have used the chunk up.
@@ -135,18 +139,14 @@ func (l *leafReader) checkEnd() error {
 	return nil
 }
 
-// finish converts a dictionary's entries or its values, whichever are fewer.
-func (l *leafReader) finish(a *column.Arena, values *column.Column, wantDictionary bool) (*column.Column, error) {
-	if values.Shape != column.Dictionary || !wantDictionary && values.Children[0].Len > values.Len {
-		return l.convert(a, a.Flatten(values))
+// finish converts the values, or the entries of their dictionary, once for the chunk.
+func (l *leafReader) finish(a *column.Arena, values *column.Column) (*column.Column, error) {
+	if values.Shape == column.Dictionary {
+		all := values.Children[0]
+		entries := all.Once(l, func(a *column.Arena) (*column.Column, error) { return l.convert(a, all) })
+		if entries != nil && entries.Shape != column.Null { // else no row may use the entry that failed
+			return values.WithChildren(entries), nil
+		}
 	}
-	entries, err := l.convert(a, values.Children[0])
-	if err != nil {
-		return l.convert(a, a.Flatten(values)) // no row may use that entry
-	}
-	values = values.WithChildren(entries)
-	if wantDictionary {
-		return values, nil
-	}
-	return a.Flatten(values), nil
+	return l.convert(a, a.Flatten(values))
 }

@@ -94,7 +94,7 @@ func (n *node) read(a *column.Arena, rows int) (*column.Column, error) {
 func hasNulls(c *column.Column) bool { return c.Valid != nil || c.Shape == column.Null }
 
 func (n *node) readLeaf(a *column.Arena, rows int) (*column.Column, error) {
-	values, err := n.leaves[0].read(a, rows, n.Type.ID() == arrow.DICTIONARY)
+	values, err := n.leaves[0].read(a, rows)
 	if err != nil || n.slot == n.present {
 		return values, err
 	}

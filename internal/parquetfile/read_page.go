@@ -42,6 +42,7 @@ type decodedPage struct {
 	entries  int
 	def, rep []byte         // nil where the level is always 0
 	values   *column.Column // that are not NULL
+	starts   []int32        // of its strings in their Data, if they do not follow one another
 }
 
 // next returns the next data page, or nil after the last.
@@ -77,10 +78,15 @@ func (d *pageDecoder) next() (*decodedPage, error) {
 
 func (d *pageDecoder) entries(p *decodedPage, header format.PageHeader, body []byte) error {
 	body, err := d.decompress(p, body, header.UncompressedPageSize)
-	if err == nil {
-		p.values, err = d.decode(p, format.Plain, body, int(header.DictionaryPageHeader.V.NumValues))
+	if err != nil {
+		return err
 	}
-	return err
+	values, err := d.decode(p, format.Plain, body, int(header.DictionaryPageHeader.V.NumValues))
+	if err != nil {
+		return err
+	}
+	p.values = p.memory.Lasting(values)
+	return nil
 }
 
 // cut returns the next page of the chunk, once its checksum and its claims are checked.
@@ -213,10 +219,12 @@ func (p *decodedPage) levels(encoded []byte, highest byte, n int) ([]byte, error
 	return levels[:n], nil
 }
 
+// mostPadding is how many more values than a page has its encodings may claim.
+const mostPadding = 1 << 16
+
 // runsOf returns the first runs of RLE data that hold n values, and how many they do hold.
 // It returns none if they claim many more, which the decoder would allocate.
 func runsOf(data []byte, width, n int) (runs []byte, count int) {
-	const mostPadding = 1 << 16
 	end := 0
 	for count < n && end < len(data) {
 		header, size := binary.Uvarint(data[end:])
@@ -265,6 +273,10 @@ func (d *pageDecoder) decode(p *decodedPage, encoding format.Encoding, data []by
 	case encoding == format.RLEDictionary || encoding == format.PlainDictionary: //nolint:staticcheck // still in use
 		return d.indexes(p, data, n)
 	case encoding == format.Plain && kind != parquet.ByteArray:
+	case encoding == format.Plain && p != d.dictionary:
+		return p.locatePlain(data, n)
+	case encoding == format.DeltaLengthByteArray && kind == parquet.ByteArray:
+		return p.locateAfterLengths(data, n)
 	case encoding == format.DeltaBinaryPacked && kind == parquet.Int32: // DuckDB's deltas take up to 33 bits
 		var wide []byte
 		wide, _, err = p.unpack(physicalTypes[format.Int64], encoding, data, n)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,9 +13,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/parquet-go/parquet-go/format"
 
+	"github.com/ch-arrow/charrow/internal/ahead"
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/convert"
 	"github.com/ch-arrow/charrow/internal/pandas"
+	"github.com/ch-arrow/charrow/internal/stream"
 	"github.com/ch-arrow/charrow/internal/wire"
 )
 
@@ -30,6 +33,7 @@ type reader struct {
 	tasks  []columnTask
 	leaves []*leafReader // of the tasks, in the order of the file
 	index  *pandas.Range
+	help   chan func() // work for the caller, while it waits
 
 	// The row group that is being read.
 	group     int
@@ -135,28 +139,36 @@ func (r *reader) plan() error {
 	return nil
 }
 
-// readAhead decodes each batch while the one before it is used.
+// readAhead decodes batches while the one before them is used.
+//
+// The caller counts as one of the workers, and joins them only while it has to wait. So a caller that is the
+// slowest stage, such as a writer in a system call, never has to win its core back from them.
 func (r *reader) readAhead() *column.Reader {
-	var (
-		reading sync.WaitGroup
-		ahead   []arrow.RecordBatch
-		failure error
-	)
-	read := func() { ahead, failure = r.next() }
-	start := sync.OnceFunc(read)
+	// A few batches bridge the start of a row group. Of those of full size, there is room for one besides that in use.
+	_, batchBytes := r.config.Stream.BatchSize()
+	limit := ahead.Limit{Tasks: 3, Bytes: min(batchBytes, math.MaxInt/5) * 5 / 2}
+	r.help = make(chan func(), 1)
+	decode := func() (task ahead.Task[[]arrow.RecordBatch], err error) {
+		task.Done, err = r.next()
+		if task.Done == nil {
+			return task, cmp.Or(err, io.EOF)
+		}
+		task.Size = int(stream.SizeOf(task.Done[0]))
+		return task, nil
+	}
+	var queue *ahead.Queue[[]arrow.RecordBatch]
 	return column.NewReader(r.shape.Schema, func() ([]arrow.RecordBatch, error) {
-		start()
-		reading.Wait()
-		batches, err := ahead, failure
-		ahead = nil
-		if batches != nil {
-			reading.Go(read)
+		if queue == nil {
+			queue = ahead.Start(limit, decode)
+		}
+		batches, err := queue.NextHelping(r.help)
+		if err == io.EOF { //nolint:errorlint // decode's own
+			return nil, nil
 		}
 		return batches, err
 	}, func() {
-		reading.Wait()
-		for _, batch := range ahead {
-			batch.Release()
+		if queue != nil {
+			queue.Drain(stream.ReleaseAll)
 		}
 		r.closeGroup()
 	})
@@ -166,17 +178,26 @@ func (r *reader) readAhead() *column.Reader {
 func (r *reader) inParallel(n int, do func(i int) error) error {
 	errs := make([]error, n)
 	var taken atomic.Int64
+	var left sync.WaitGroup
+	left.Add(n)
 	work := func() {
 		for i := int(taken.Add(1)) - 1; i < n; i = int(taken.Add(1)) - 1 {
 			errs[i] = do(i)
+			left.Done()
 		}
 	}
-	var others sync.WaitGroup
-	for range min(n, r.config.Concurrency) - 1 {
-		others.Go(work)
+	for range min(n, r.config.Concurrency-1) - 1 {
+		go work()
+	}
+	if r.help != nil && n > 1 {
+		r.help <- work
 	}
 	work()
-	others.Wait()
+	select {
+	case <-r.help: // the caller has not come for it
+	default:
+	}
+	left.Wait()
 	return cmp.Or(errs...)
 }
 
@@ -247,6 +268,10 @@ func (r *reader) openGroup() error {
 	}
 	rows, bytes := r.config.Stream.BatchSize()
 	r.batchRows = int64(min(float64(rows), 1+float64(bytes)/rowSize))
+	if r.config.SmallBatches {
+		const cachedBytes, fewestRows = 8 << 20, 4096 // with fewer, the cost of each column outweighs the cache
+		r.batchRows = min(r.batchRows, max(fewestRows, int64(cachedBytes/rowSize)))
+	}
 	return nil
 }
 

@@ -106,7 +106,7 @@ func (p *Parts) Close() {
 		p.Source.Interrupt()
 	}
 	if p.queue != nil {
-		p.queue.Drain(releaseAll)
+		p.queue.Drain(ReleaseAll)
 	}
 	p.Source.Owner.Release()
 }

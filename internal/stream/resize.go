@@ -136,7 +136,7 @@ func (r *resizer) join(batches []arrow.RecordBatch) ([]arrow.RecordBatch, error)
 	if len(batches) == 1 {
 		return batches, nil
 	}
-	defer releaseAll(batches)
+	defer ReleaseAll(batches)
 	defer r.owner.Release()
 	pieces, err := column.Pieces(&r.owner, 0, len(batches), func(a *column.Arena, lo, hi int) (*column.Column, error) {
 		parts := make([]*column.Column, hi-lo)
@@ -166,11 +166,12 @@ func withoutRepeats(a *column.Arena, c *column.Column) *column.Column {
 }
 
 func (r *resizer) release() {
-	releaseAll(r.held)
+	ReleaseAll(r.held)
 	r.src.Release()
 }
 
-func releaseAll(batches []arrow.RecordBatch) {
+// ReleaseAll releases each of the batches.
+func ReleaseAll(batches []arrow.RecordBatch) {
 	for _, batch := range batches {
 		batch.Release()
 	}

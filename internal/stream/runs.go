@@ -165,7 +165,7 @@ func (s *runs) next() []arrow.RecordBatch {
 	for s.queue != nil {
 		done, err := s.queue.Next()
 		if err != nil || done.start != s.offset {
-			releaseAll(done.batches)
+			ReleaseAll(done.batches)
 			break
 		}
 		s.offset, s.block = done.end, s.block+done.blocks
@@ -183,6 +183,6 @@ func (s *runs) next() []arrow.RecordBatch {
 
 func (s *runs) close() {
 	if s.queue != nil {
-		s.queue.Drain(func(done run) { releaseAll(done.batches) })
+		s.queue.Drain(func(done run) { ReleaseAll(done.batches) })
 	}
 }

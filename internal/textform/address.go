@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
+	"unicode"
 
 	"github.com/ch-arrow/charrow/internal/kernel"
 	"github.com/ch-arrow/charrow/internal/number"
@@ -125,11 +127,76 @@ func readIPv4(text []byte) (address uint32, ok bool) {
 }
 
 func parseIP(dst, text []byte) error {
+	if len(dst) == 16 && readIPv6((*[16]byte)(dst), text) {
+		return nil
+	}
 	if address, ok := readIPv4(text); ok && len(dst) == 4 {
 		binary.LittleEndian.PutUint32(dst, address)
 		return nil
 	}
 	return parseAnyIP(dst, text)
+}
+
+// hexValues has the value of each hexadecimal digit, and -1 for any other byte.
+var hexValues = func() (table [256]int8) {
+	for c := range table {
+		table[c] = int8(strings.IndexRune("0123456789abcdef", unicode.ToLower(rune(c))))
+	}
+	return table
+}()
+
+// readIPv6 takes groups of digits with up to one "::", and a mapped IPv4 address.
+// It is several times as fast as netip, as it takes a full group in one step.
+func readIPv6(dst *[16]byte, text []byte) bool {
+	const mapped = "::ffff:"
+	*dst = [16]byte{}
+	if len(text) > len(mapped) && string(text[:len(mapped)]) == mapped {
+		address, ok := readIPv4(text[len(mapped):])
+		binary.BigEndian.PutUint64(dst[8:], 0xffff<<32|uint64(address))
+		return ok
+	}
+	filled, gap := 0, -1
+	if len(text) >= 2 && string(text[:2]) == "::" {
+		gap, text = 0, text[2:]
+	}
+	for len(text) > 0 {
+		group, digits := readGroup(text)
+		if digits == 0 || filled == len(dst) {
+			return false
+		}
+		binary.BigEndian.PutUint16(dst[filled:], group)
+		filled, text = filled+2, text[digits:]
+		switch {
+		case len(text) == 0:
+		case len(text) == 1 || text[0] != ':':
+			return false
+		case text[1] == ':' && gap < 0:
+			gap, text = filled, text[2:]
+		default:
+			text = text[1:]
+		}
+	}
+	if gap < 0 || filled == len(dst) {
+		return gap < 0 && filled == len(dst)
+	}
+	zeros := len(dst) - filled
+	copy(dst[gap+zeros:], dst[gap:filled])
+	clear(dst[gap : gap+zeros])
+	return true
+}
+
+// readGroup reads up to four hexadecimal digits.
+func readGroup(text []byte) (group uint16, digits int) {
+	if len(text) >= 4 {
+		digit := func(i int) int { return int(hexValues[text[i]]) }
+		if all := digit(0)<<12 | digit(1)<<8 | digit(2)<<4 | digit(3); all >= 0 {
+			return uint16(all), 4
+		}
+	}
+	for ; digits < len(text) && hexValues[text[digits]] >= 0; digits++ {
+		group = group<<4 | uint16(hexValues[text[digits]])
+	}
+	return group, digits
 }
 
 func parseAnyIP(dst, text []byte) error {

@@ -31,18 +31,16 @@ func (m *magnitude) push(base, digit uint64) bool {
 		return true
 	}
 	for i := range m {
-		high, low := bits.Mul64(m[i], base)
-		m[i], digit = bits.Add64(low, digit, 0)
-		digit += high
+		m[i], digit = multiplyAdd(m[i], base, digit)
 	}
 	return digit == 0
 }
 
 func (m *magnitude) exceeds(limit *magnitude) bool {
-	var borrow uint64
-	for i := range m {
-		_, borrow = bits.Sub64(limit[i], m[i], borrow)
-	}
+	_, borrow := bits.Sub64(limit[0], m[0], 0)
+	_, borrow = bits.Sub64(limit[1], m[1], borrow)
+	_, borrow = bits.Sub64(limit[2], m[2], borrow)
+	_, borrow = bits.Sub64(limit[3], m[3], borrow)
 	return borrow != 0
 }
 
@@ -124,32 +122,89 @@ func FormatDecimal(signed bool, scale int) Formatter {
 
 // parseDecimal undoes FormatDecimal. It also takes a plus sign and an exponent. It rounds a half away from zero.
 func parseDecimal(n number.Number, scale int, round bool) Parser {
-	highest, lowest := magnitude(number.Words(n.High)), magnitude(number.Words(new(big.Int).Neg(n.Low)))
+	limits := [2]magnitude{number.Words(n.High), number.Words(new(big.Int).Neg(n.Low))}
 	return func(dst, text []byte) error {
 		negative, text := cutSign(text)
-		m, half, err := parseDigits(text, scale)
-		if err != nil {
-			if i := bytes.IndexAny(text, "eE"); i >= 0 {
-				m, half, err = parseScientific(text[:i], text[i+1:], scale)
+		var m magnitude
+		if scale != 0 || !m.readWhole(text) {
+			var err error
+			m, err = parseAnyDecimal(text, scale, round)
+			if err != nil {
+				return err
 			}
 		}
-		if round && errors.Is(err, number.ErrPrecision) {
-			err = nil
-			if half && !m.push(1, 1) {
-				return number.ErrRange
-			}
+		var sign uint64 // as a number, since a branch on it would often be guessed wrong
+		if negative {
+			sign = 1
 		}
-		switch {
-		case err != nil:
-			return err
-		case negative && m.exceeds(&lowest), !negative && m.exceeds(&highest):
+		if m.exceeds(&limits[sign]) {
 			return number.ErrRange
-		case negative:
-			m.negate()
 		}
-		copy(dst, kernel.View[byte](m[:]))
+		m.store(dst, sign)
 		return nil
 	}
+}
+
+func parseAnyDecimal(text []byte, scale int, round bool) (magnitude, error) {
+	m, half, err := parseDigits(text, scale)
+	if err != nil {
+		if i := bytes.IndexAny(text, "eE"); i >= 0 {
+			m, half, err = parseScientific(text[:i], text[i+1:], scale)
+		}
+	}
+	if !round || !errors.Is(err, number.ErrPrecision) {
+		return m, err
+	}
+	if half && !m.push(1, 1) {
+		return m, number.ErrRange
+	}
+	return m, nil
+}
+
+// store writes m to dst, negated if sign is 1.
+func (m *magnitude) store(dst []byte, sign uint64) {
+	flip, carry := -sign, sign
+	if len(dst) < 8 {
+		number.PutSmall(dst, int64((m[0]^flip)+carry))
+	}
+	for i := range min(len(dst)/8, len(m)) {
+		var word uint64
+		word, carry = bits.Add64(m[i]^flip, 0, carry)
+		binary.LittleEndian.PutUint64(dst[8*i:], word)
+	}
+}
+
+// readWhole takes 8 to 77 digits and nothing else, which always fit. Parquet has wide integers as such text.
+// It reads the odd digits first, and then 16 at a time: 27 digits are 3, 8 and 16.
+func (m *magnitude) readWhole(text []byte) bool {
+	if len(text) < 8 || len(text) > 77 {
+		return false
+	}
+	odd := len(text) % 8
+	w0, ok := joinDigits(digitsAt(text) << (64 - 8*odd))
+	text = text[odd:]
+	if len(text)%16 != 0 {
+		eight, isEight := joinDigits(digitsAt(text))
+		w0, ok, text = w0*1e8+eight, ok && isEight, text[8:]
+	}
+	var w1, w2, w3 uint64
+	for ; len(text) >= 16; text = text[16:] {
+		high, isHigh := joinDigits(digitsAt(text))
+		low, isLow := joinDigits(digitsAt(text[8:]))
+		var carry uint64
+		w0, carry = multiplyAdd(w0, 1e16, high*1e8+low)
+		w1, carry = multiplyAdd(w1, 1e16, carry)
+		w2, carry = multiplyAdd(w2, 1e16, carry)
+		w3, ok = w3*1e16+carry, ok && isHigh && isLow
+	}
+	m[0], m[1], m[2], m[3] = w0, w1, w2, w3
+	return ok
+}
+
+func multiplyAdd(x, y, z uint64) (low, high uint64) {
+	high, low = bits.Mul64(x, y)
+	low, carry := bits.Add64(low, z, 0)
+	return low, high + carry
 }
 
 func cutSign(text []byte) (negative bool, rest []byte) {
@@ -167,14 +222,16 @@ func parseScientific(digits, exponent []byte, scale int) (m magnitude, half bool
 	return parseDigits(digits, scale+int(shift))
 }
 
-// eightDigits returns the number that the first eight bytes of text spell, if they are all digits.
+// digitsAt returns the first eight bytes of text, with digits as 0 to 9.
+func digitsAt(text []byte) uint64 { return binary.LittleEndian.Uint64(text) ^ '0'*ones }
+
+// joinDigits returns the number that the bytes of digitsAt spell, if they are all digits.
 // It joins neighbours three times: 1 2 3 4 5 6 7 8, then 12 34 56 78, then 1234 5678, then 12345678.
-func eightDigits(text []byte) (uint64, bool) {
-	word := binary.LittleEndian.Uint64(text) ^ '0'*ones
+func joinDigits(word uint64) (uint64, bool) {
 	ok := (word|(word+6*ones))&(0xf0*ones) == 0
-	word = (word*10 + word>>8) & 0x00ff00ff00ff00ff
-	word = (word*100 + word>>16) & 0x0000ffff0000ffff
-	return (word*10000 + word>>32) & 0xffffffff, ok
+	word = (word * (10<<8 + 1) >> 8) & 0x00ff00ff00ff00ff
+	word = (word * (100<<16 + 1) >> 16) & 0x0000ffff0000ffff
+	return word * (10000<<32 + 1) >> 32, ok
 }
 
 // parseDigits returns digits with an optional point, times ten to the power of shift: "1.256" and 2 give 125.
@@ -189,7 +246,7 @@ func parseDigits(text []byte, shift int) (m magnitude, half bool, err error) {
 		wanted = shift + point
 	}
 	for ; wanted >= 8 && len(text) >= 8; text, point, wanted = text[8:], point-8, wanted-8 {
-		eight, ok := eightDigits(text)
+		eight, ok := joinDigits(digitsAt(text))
 		if !ok {
 			break
 		}

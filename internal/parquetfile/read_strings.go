@@ -1,0 +1,130 @@
+package parquetfile
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/kernel"
+)
+
+// The strings of a page stay where they are decompressed, and are copied once, into their batch.
+
+// locatePlain finds n strings with their lengths in front. The result has their sizes, but only joinParts
+// can get at their bytes.
+func (p *decodedPage) locatePlain(data []byte, n int) (*column.Column, error) {
+	if n > len(data)/4 {
+		return nil, errPage
+	}
+	offsets := column.MakeScratch[int32](&p.memory, n+1)
+	offsets[0], p.starts = 0, column.MakeScratch[int32](&p.memory, n)
+	if !kernel.MeasurePrefixed(p.starts, offsets[1:], data) {
+		return nil, errPage
+	}
+	return &column.Column{Shape: column.Bytes, Len: n, Data: data, Offsets: offsets}, nil
+}
+
+// locateAfterLengths finds n strings that follow the deltas of their lengths.
+func (p *decodedPage) locateAfterLengths(data []byte, n int) (*column.Column, error) {
+	start, count := skipDeltas(data)
+	if count < uint64(n) || count > uint64(n+mostPadding) {
+		return nil, errPage
+	}
+	decoded, _, err := p.unpack(physicalTypes[format.Int32], format.DeltaBinaryPacked, data[:start], n)
+	if err != nil || len(decoded) < 4*n {
+		return nil, errPage
+	}
+	offsets, size := column.MakeScratch[int32](&p.memory, n+1), uint64(0)
+	offsets[0] = 0
+	for i, length := range kernel.View[uint32](decoded)[:n] {
+		size += uint64(length)
+		offsets[i+1] = int32(size)
+	}
+	if size > uint64(len(data)-start) {
+		return nil, errPage
+	}
+	return &column.Column{Shape: column.Bytes, Len: n, Data: data[start:], Offsets: offsets}, nil
+}
+
+// skipDeltas returns the size of the DELTA_BINARY_PACKED numbers that data starts with, and how many they are.
+// A header has the values of a block, its miniblocks, the count and the first value. Each block has its least delta,
+// the bit width of each miniblock, and as many miniblocks as are needed.
+func skipDeltas(data []byte) (size int, count uint64) {
+	rest, ok := data, true
+	number := func() uint64 {
+		value, n := binary.Uvarint(rest)
+		rest, ok = rest[max(n, 0):], ok && n > 0
+		return value
+	}
+	take := func(n uint64) []byte {
+		taken := rest[:min(n, uint64(len(rest)))]
+		rest, ok = rest[len(taken):], ok && uint64(len(taken)) == n
+		return taken
+	}
+	block, miniblocks, count, _ := number(), number(), number(), number()
+	if miniblocks == 0 || block < miniblocks || max(block, count) > math.MaxInt32 {
+		return 0, 0
+	}
+	for done := uint64(1); ok && done < count; {
+		number()
+		for _, width := range take(miniblocks) {
+			if done < count {
+				take(uint64(width) * (block / miniblocks) / 8)
+				done += block / miniblocks
+			}
+		}
+	}
+	if !ok {
+		return 0, 0
+	}
+	return len(data) - len(rest), count
+}
+
+// part is some values of a page.
+type part struct {
+	*column.Column
+	starts []int32 // as the page's
+}
+
+// joinParts returns the values of parts as one column. Strings are copied even from one part, which may be
+// a small piece of its page.
+func joinParts(a *column.Arena, parts []part) *column.Column {
+	var columns []*column.Column
+	for len(parts) > 0 {
+		n, values, size := 0, 0, int64(0)
+		for ; n < len(parts) && parts[n].Shape == column.Bytes; n++ {
+			more := int64(parts[n].Offsets[parts[n].Len] - parts[n].Offsets[0])
+			if size+more > math.MaxInt32 { // which Concat refuses
+				break
+			}
+			values, size = values+parts[n].Len, size+more
+		}
+		if n == 0 {
+			columns, parts = append(columns, parts[0].Column), parts[1:]
+		} else {
+			columns, parts = append(columns, joinStrings(a, parts[:n], values, int(size))), parts[n:]
+		}
+	}
+	return a.Concat(columns)
+}
+
+func joinStrings(a *column.Arena, parts []part, values, size int) *column.Column {
+	data, offsets := a.Bytes(size), column.Make[int32](a, values+1)
+	offsets[0] = 0
+	rest := offsets
+	for _, p := range parts {
+		own, shift := rest[:p.Len+1], rest[0]-p.Offsets[0]
+		for i, offset := range p.Offsets {
+			own[i] = offset + shift
+		}
+		if p.starts == nil {
+			copy(data[own[0]:], p.Data[p.Offsets[0]:p.Offsets[p.Len]])
+		} else {
+			kernel.CopyStrings(data, own, p.Data, p.starts)
+		}
+		rest = rest[p.Len:]
+	}
+	return a.NewBytes(data, offsets)
+}
