@@ -38,6 +38,7 @@ var suites = []suite{
 	{"parquet", parquetSuite}, {"command", commandSuite}, {"frames", framesSuite}, {"scaling", scalingSuite}, {"decode", decodeSuite}, {"encode", encodeSuite},
 	{"rowbinary", rowBinarySuite}, {"events", eventsSuite}, {"server", serverSuite}, {"dataset", datasetSuite}, {"matrix", matrixSuite},
 	{"service", serviceSuite},
+	{"ahead", aheadSuite}, {"back", backSuite}, {"load", loadSuite}, {"reader", readerSuite},
 }
 
 func main() {
