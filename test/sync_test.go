@@ -430,6 +430,9 @@ func TestSyncTakesOverVersion1(t *testing.T) {
 	write("_charrow/000001/done-0.json", "{}")
 	write("_SUCCESS", "")
 	v1.verify()
+	query(t, "CREATE OR REPLACE TABLE by_month ENGINE = MergeTree PARTITION BY toYYYYMM(day) ORDER BY id "+
+		"AS SELECT * FROM first_version")
+	assert.Contains(t, (&archive{t, "by_month", v1.dir, v1.url}).fails("sync").Error, "none of the table's partitions")
 	v1.alter("DROP PARTITION '2024-01-01'")
 	synced := v1.sync()
 	assert.Contains(t, synced.Notices[0], "version 1, which has no checksums, so the 3 of its partitions")

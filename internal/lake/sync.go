@@ -111,18 +111,22 @@ type syncing struct {
 
 // readBase reads what the sync starts from, and reports whether this slice's share differs from the last reading.
 func (s *syncing) readBase(ctx context.Context) (changed bool, err error) {
+	wasWhole := s.generation == nil && !s.Overwrite && s.dir.Holds(ctx, successName)
 	s.history, err = readHistory(ctx, s.dir)
 	if err != nil || s.Overwrite {
 		return s.changes == nil, err
 	}
-	s.base, _, err = s.history.viewSoFar(ctx)
+	var whole bool
+	s.base, whole, err = s.history.viewSoFar(ctx)
 	if err != nil {
 		return false, err
 	}
+	if wasWhole && !whole && s.history.latest() != nil {
+		return false, fmt.Errorf("the dataset was finished, but %s%s has lost records, and a sync would delete the "+
+			"files that they listed; restore them, or write to another directory", s.dir, recordsDir)
+	}
 	before := s.mine
-	s.mine = slices.DeleteFunc(byPartition(s.base.units), func(unit UnitRecord) bool {
-		return SliceOf(unit.Partition, s.Slices) != s.Slice
-	})
+	s.mine = s.shareOf(s.base)
 	return s.changes == nil || !reflect.DeepEqual(before, s.mine), nil
 }
 
@@ -164,8 +168,24 @@ func (s *syncing) survey(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.changes = withKept(changes, s.mine)
+	if s.Overwrite {
+		s.changes = withRest(changes, s.overwritten(ctx), Remove)
+	} else {
+		s.changes = withRest(changes, s.mine, Keep)
+	}
 	return nil
+}
+
+// overwritten returns this slice's share of what an overwrite replaces, which need not be readable.
+func (s *syncing) overwritten(ctx context.Context) []UnitRecord {
+	v, _, _ := s.history.viewSoFar(ctx)
+	return s.shareOf(v)
+}
+
+func (s *syncing) shareOf(v view) []UnitRecord {
+	return slices.DeleteFunc(byPartition(v.units), func(unit UnitRecord) bool {
+		return SliceOf(unit.Partition, s.Slices) != s.Slice
+	})
 }
 
 func (s *syncing) admit(ctx context.Context, archived []Archived) (err error) {
@@ -186,15 +206,16 @@ func (m Manifest) firstSource() map[string]string {
 	return m.Source
 }
 
-// withKept adds the archived units that changes leave out, and sorts by partition.
-func withKept(changes []Change, archived []UnitRecord) []Change {
+// withRest gives an action to the archived units that changes leave out, and sorts by partition.
+func withRest(changes []Change, archived []UnitRecord, action Action) []Change {
 	all, places := append([]Change{}, changes...), map[Unit]int{}
 	for i, change := range changes {
 		places[change.Unit] = i
 	}
+	reasons := map[Action]string{Remove: "the dataset is overwritten"}
 	for _, unit := range archived {
 		if at, named := places[unit.Unit]; !named {
-			all = append(all, Change{Unit: unit.Unit, Action: Keep, Rows: unit.Rows})
+			all = append(all, Change{Unit: unit.Unit, Action: action, Rows: unit.Rows, Reason: reasons[action]})
 		} else if all[at].Action != Write {
 			all[at].Rows = unit.Rows
 		}
@@ -279,24 +300,29 @@ func (d *found) archived(unit UnitRecord) Archived {
 	return a
 }
 
-// Partitions returns the manifest of the dataset in dir, and its rows by partition.
-func Partitions(ctx context.Context, dir store.Dir) (Manifest, []Archived, error) {
+// Partitions returns the dataset in dir by partition, and earlier as for a [Compare].
+// It refuses one that is being overwritten, whose rows are about to go.
+func Partitions(ctx context.Context, dir store.Dir) (earlier map[string]string, _ []Archived, _ error) {
 	h, err := readHistory(ctx, dir)
 	if err != nil {
-		return Manifest{}, nil, err
+		return nil, nil, err
 	}
 	if h.latest() == nil {
-		return Manifest{}, nil, fmt.Errorf("%s has no manifest; name the top directory of a dataset", dir)
+		return nil, nil, fmt.Errorf("%s has no manifest; name the top directory of a dataset", dir)
 	}
 	d := &found{history: h}
 	if err := d.load(ctx); err != nil {
-		return Manifest{}, nil, err
+		return nil, nil, err
+	}
+	if last := h.latest(); last.number > d.current.number && !last.Sync {
+		return nil, nil, fmt.Errorf("an export has begun to replace %s, and will delete what is there now; "+
+			"finish it first, or abandon it with %w", dir, hintSync)
 	}
 	var archived []Archived
 	for _, unit := range byPartition(d.current.units) {
 		archived = append(archived, d.archived(unit))
 	}
-	return d.current.Manifest, archived, nil
+	return d.current.firstSource(), archived, nil
 }
 
 // plan returns the units that the slice will have, and which of them are written.
@@ -387,7 +413,9 @@ func (s *syncing) outcome() []Change {
 	}
 	changes := slices.Clone(s.changes)
 	for i, change := range changes {
-		changes[i].Rows = rows[change.Unit]
+		if change.Action != Remove {
+			changes[i].Rows = rows[change.Unit]
+		}
 		if change.Action == Write && !written[change.Unit] {
 			changes[i].Action, changes[i].Reason = Keep, "the run failed before it was written"
 		}

@@ -63,6 +63,9 @@ type Options struct {
 	Redo []string
 	// Mine reports whether a partition is this process's to decide. Nil means all.
 	Mine func(id string) bool
+	// Lacking returns those of some partitions that no longer have every row of their copies, though they have as many.
+	// Nil means that only counts can tell.
+	Lacking func(ctx context.Context, ids []string) ([]string, error)
 }
 
 // Action is what to do with a partition.
@@ -109,6 +112,9 @@ func Decide(ctx context.Context, table Table, terms Terms, archived []Archived, 
 	if err := d.compare(ctx, table); err != nil {
 		return nil, err
 	}
+	if err := d.findLosses(ctx); err != nil {
+		return nil, err
+	}
 	var changes []Change
 	for _, id := range slices.Sorted(maps.Keys(d.partitions)) {
 		change := d.decide(d.partitions[id])
@@ -133,6 +139,7 @@ type partition struct {
 	selected, all int64      // all is -1 if it is not known
 	digest        digest.Sum // of the copy, if it is known to equal the table's
 	damaged       bool
+	lacking       bool // other rows have taken the place of some that the copy has
 }
 
 func (d *decision) partition(id string) *partition {
@@ -230,6 +237,25 @@ func (p *partition) readDigest(ctx context.Context) (err error) {
 	return err
 }
 
+// findLosses looks into the copies that would be replaced for all that their counts tell.
+func (d *decision) findLosses(ctx context.Context) error {
+	var ids []string
+	for id, p := range d.partitions {
+		isReplaced := !p.settled && p.copy != nil && p.copy.Rows > 0 && p.selected > 0 && d.riskOfLoss(p) == ""
+		if isReplaced && p.digest.Rows == 0 && !p.damaged {
+			ids = append(ids, id)
+		}
+	}
+	if ids == nil || d.Lacking == nil || d.Shrunk == Replace {
+		return nil
+	}
+	lacking, err := d.Lacking(ctx, ids)
+	for _, id := range lacking {
+		d.partitions[id].lacking = true
+	}
+	return err
+}
+
 func (d *decision) decide(p *partition) Change {
 	switch {
 	case p.settled:
@@ -282,12 +308,14 @@ func (d *decision) riskOfLoss(p *partition) (risk string) {
 	switch {
 	case p.copy.Rows == 0 || p.digest.Rows > 0:
 		return ""
-	case d.terms.isForeign(p.copy):
+	case d.terms.IsForeign(p.copy):
 		risk = "its copy is from another table, or from this one before it was created anew"
 	case p.selected != p.all && was[filterKey] != d.terms.Filter:
 		risk = "its copy was written under another condition"
 	case p.selected < p.copy.Rows:
 		risk = fmt.Sprintf("it has %d rows, and its copy %d", p.selected, p.copy.Rows)
+	case p.lacking:
+		risk = "its copy has rows, or expired values, that it no longer has"
 	case was[lossKey] != "":
 		risk = "it has lost rows since its copy was written, and has others now"
 	default:
@@ -305,7 +333,7 @@ func (d *decision) withoutRows(p *partition) Change {
 	switch {
 	case p.all != 0:
 		change.Reason = "none of its rows is selected"
-	case d.terms.isForeign(p.copy) && (!d.Prune || d.Shrunk != Replace):
+	case d.terms.IsForeign(p.copy) && (!d.Prune || d.Shrunk != Replace):
 		change.Reason = "its copy is from another table, or from this one before it was created anew"
 	case d.Prune:
 		change.Action = Remove

@@ -90,7 +90,7 @@ func (t Terms) fingerprintOf(p *partition, hint string) map[string]string {
 
 // markLoss remembers that the table lacks rows of a copy, as it may later have as many others.
 func (t Terms) markLoss(a *Archived) map[string]string {
-	if t.isForeign(a) {
+	if t.IsForeign(a) {
 		return nil
 	}
 	values := map[string]string{lossKey: "1"}
@@ -99,7 +99,8 @@ func (t Terms) markLoss(a *Archived) map[string]string {
 	return values
 }
 
-func (t Terms) isForeign(a *Archived) bool {
+// IsForeign reports whether a copy is known to be from another table.
+func (t Terms) IsForeign(a *Archived) bool {
 	return a.Fingerprint[tableKey] != "" && a.Fingerprint[tableKey] != t.Table
 }
 
@@ -108,7 +109,7 @@ func (t Terms) stillHold(a *Archived, hint string) bool {
 	was := a.Fingerprint
 	sameRows := was[filterKey] == "" || was[wholeKey] != "" || was[filterKey] == t.Filter && t.Repeatable
 	return hint != "" && was[hintKey] == hint && was[rowsKey] == strconv.FormatInt(a.Rows, 10) &&
-		sameRows && !t.isForeign(a) && was[nameKey] == t.Name && a.Outdated == "" && !a.Damaged
+		sameRows && !t.IsForeign(a) && was[nameKey] == t.Name && a.Outdated == "" && !a.Damaged
 }
 
 // admit refuses an archive to which the table's partitions cannot be added.
@@ -122,7 +123,7 @@ func (t Terms) admit(archived []Archived, shrunk Shrunk) error {
 				"added again under other ids; write to another place")
 		case was[tableKey] != "" && was[computedKey] != t.Computed:
 			return errors.New("the archive is partitioned by other expressions; give the same, or write elsewhere")
-		case t.isForeign(&archived[i]) && was[nameKey] != t.Name:
+		case t.IsForeign(&archived[i]) && was[nameKey] != t.Name:
 			stranger = fmt.Sprintf("%q", was[nameKey])
 		default:
 			related = true

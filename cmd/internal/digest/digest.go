@@ -65,7 +65,11 @@ const (
 type Plan struct {
 	computed []computed // in the order of the hash's arguments
 	fetched  []Column
+	watch    func(hash uint64)
 }
+
+// Watched returns a Plan whose [Plan.Of] also gives watch the hash of each row.
+func (p *Plan) Watched(watch func(hash uint64)) *Plan { return &Plan{p.computed, p.fetched, watch} }
 
 // computed is a column that the server hashes.
 type computed struct {

@@ -32,6 +32,9 @@ func (p *Plan) Of(ctx context.Context, src array.RecordReader) (sum Sum, _ error
 		sum.Rows += int64(len(hashes))
 		for _, hash := range hashes {
 			sum.Hash += hash
+			if p.watch != nil {
+				p.watch(hash)
+			}
 		}
 	}
 	return sum, cmp.Or(ctx.Err(), src.Err())

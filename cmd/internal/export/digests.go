@@ -31,11 +31,25 @@ func (p *Partitions) Digests(ctx context.Context, ids []string) (map[string]dige
 
 // DigestsBy is Digests by any plan, in one query.
 func (p *Partitions) DigestsBy(ctx context.Context, plan *digest.Plan, ids []string) (map[string]digest.Sum, error) {
+	if len(plan.Fetched()) == 0 {
+		return p.sums(ctx, plan.Expression(), p.source.from(p.among(ids)...))
+	}
+	sums := make([]digest.Sum, len(ids))
+	err := p.eachRow(ctx, plan, ids, func(at uint32, hash uint64) { sums[at].Add(digest.Sum{Rows: 1, Hash: hash}) })
+	byID := map[string]digest.Sum{}
+	for i, sum := range sums {
+		byID[ids[i]] = sum
+	}
+	return byID, err
+}
+
+// rowVisitor takes the position of a row's partition among some ids, and the row's hash.
+type rowVisitor func(at uint32, hash uint64)
+
+// eachRow fetches the hashes of the selected rows of some partitions.
+func (p *Partitions) eachRow(ctx context.Context, plan *digest.Plan, ids []string, visit rowVisitor) error {
 	s := p.source
 	from := s.from(p.among(ids)...)
-	if len(plan.Fetched()) == 0 {
-		return p.sums(ctx, plan.Expression(), from)
-	}
 	position := "0" // of a row's partition among ids; as a number, it has no forms for the columns' to reach
 	if p.ByPartition {
 		position = "indexOf(" + arrayOf(ids) + ", _partition_id) - 1"
@@ -61,15 +75,14 @@ func (p *Partitions) DigestsBy(ctx context.Context, plan *digest.Plan, ids []str
 	options := slices.Concat(s.options, []client.Option{client.WithNative(format...)})
 	result, err := s.client.Query(ctx, "SELECT "+strings.Join(values, ", ")+from+s.settingsClause(), options...)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer result.Release()
-	return sumsOf(result, plan, ids)
+	return visitRows(result, plan, ids, visit)
 }
 
-// sumsOf reads rows of a position among ids, the plan's expression, and its fetched columns.
-func sumsOf(result array.RecordReader, plan *digest.Plan, ids []string) (map[string]digest.Sum, error) {
-	sums := make([]digest.Sum, len(ids))
+// visitRows reads rows of a position among ids, the plan's expression, and its fetched columns.
+func visitRows(result array.RecordReader, plan *digest.Plan, ids []string, visit rowVisitor) error {
 	var hashes []uint64
 	for result.Next() {
 		columns := result.RecordBatch().Columns()
@@ -77,19 +90,15 @@ func sumsOf(result array.RecordReader, plan *digest.Plan, ids []string) (map[str
 		begun, isHash := columns[1].(*array.Uint64)
 		isBeyond := func(at uint32) bool { return int64(at) >= int64(len(ids)) }
 		if !isPosition || !isHash || slices.ContainsFunc(positions.Uint32Values(), isBeyond) {
-			return nil, errors.New("the server has sent other digests than were asked for")
+			return errors.New("the server has sent other digests than were asked for")
 		}
 		hashes = append(hashes[:0], begun.Uint64Values()...)
 		if err := plan.Finish(hashes, columns[2:]); err != nil {
-			return nil, err
+			return err
 		}
 		for row, at := range positions.Uint32Values() {
-			sums[at].Add(digest.Sum{Rows: 1, Hash: hashes[row]})
+			visit(at, hashes[row])
 		}
 	}
-	byID := map[string]digest.Sum{}
-	for i, sum := range sums {
-		byID[ids[i]] = sum
-	}
-	return byID, result.Err()
+	return result.Err()
 }

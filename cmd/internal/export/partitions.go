@@ -16,7 +16,6 @@ import (
 	"github.com/ch-arrow/charrow/cmd/internal/changes"
 	"github.com/ch-arrow/charrow/cmd/internal/digest"
 	"github.com/ch-arrow/charrow/internal/lake"
-	"github.com/ch-arrow/charrow/internal/sqltext"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -33,7 +32,8 @@ type Partitions struct {
 
 	source   *Source
 	planner  *planner
-	filtered bool // the server may add conditions for this user
+	stored   table // the source's, or the one behind it if it is Distributed and that can be seen
+	filtered bool  // the server may add conditions for this user
 }
 
 // Partitions returns s by partition.
@@ -63,7 +63,33 @@ func (s *Source) Partitions(ctx context.Context) (*Partitions, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p, p.findTerms(ctx)
+	if err := p.findTerms(ctx); err != nil {
+		return nil, err
+	}
+	return p, p.lookBehind(ctx)
+}
+
+// lookBehind takes from a shard's table what the Distributed one over it does not tell. That stays out of the
+// Identity, as another slice may ask a server that is no shard.
+func (p *Partitions) lookBehind(ctx context.Context) error {
+	s := p.source
+	p.stored = s.facts
+	if !s.facts.isDistributed() {
+		return nil
+	}
+	p.filtered = p.filtered || s.isOn("additional_table_filters")
+	members, err := s.behind(ctx, s.facts)
+	if err != nil || len(members) != 1 {
+		return err
+	}
+	p.stored = members[0]
+	p.Terms.PartitionKey = changes.Hash(conceal(p.stored.partitionKey))
+	filters, err := (&audit{Source: s}).filtersOf(ctx, p.stored)
+	if refused(err) {
+		return nil
+	}
+	p.filtered = p.filtered || len(filters) > 0
+	return err
 }
 
 func (s *Source) hasPartitions(ctx context.Context) (bool, error) {
@@ -131,12 +157,7 @@ func (s *Source) crossesPartitions() bool {
 	if !s.isFinal() || s.isOn("do_not_merge_across_partitions_select_final") {
 		return false
 	}
-	var sortedBy []string
-	for rest, more := s.facts.sortingKey, true; more; {
-		var element string
-		element, rest, more = sqltext.Cut(rest, ",")
-		sortedBy = append(sortedBy, strings.Join(bareLexemes(element), " "))
-	}
+	sortedBy := s.facts.sortedBy()
 	key := bareLexemes(s.facts.partitionKey)
 	if len(key) > 0 && slices.Contains(sortedBy, strings.Join(key, " ")) {
 		return false
@@ -230,6 +251,7 @@ func (p *Partitions) sums(ctx context.Context, hash, from string) (map[string]di
 		sum.Rows, _ = strconv.ParseInt(row.values[1], 10, 64) // a profile may make the count of no rows NULL
 		sum.Hash, _ = strconv.ParseUint(row.values[2], 10, 64)
 		if sum.Rows > 0 {
+			sum.Add(sums[row.values[0]]) // with distributed_group_by_no_merge, each shard answers by itself
 			sums[row.values[0]] = sum
 		}
 	}

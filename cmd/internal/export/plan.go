@@ -124,10 +124,12 @@ func (p *planner) planPartitions(ctx context.Context) ([]lake.Unit, error) {
 	for _, row := range rows {
 		if id := row.values[0]; lake.SliceOf(id, p.slices) == p.slice {
 			units = append(units, lake.Unit{Partition: id, Unpartitioned: id == ""})
-			sizes[id], _ = strconv.ParseInt(row.values[1], 10, 64) // 0 is unknown
+			size, _ := strconv.ParseInt(row.values[1], 10, 64) // 0 is unknown
+			sizes[id] += size
 		}
 	}
 	slices.SortFunc(units, func(a, b lake.Unit) int { return strings.Compare(a.Partition, b.Partition) })
+	units = slices.Compact(units) // with distributed_group_by_no_merge, each shard answers by itself
 	p.groupSmall(units, sizes)
 	return units, nil
 }

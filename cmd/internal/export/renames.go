@@ -3,6 +3,7 @@ package export
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/ch-arrow/charrow/cmd/internal/digest"
@@ -18,13 +19,13 @@ type Copy struct {
 	Digest func(context.Context, *digest.Plan) (digest.Sum, error)
 }
 
-// maxWitnesses is how many partitions are asked about one column.
+// maxWitnesses is how many partitions may have other values before a column is given up.
 const maxWitnesses = 3
 
 // Renamed returns the new name of each column that the table has renamed since the copies were written.
 // They have the same columns. A server keeps no lasting record of a rename, and one looks like a column that was
-// dropped and another that was added. So a new column counts as an old one if it has its type, and in some partition
-// its values.
+// dropped and another that was added. So a new column counts as an old one if it has its type, and in some partitions
+// its values. Those must vary: a column that is no longer filled looks like any that has just been added.
 func (p *Partitions) Renamed(ctx context.Context, copies []Copy) (map[string]string, error) {
 	if len(copies) == 0 {
 		return nil, nil
@@ -38,10 +39,10 @@ func (p *Partitions) Renamed(ctx context.Context, copies []Copy) (map[string]str
 		return nil, err
 	}
 	copies = slices.DeleteFunc(slices.Clone(copies), func(c Copy) bool { return c.Rows == 0 || c.Rows != rows[c.ID] })
-	witnesses, names := copies[:min(len(copies), maxWitnesses)], map[string]string{}
+	names := map[string]string{}
 	for _, before := range gone {
 		for i, now := range added {
-			same, err := p.haveSameValues(ctx, witnesses, before, now)
+			same, err := p.haveSameValues(ctx, copies, before, now)
 			if err != nil {
 				return nil, err
 			}
@@ -75,18 +76,28 @@ func (p *Partitions) haveSameValues(ctx context.Context, copies []Copy, before, 
 	if err != nil {
 		return false, err
 	}
+	var agreed []uint64 // the least and the greatest hash of each partition that has the same values
+	differing := 0
 	for _, c := range copies {
 		sums, err := p.DigestsBy(ctx, ofTable, []string{c.ID})
 		if err != nil {
 			return false, err
 		}
-		sum, err := c.Digest(ctx, ofFiles)
-		if errors.Is(err, lake.ErrDamaged) {
-			continue
+		least, greatest := uint64(math.MaxUint64), uint64(0)
+		sum, err := c.Digest(ctx, ofFiles.Watched(func(hash uint64) {
+			least, greatest = min(least, hash), max(greatest, hash)
+		}))
+		switch {
+		case err != nil && !errors.Is(err, lake.ErrDamaged):
+			return false, err
+		case err == nil && sum == sums[c.ID]:
+			agreed = slices.Compact(append(agreed, least, greatest))
+		default:
+			differing++
 		}
-		if err != nil || sum == sums[c.ID] {
-			return err == nil, err
+		if len(agreed) > 1 || differing == maxWitnesses {
+			break
 		}
 	}
-	return false, nil
+	return len(agreed) > 1, nil
 }

@@ -20,6 +20,9 @@ var (
 	}
 )
 
+// applyingChanges are on unless a profile brings back deleted rows, or the values from before an UPDATE.
+var applyingChanges = []string{"apply_deleted_mask", "apply_patch_parts"}
+
 const (
 	queryCache   = "use_query_cache"
 	skipShards   = "skip_unavailable_shards"
@@ -93,6 +96,15 @@ func (s *Source) chooseTableSettings() error {
 	s.options = append(s.options, s.turnOff(demandingIndex)...)
 	if s.facts.isLocal() && !sqltext.HasWord(s.Where+"\n"+s.Key, "SELECT", "IN") {
 		s.options = append(s.options, s.accept(cutsBeyondScan)...)
+	}
+	for _, name := range applyingChanges {
+		if s.profile.Value(name) != "0" || s.profile.Given(name) {
+			continue
+		}
+		if !s.profile.Allows(name) {
+			return s.stuckError("the server could give rows as they were before a DELETE or an UPDATE", name)
+		}
+		s.options = append(s.options, client.WithSetting(name, "1"))
 	}
 	for _, name := range skippingFiles {
 		if s.facts.readsFiles() && s.isStuckOn(name) {

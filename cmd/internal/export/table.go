@@ -87,6 +87,16 @@ func (t table) collapses() bool {
 	return !slices.Contains([]string{"MergeTree", "ReplicatedMergeTree", "SharedMergeTree"}, t.engine)
 }
 
+// sortedBy returns the elements of the sorting key, with a blank between their tokens.
+func (t table) sortedBy() (elements []string) {
+	for rest, more := t.sortingKey, true; more; {
+		var element string
+		element, rest, more = sqltext.Cut(rest, ",")
+		elements = append(elements, strings.Join(bareLexemes(element), " "))
+	}
+	return elements
+}
+
 // arguments returns the strings with which the engine's arguments start, as SQL.
 // For Distributed('main', 'db', 't', rand()) they are 'main', 'db' and 't'.
 func (t table) arguments() (literals []string) {

@@ -156,6 +156,9 @@ func (s *syncing) admit(ctx context.Context, archived []lake.Archived) (map[stri
 		return nil, fmt.Errorf("the dataset %s, so a sync would have to redo all of it; sync to another directory, "+
 			"or use --sync --overwrite once, which deletes any archived rows that the source no longer has", how)
 	}
+	if err := s.admitVersion1(ctx, archived); err != nil {
+		return nil, err
+	}
 	copies, err := s.copiesOf(slices.DeleteFunc(slices.Clone(archived), func(a lake.Archived) bool {
 		return !a.Outdated || !a.Latest || a.Damaged
 	}))
@@ -163,6 +166,25 @@ func (s *syncing) admit(ctx context.Context, archived []lake.Archived) (map[stri
 		return nil, err
 	}
 	return s.table.Renamed(ctx, copies)
+}
+
+func isVersion1(a lake.Archived) bool { return len(a.Files) > 0 && a.Files[0].XXH64 == "" }
+
+// admitVersion1 goes by the ids of the partitions, as version 1 recorded neither the table nor its PARTITION BY.
+func (s *syncing) admitVersion1(ctx context.Context, archived []lake.Archived) error {
+	wasSynced := slices.ContainsFunc(archived, func(a lake.Archived) bool { return a.Fingerprint != nil })
+	isMeant := s.Sync.Shrunk == changes.Retain || s.Sync.Shrunk == changes.Replace
+	if wasSynced || isMeant || !s.table.ByPartition || !slices.ContainsFunc(archived, isVersion1) {
+		return nil
+	}
+	_, rows, err := s.table.Count(ctx, nil)
+	isShared := func(a lake.Archived) bool { return rows[a.Partition] > 0 }
+	if err != nil || len(rows) == 0 || slices.ContainsFunc(archived, isShared) {
+		return err
+	}
+	return errors.New("the dataset is of version 1 and has none of the table's partitions, so it may be of another " +
+		"table, or hold the same rows under other ids; write to another directory, or if the table has only " +
+		"dropped them all, give --shrunk keep once")
 }
 
 // digestColumns leaves out those that were computed.
@@ -197,12 +219,25 @@ func (s *syncing) compare(
 	}
 	o := s.Sync.Options
 	o.Mine = func(id string) bool { return lake.SliceOf(id, s.options.Slices) == s.options.Slice }
+	o.Lacking = func(ctx context.Context, ids []string) ([]string, error) {
+		asked, err := s.copiesOf(slices.DeleteFunc(slices.Clone(archived), func(a lake.Archived) bool {
+			return !slices.Contains(ids, a.Partition)
+		}))
+		if err != nil {
+			return nil, err
+		}
+		return s.table.Lacking(ctx, asked)
+	}
 	decided, err := changes.Decide(ctx, s.table, s.table.Terms, copies, o)
 	if err != nil {
 		return nil, err
 	}
 	expected, total, ofVersion1 := map[string]int64{}, int64(0), 0
+	var behind []progress.Partition
 	for _, c := range decided {
+		if c.Action == changes.Keep && c.Rows > 0 && c.Reason != "" && !c.Unresolved {
+			behind = append(behind, progress.Partition{ID: c.ID, Reason: c.Reason})
+		}
 		all = append(all, lake.Change{
 			Unit: s.table.Unit(c.ID), Action: lake.Action(c.Action), Reason: c.Reason, Rows: c.Rows,
 			Fingerprint: c.Fingerprint, MinRows: c.MinRows, Shrunk: c.Unresolved,
@@ -219,6 +254,9 @@ func (s *syncing) compare(
 		s.notice(fmt.Sprintf("the dataset is of version 1, which has no checksums, so the %d of its partitions that "+
 			"the table still has must be written again; those that it has dropped stay", ofVersion1))
 	}
+	if behind != nil {
+		s.notice("these partitions stay as they were archived, without any row that has come since: " + listed(behind))
+	}
 	s.table.Expect(expected)
 	s.meter.ExpectRows(total)
 	return all, nil
@@ -226,13 +264,20 @@ func (s *syncing) compare(
 
 const reasonVersion1 = "it was written by version 1"
 
-func (s *syncing) describe(a lake.Archived, earlier map[string]string, plan *digest.Plan) changes.Archived {
-	described := changes.Archived{ID: a.Partition, Rows: a.Rows, Fingerprint: a.Fingerprint, Damaged: a.Damaged}
+// fingerprintOf makes one for a partition that a plain export wrote, from the identity of that export's source.
+func fingerprintOf(a lake.Archived, earlier map[string]string) map[string]string {
 	if a.Fingerprint == nil && earlier != nil {
-		described.Fingerprint = changes.TermsOf(earlier).Fingerprint()
+		return changes.TermsOf(earlier).Fingerprint()
+	}
+	return a.Fingerprint
+}
+
+func (s *syncing) describe(a lake.Archived, earlier map[string]string, plan *digest.Plan) changes.Archived {
+	described := changes.Archived{
+		ID: a.Partition, Rows: a.Rows, Fingerprint: fingerprintOf(a, earlier), Damaged: a.Damaged,
 	}
 	switch {
-	case a.Outdated && len(a.Files) > 0 && a.Files[0].XXH64 == "":
+	case a.Outdated && isVersion1(a):
 		described.Outdated = reasonVersion1
 	case a.Outdated:
 		described.Outdated = "its columns have changed"

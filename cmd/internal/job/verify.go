@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/ch-arrow/charrow/cmd/internal/changes"
 	"github.com/ch-arrow/charrow/cmd/internal/digest"
 	"github.com/ch-arrow/charrow/cmd/internal/export"
 	"github.com/ch-arrow/charrow/cmd/internal/progress"
@@ -46,7 +47,7 @@ func (j *Job) verifyTable(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, archived, err := lake.Partitions(ctx, dir)
+	earlier, archived, err := lake.Partitions(ctx, dir)
 	if err != nil {
 		return adviseOn(err)
 	}
@@ -81,8 +82,14 @@ func (j *Job) verifyTable(ctx context.Context) error {
 	for _, a := range archived {
 		byID[a.Partition] = a
 	}
+	// Against the wrong table or server, every partition may look dropped.
+	comparedNone := !slices.ContainsFunc(verdicts, func(v export.Verdict) bool { return !v.Dropped })
 	for i, v := range verdicts {
 		if !v.Dropped {
+			continue
+		}
+		if comparedNone && table.Terms.IsForeign(&changes.Archived{Fingerprint: fingerprintOf(byID[v.ID], earlier)}) {
+			verdicts[i].Problem = "its copy is from another table or server, and this table has no rows to compare"
 			continue
 		}
 		if err := lake.Audit(ctx, byID[v.ID].Data); err != nil {

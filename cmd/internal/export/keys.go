@@ -1,0 +1,141 @@
+package export
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/ch-arrow/charrow/cmd/internal/digest"
+	"github.com/ch-arrow/charrow/internal/lake"
+	"github.com/ch-arrow/charrow/internal/sqltext"
+)
+
+// A partition that has lost rows and gained as many others looks, by its count and digest, like one that was updated.
+// But no UPDATE can change a column of the sorting key or the partition key. So a row of a copy is still in the table
+// only if its key is.
+
+// maxKeys is how many keys are held at once.
+const maxKeys = 1 << 19
+
+// Lacking returns the partitions that no longer have some row of their copies.
+// It can tell only for a table with a key, and passes over copies that are damaged.
+func (p *Partitions) Lacking(ctx context.Context, copies []Copy) (ids []string, _ error) {
+	names, err := p.keyColumns(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for len(copies) > 0 {
+		batch := firstBatch(copies)
+		copies = copies[len(batch):]
+		key := slices.DeleteFunc(slices.Clone(batch[0].Columns), func(c digest.Column) bool {
+			return !slices.Contains(names, c.Name) || !slices.ContainsFunc(p.Columns, func(now digest.Column) bool {
+				return now.Name == c.Name && now.Type.String() == c.Type.String()
+			})
+		})
+		if len(key) == 0 {
+			continue
+		}
+		lacking, err := p.lackingBy(ctx, key, batch)
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, lacking...)
+	}
+	return ids, nil
+}
+
+// firstBatch returns one copy, or more if they were written alike and are small enough to share a query.
+func firstBatch(copies []Copy) []Copy {
+	var rows int64
+	for i, c := range copies {
+		rows += c.Rows
+		if i > 0 && (rows > maxKeys || &c.Columns[0] != &copies[0].Columns[0]) {
+			return copies[:i]
+		}
+	}
+	return copies
+}
+
+// keyColumns returns those that a row keeps as long as it is whole. A column with a TTL is among them,
+// as a row whose value has expired must not replace one that has it.
+func (p *Partitions) keyColumns(ctx context.Context) (names []string, _ error) {
+	if !p.stored.isMergeTree() {
+		return nil, nil
+	}
+	if p.stored.collapses() { // a row may give way to any other for which the key has the same value
+		return p.stored.sortedBy(), nil
+	}
+	lexemes := sqltext.Lexemes(p.stored.sortingKey + ", " + p.stored.partitionKey)
+	for i, lexeme := range lexemes {
+		if i+1 == len(lexemes) || lexemes[i+1] != "(" {
+			names = append(names, bare(lexeme))
+		}
+	}
+	described, err := p.source.ask(ctx, "DESCRIBE TABLE "+p.stored.String())
+	if refused(err) {
+		return names, nil
+	}
+	for _, column := range described {
+		if column.named("ttl_expression") != "" {
+			names = append(names, column.named("name"))
+		}
+	}
+	return names, err
+}
+
+func (p *Partitions) lackingBy(ctx context.Context, key []digest.Column, copies []Copy) (lacking []string, _ error) {
+	plan, err := digest.New(key, digest.AsStored)
+	if err != nil {
+		return nil, err
+	}
+	ids, sought := make([]string, len(copies)), make([]keySet, len(copies))
+	for i, c := range copies {
+		ids[i], sought[i] = c.ID, keySet{rows: map[uint64]int64{}, bound: math.MaxUint64}
+		_, err := c.Digest(ctx, plan.Watched(sought[i].add))
+		if errors.Is(err, lake.ErrDamaged) {
+			clear(sought[i].rows)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	collapses := p.stored.collapses()
+	if err := p.eachRow(ctx, plan, ids, func(at uint32, hash uint64) { sought[at].take(hash, collapses) }); err != nil {
+		return nil, err
+	}
+	for i, id := range ids {
+		if len(sought[i].rows) > 0 {
+			lacking = append(lacking, id)
+		}
+	}
+	return lacking, nil
+}
+
+// keySet counts rows by the hashes of their keys. Of more than maxKeys, it keeps a sample: those up to a bound.
+type keySet struct {
+	rows  map[uint64]int64
+	bound uint64
+}
+
+func (k *keySet) add(hash uint64) {
+	if hash > k.bound {
+		return
+	}
+	k.rows[hash]++
+	for len(k.rows) > maxKeys {
+		k.bound /= 2
+		maps.DeleteFunc(k.rows, func(hash uint64, _ int64) bool { return hash > k.bound })
+	}
+}
+
+// take removes one row of a key, or all of them.
+func (k *keySet) take(hash uint64, all bool) {
+	switch {
+	case hash > k.bound:
+	case all || k.rows[hash] <= 1:
+		delete(k.rows, hash)
+	default:
+		k.rows[hash]--
+	}
+}
