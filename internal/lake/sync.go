@@ -153,7 +153,7 @@ func (s *syncing) survey(ctx context.Context) error {
 				return err
 			}
 		}
-		earlier = s.base.firstSource()
+		earlier = s.base.ExportedFrom()
 		archived, err = s.describeArchive(ctx)
 		if err != nil {
 			return err
@@ -199,7 +199,8 @@ func (s *syncing) admit(ctx context.Context, archived []Archived) (err error) {
 	return err
 }
 
-func (m Manifest) firstSource() map[string]string {
+// ExportedFrom returns the Source of the partitions that no sync has looked at, or nil if that is not known.
+func (m Manifest) ExportedFrom() map[string]string {
 	if m.Sync {
 		return m.FirstSource
 	}
@@ -236,7 +237,7 @@ func (m *Manifest) inherit(base view) error {
 			base.PartitionBy, m.PartitionBy)
 	}
 	m.Schema, m.EarlierSchemas, m.PrefixV1 = base.Schema, maps.Clone(base.EarlierSchemas), base.PrefixV1
-	m.Renamed, m.FirstSource = base.Renamed, base.firstSource()
+	m.Renamed, m.FirstSource = base.Renamed, base.ExportedFrom()
 	if base.Version == 1 {
 		m.PrefixV1 = base.prefixV1()
 	}
@@ -300,29 +301,29 @@ func (d *found) archived(unit UnitRecord) Archived {
 	return a
 }
 
-// Partitions returns the dataset in dir by partition, and earlier as for a [Compare].
+// Partitions returns the manifest of the dataset in dir, and its rows by partition.
 // It refuses one that is being overwritten, whose rows are about to go.
-func Partitions(ctx context.Context, dir store.Dir) (earlier map[string]string, _ []Archived, _ error) {
+func Partitions(ctx context.Context, dir store.Dir) (Manifest, []Archived, error) {
 	h, err := readHistory(ctx, dir)
 	if err != nil {
-		return nil, nil, err
+		return Manifest{}, nil, err
 	}
 	if h.latest() == nil {
-		return nil, nil, fmt.Errorf("%s has no manifest; name the top directory of a dataset", dir)
+		return Manifest{}, nil, fmt.Errorf("%s has no manifest; name the top directory of a dataset", dir)
 	}
 	d := &found{history: h}
 	if err := d.load(ctx); err != nil {
-		return nil, nil, err
+		return Manifest{}, nil, err
 	}
 	if last := h.latest(); last.number > d.current.number && !last.Sync {
-		return nil, nil, fmt.Errorf("an export has begun to replace %s, and will delete what is there now; "+
+		return Manifest{}, nil, fmt.Errorf("an export has begun to replace %s, and will delete what is there now; "+
 			"finish it first, or abandon it with %w", dir, hintSync)
 	}
 	var archived []Archived
 	for _, unit := range byPartition(d.current.units) {
 		archived = append(archived, d.archived(unit))
 	}
-	return d.current.firstSource(), archived, nil
+	return d.current.Manifest, archived, nil
 }
 
 // plan returns the units that the slice will have, and which of them are written.

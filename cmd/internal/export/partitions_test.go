@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -136,11 +139,21 @@ func TestCompare(t *testing.T) {
 func TestRenamesAreToldByTheValues(t *testing.T) {
 	p := newSyncScript(t).partitions(Selection{})
 	before := []digest.Column{p.Columns[0], {Name: "date", Origin: p.Columns[1].Origin}}
-	for hash, want := range map[uint64]map[string]string{7: {"date": "day"}, 9: {}} {
-		names, err := p.Renamed(t.Context(), []Copy{copyOf("b", 4, 8, before, nil), copyOf("a", 5, hash, before, nil)})
+	schema := arrow.NewSchema([]arrow.Field{{Name: "date", Type: arrow.FixedWidthTypes.Date32}}, nil)
+	renamed := func(hash uint64, values string) map[string]string {
+		witness := Copy{"a", 5, before, func(ctx context.Context, plan *digest.Plan) (digest.Sum, error) {
+			rows := array.NewJSONReader(strings.NewReader(values), schema)
+			defer rows.Release()
+			_, err := plan.Of(ctx, rows)
+			return digest.Sum{Rows: 5, Hash: hash}, err
+		}}
+		names, err := p.Renamed(t.Context(), []Copy{copyOf("b", 4, 8, before, nil), witness})
 		require.NoError(t, err)
-		assert.Equal(t, want, names)
+		return names
 	}
+	assert.Equal(t, map[string]string{"date": "day"}, renamed(7, `{"date": 1} {"date": 2}`))
+	assert.Empty(t, renamed(9, `{"date": 1} {"date": 2}`))
+	assert.Empty(t, renamed(7, `{"date": 0} {"date": 0}`))
 }
 
 func TestFetchedColumnsFinishTheDigest(t *testing.T) {

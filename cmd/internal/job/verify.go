@@ -47,7 +47,7 @@ func (j *Job) verifyTable(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	earlier, archived, err := lake.Partitions(ctx, dir)
+	manifest, archived, err := lake.Partitions(ctx, dir)
 	if err != nil {
 		return adviseOn(err)
 	}
@@ -88,7 +88,8 @@ func (j *Job) verifyTable(ctx context.Context) error {
 		if !v.Dropped {
 			continue
 		}
-		if comparedNone && table.Terms.IsForeign(&changes.Archived{Fingerprint: fingerprintOf(byID[v.ID], earlier)}) {
+		described := &changes.Archived{Fingerprint: fingerprintOf(byID[v.ID], manifest.ExportedFrom())}
+		if comparedNone && table.Terms.IsForeign(described) {
 			verdicts[i].Problem = "its copy is from another table or server, and this table has no rows to compare"
 			continue
 		}
