@@ -195,17 +195,21 @@ func (d *Dictionary) addStrings(p *probe, numbers []int32, data []byte, offsets 
 	for _, i := range number(d, p, numbers, p.keys[:len(numbers)]) {
 		d.appendString(data[offsets[i]:offsets[i+1]])
 	}
+	d.verify(numbers, data, offsets, long)
+}
 
-	starts := p.places[:len(long)]
+// verify compares the strings that have a hash for their key with their entries.
+func (d *Dictionary) verify(numbers []int32, data []byte, offsets []int32, long []uint8) {
+	var bounds [2 * probeBatch]int32
 	for j, i := range long {
-		starts[j] = d.Offsets[numbers[i]]
+		bounds[2*j], bounds[2*j+1] = d.Offsets[numbers[i]], d.Offsets[numbers[i]+1]
 	}
 	if len(d.Data) > 1<<18 {
-		prefetch(d.Data, starts)
+		prefetch(d.Data, bounds[:2*len(long)])
 	}
 	for j, i := range long {
 		value := data[offsets[i]:offsets[int(i)+1]]
-		if !bytes.Equal(value, d.Data[starts[j]:d.Offsets[numbers[i]+1]]) {
+		if !bytes.Equal(value, d.Data[bounds[2*j]:bounds[2*j+1]]) {
 			// It only shares its hash with another, so it gets an entry of its own.
 			d.appendString(value)
 			d.keys = append(Reserve(d.Memory, d.keys, 1), rand.Uint64()|hashed)

@@ -197,3 +197,14 @@ func copyShortAVX2(dst []byte, offsets []int32, src []byte, starts []int32) (cou
 //
 //go:noescape
 func prefetch(data []byte, starts []int32)
+
+func findMatches(m *Matcher, sequences []Sequence, literals, src []byte) {
+	if !hasAVX2 || !cpu.X86.HasBMI1 || !cpu.X86.HasBMI2 {
+		findMatchesGo(m, sequences, literals, src)
+		return
+	}
+	findMatchesAVX2(m, sequences, literals, src)
+}
+
+//go:noescape
+func findMatchesAVX2(m *Matcher, sequences []Sequence, literals, src []byte)

@@ -27,3 +27,7 @@ func prefetch(_ []byte, _ []int32) {}
 
 // Interleave writes the cells of each row to dst, which has Slack bytes to spare, and sets ends to where each row ends.
 func Interleave(dst []byte, ends []uint32, cells []Cell) { interleaveGo(dst, ends, cells) }
+
+func findMatches(m *Matcher, sequences []Sequence, literals, src []byte) {
+	findMatchesGo(m, sequences, literals, src)
+}

@@ -42,28 +42,29 @@ type encoder struct {
 	// dictionary is nil unless this chunk has one, and indexing is whether pages still use it.
 	dictionary *dictionary
 	indexing   bool
+	// shunning is how many more chunks go without a dictionary, as one has been given up.
+	shunning int
 
 	ofIndexes, ofValues effort
 }
 
 // encode adds the rows of a segment to a chunk.
 func (e *encoder) encode(w *worker, c *chunk, s *segment) error {
-	pages := e.cutPages(s.parts)
-	first := len(c.pages) == 0
-	c.pages = append(c.pages, pages...)
 	// Strings that come as a dictionary stay one, as they could be vast without.
 	forced := e.physical == format.ByteArray && slices.ContainsFunc(s.parts, func(part selection) bool {
 		return e.isDictionary || e.reach(part).Shape == column.Dictionary
 	})
-	if !e.chosen && !forced && len(pages) > 0 {
-		e.chosen = e.choose(w, s, pages, first)
+	if !e.chosen && !forced && len(s.parts) > 0 {
+		e.chosen = e.choose(w, s, len(c.pages) == 0)
 		e.indexing = !e.chosen || e.choice.entries > 0
 	}
-	e.indexing = e.indexing || forced && len(pages) > 0
+	e.indexing = e.indexing || forced
 
 	var err error
-	for ; len(pages) > 0 && err == nil; pages = pages[1:] {
-		p := pages[0]
+	for rest := slices.Clone(s.parts); len(rest) > 0 && err == nil; {
+		var p *page
+		p, rest = e.cutPage(rest, e.ofValues.pageBytes())
+		c.pages = append(c.pages, p)
 		switch {
 		case e.indexing:
 			err = e.encodeIndexed(w, s, p, forced)
@@ -86,11 +87,12 @@ func (e *encoder) encode(w *worker, c *chunk, s *segment) error {
 func (e *encoder) endChunk(c *chunk, s *segment) {
 	d := e.dictionary
 	e.chosen, e.dictionary, e.indexing = false, nil, false
+	e.shunning = max(e.shunning-1, 0)
 	if d == nil {
 		return
 	}
 	if e.choice.entries > 0 {
-		e.choice.entries = max(d.Len, 1)
+		e.choice.entries, e.choice.bytes = max(d.Len, 1), len(d.Data)
 	}
 	c.dictionary = &page{}
 	s.workers.start(s.task(e.leaf, len(d.Data), func(w *worker) error { return w.finishDictionary(e.leaf, c.dictionary, d) }))

@@ -48,8 +48,8 @@ func (c codec) check() error {
 // memory returns about what the compressors of one worker take.
 func (c codec) memory() int {
 	switch {
-	case c.id() != format.Zstd:
-		return 1 << 20
+	case c.id() != format.Zstd || c.adapts():
+		return 2 << 20
 	case c.level < 6:
 		return 8 << 20
 	case c.level < 10:

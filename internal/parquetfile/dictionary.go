@@ -1,6 +1,8 @@
 package parquetfile
 
 import (
+	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/parquet-go/parquet-go/encoding/thrift"
@@ -18,8 +20,7 @@ type dictionary struct {
 	// charged is the memory that segments have been told of.
 	charged int
 
-	// seen counts the values. When that last doubled, it was seenBefore, with entriesBefore entries.
-	seen, seenBefore, entriesBefore int
+	growth growth
 
 	// Strings have no cheap way to their bounds. inner are those of the first innerEntries entries, and outer
 	// lists the entries, of the first sorted, that are not between them. A page mostly has its bounds among these few.
@@ -28,11 +29,13 @@ type dictionary struct {
 	sorted int
 }
 
-const innerEntries = 64
+const innerEntries, mostReserved = 64, 32 << 20
 
-func newDictionary(l *leaf, entries int) *dictionary {
+// newDictionary makes room for what is expected, as growing by steps would leave their memory unused.
+func newDictionary(l *leaf, c choice) *dictionary {
 	d := &dictionary{Dictionary: kernel.Dictionary{Memory: column.Recycler}}
-	d.Reset(min(entries, pageRows))
+	d.Reset(min(c.entries, 2*pageRows))
+	d.Data = kernel.Reserve(d.Memory, d.Data, min(c.bytes+c.bytes/4+4*c.entries, mostReserved))
 	if l.print != nil {
 		d.printed.offsets = append(kernel.Reserve(d.Memory, d.printed.offsets, 1), 0)
 	}
@@ -170,7 +173,7 @@ func (w *worker) boundsOfEntries(d *dictionary, entries values, numbers []int32)
 // such page if the dictionary is on its way to holding most of the values.
 func (e *encoder) encodeIndexed(w *worker, s *segment, p *page, forced bool) error {
 	if e.dictionary == nil {
-		e.dictionary = newDictionary(e.leaf, e.choice.entries)
+		e.dictionary = newDictionary(e.leaf, e.choice)
 	}
 	l, d := e.leaf, e.dictionary
 	w.numbers = w.numbers[:0]
@@ -179,6 +182,10 @@ func (e *encoder) encodeIndexed(w *worker, s *segment, p *page, forced bool) err
 	} else {
 		v := w.loadValues(l, p)
 		w.numbers = appendNumbers(w.numbers, &d.Dictionary, l, v)
+		if e.chosen && d.growth.forecast(v, len(d.Data), e.choice.values) > mostNew {
+			const chunks = 8
+			e.indexing, e.choice.entries, e.shunning = false, 0, chunks
+		}
 		if l.physical != format.ByteArray {
 			p.bounds = l.boundsOf(v)
 		}
@@ -188,40 +195,71 @@ func (e *encoder) encodeIndexed(w *worker, s *segment, p *page, forced bool) err
 		p.bounds = w.boundsOfEntries(d, d.entries(l), w.numbers)
 	}
 	s.held.Add(int64(d.size() - d.charged))
-	d.charged, d.seen = d.size(), d.seen+len(w.numbers)
-
-	if e.chosen && !forced && d.outgrows(&e.choice) {
-		e.indexing, e.choice.entries = false, 0
-	}
+	d.charged = d.size()
 	p.encoding = format.RLEDictionary
 	return w.finishData(l, s, p, w.encodeNumbers(w.numbers, d.Len), &e.ofIndexes)
 }
 
-// outgrows revises the forecast of the entries each time the values have doubled, and says if they are too many.
-func (d *dictionary) outgrows(c *choice) bool {
-	if d.seen > 0 && d.seen >= 2*d.seenBefore {
-		if d.seenBefore > 0 {
-			added := float64(d.Len-d.entriesBefore) * float64(d.seenBefore) / float64(d.seen-d.seenBefore)
-			stretches := float64(c.values) / float64(d.seenBefore)
-			c.entries = extrapolate(d.entriesBefore, d.entriesBefore+int(added), stretches)
-		}
-		d.seenBefore, d.entriesBefore = d.seen, d.Len
+// growth follows how a dictionary grows, from one doubling of the values to the next.
+type growth struct {
+	values, bytes int // so far
+	// At the last doubling these were seen, and the dictionary had held bytes. Of the bytes that led there,
+	// the share fresh was new.
+	valuesBefore, bytesBefore, held int
+	fresh                           float64
+}
+
+// forecast notes a page, after which the dictionary holds so many bytes. When the values have doubled,
+// it returns the share of their bytes that it will hold once they are total. Otherwise it returns 0.
+//
+// New values get rarer in a way between that of a long tail, by the same factor at each doubling,
+// and that of a fixed set, by its square. After 90% and then 72%, it expects 52% and then 31%.
+func (g *growth) forecast(page values, held, total int) (share float64) {
+	g.values, g.bytes = g.values+page.n, g.bytes+len(page.bytes())
+	if g.values < 2*g.valuesBefore || g.bytes == g.bytesBefore {
+		return 0
 	}
-	return tooManyEntries(max(c.entries, d.Len), max(c.values, d.seen))
+	fresh := float64(held-g.held) / float64(g.bytes-g.bytesBefore)
+	decay := min(fresh/g.fresh, 1)
+	first := g.fresh == 0
+	g.valuesBefore, g.bytesBefore, g.held, g.fresh = g.values, g.bytes, held, fresh
+	if first {
+		return 0
+	}
+	entries := float64(g.values) * float64(held) / float64(g.bytes)
+	for seen := g.values; seen < total; seen += min(seen, total-seen) {
+		decay = math.Pow(decay, 1.5)
+		fresh *= decay
+		entries += fresh * float64(min(seen, total-seen))
+	}
+	return entries / float64(max(total, g.values))
+}
+
+// prefixLengths turns strings into their plain encoding, in place. Their slice has the capacity.
+func prefixLengths(data []byte, offsets []int32) []byte {
+	data = data[:len(data)+4*(len(offsets)-1)]
+	for i := len(offsets) - 2; i >= 0; i-- {
+		start, end := int(offsets[i]), int(offsets[i+1])
+		copy(data[start+4*i+4:], data[start:end])
+		binary.LittleEndian.PutUint32(data[start+4*i:], uint32(end-start))
+	}
+	return data
 }
 
 // finishDictionary makes the page of a dictionary, and frees that. It may be far larger than a worker's scratch memory.
 func (w *worker) finishDictionary(l *leaf, p *page, d *dictionary) error {
 	entries := d.entries(l)
 	w.inspect(l, p, entries)
-	body := entries.data
-	if entries.offsets == nil {
-		defer d.free()
-	} else {
-		body = appendPlain(column.Recycler.Allocate(len(body) + 4*entries.n)[:0], entries)
-		defer column.Recycler.Free(body)
-		d.free()
+	defer d.free()
+	if entries.offsets != nil {
+		strings := &d.Data
+		if l.print != nil {
+			strings = &d.printed.data
+		}
+		*strings = kernel.Reserve(d.Memory, *strings, 4*entries.n)
+		entries.data = prefixLengths(*strings, entries.offsets)
 	}
+	body := entries.data
 	header := format.DictionaryPageHeader{NumValues: int32(entries.n), Encoding: format.Plain}
 	effort := w.sampleEffort(body)
 	return w.finish(p, body, &effort, format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(header)})

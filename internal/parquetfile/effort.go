@@ -4,22 +4,20 @@ import (
 	"math"
 
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/ch-arrow/charrow/internal/zframe"
 )
 
-// search is how hard the compressor looks for matches.
-type search uint8
+// The least lengths of zstd's matches. Long ones suit text, and short ones some numbers. Samples take the middle.
+const noMatches, shortMatches, sampleMatches, longMatches = 0, 4, 6, 8
 
-const (
-	usualSearch search = iota // as the codec's level says
-	noSearch
-	deepSearch
-)
-
-// effort is the search that pays in a run of pages, going by a trial on one of them.
+// effort is the matches that pay in a run of pages, going by a trial on one of them.
 type effort struct {
-	search search
-	ratio  float64 // in the trial, of the compressed size to the plain
-	pages  int     // since then, or 0 if there was none
+	matches int
+	ratio   float64 // in the trial, of the compressed size to the plain
+	// farRepeats is set if the page shrank much more than a part of it.
+	farRepeats bool
+	pages      int // since the trial, or 0 if there was none
 }
 
 // isDue reports whether the next page gets a trial.
@@ -28,42 +26,48 @@ func (e *effort) isDue() bool {
 	return e.pages%trialPages == 0
 }
 
-// compressors are those of one codec. Only zstd without a level has more than the usual one.
+// pageBytes returns the size for pages. Each has to spell out all that it repeats once, so far repeats want few.
+func (e *effort) pageBytes() int {
+	if e.farRepeats {
+		return largePageBytes
+	}
+	return pageBytes
+}
+
+// compressors are those of one codec. zstd without a level is zframe's, and adapts to the pages.
 type compressors struct {
 	codec             codec
-	bySearch          [3]compressor
+	library           compressor
+	adapting          *zframe.Encoder
 	compressed, rival []byte
 }
 
 func (c codec) adapts() bool { return c.id() == format.Zstd && c.level == 0 }
 
 // compress returns bytes that last until the next call.
-func (c *compressors) compress(s search, body []byte) []byte {
-	if c.bySearch[s] == nil {
-		switch s {
-		case usualSearch:
-			c.bySearch[s] = newCompressor(c.codec)
-		case noSearch:
-			c.bySearch[s] = newEntropyCoder()
-		case deepSearch:
-			c.bySearch[s] = newCompressor(codec{name: "zstd", level: 3})
+func (c *compressors) compress(body []byte, matches int) []byte {
+	if c.codec.adapts() {
+		if c.adapting == nil {
+			c.adapting = new(zframe.Encoder)
 		}
+		c.compressed = c.adapting.Append(c.compressed[:0], body, matches)
+		return c.compressed
 	}
-	c.compressed = c.bySearch[s](c.compressed, body)
+	if c.library == nil {
+		c.library = newCompressor(c.codec)
+	}
+	c.compressed = c.library(c.compressed, body)
 	return c.compressed
 }
 
 // compressPage keeps to the effort of the last trial while the pages are like that one.
 func (c *compressors) compressPage(body []byte, e *effort) []byte {
-	if !c.codec.adapts() {
-		return c.compress(usualSearch, body)
-	}
-	if e.isDue() {
+	if c.codec.adapts() && e.isDue() {
 		return c.try(body, e)
 	}
 	e.pages++
-	out := c.compress(e.search, body)
-	if e.search == noSearch && math.Abs(ratioOf(out, body)-e.ratio) > 0.05 { // so the values have changed
+	out := c.compress(body, e.matches)
+	if c.codec.adapts() && e.matches == noMatches && math.Abs(ratioOf(out, body)-e.ratio) > 0.05 {
 		return c.try(body, e)
 	}
 	return out
@@ -73,37 +77,49 @@ func ratioOf(compressed, body []byte) float64 {
 	return float64(len(compressed)) / float64(max(len(body), 1))
 }
 
+// trialBytes is the part of a large page that stands for it, where repeats from afar do not matter.
+const trialBytes = 64 << 10
+
+func middleOf(body []byte) []byte {
+	if len(body) <= 2*trialBytes {
+		return body
+	}
+	return body[len(body)/2:][:trialBytes]
+}
+
 // try finds the effort for a page, and returns its bytes.
 func (c *compressors) try(body []byte, e *effort) []byte {
-	const (
-		// What the usual search has to save over none, and the deep one over that.
-		usualDemand, deepDemand = 1.01, 0.9
-		// In less than this, the usual search forgets nothing that the deep one would find.
-		leastDeep = 256 << 10
-	)
-	usual := c.compress(usualSearch, body)
-	*e = effort{search: usualSearch, ratio: ratioOf(usual, body), pages: 1}
-	other, demand := noSearch, usualDemand
-	if entropyOf(body) > 1.3*e.ratio {
-		if len(body) < leastDeep {
-			return usual
-		}
-		other, demand = deepSearch, deepDemand
-	}
+	// What long matches have to save over none, and short ones over long ones.
+	const longDemand, shortDemand = 0.98, 0.96
+	const negligible = 0.005 // as a ratio
+	best := c.compress(body, longMatches)
+	*e = effort{matches: longMatches, ratio: ratioOf(best, body), pages: 1}
 	c.compressed, c.rival = c.rival, c.compressed
-	out := c.compress(other, body)
-	if ratioOf(out, body) > demand*e.ratio {
-		return usual
+	challenge := func(matches int, toBeat float64) {
+		if out := c.compress(body, matches); ratioOf(out, body) < toBeat {
+			best, e.matches, e.ratio = out, matches, ratioOf(out, body)
+			c.compressed, c.rival = c.rival, c.compressed
+		}
 	}
-	e.search, e.ratio = other, ratioOf(out, body)
-	return out
+	tryShort := true
+	if part := middleOf(body); len(part) < len(body) {
+		ofPart := ratioOf(c.compress(part, longMatches), part)
+		e.farRepeats = e.ratio < 0.7*ofPart-negligible
+		tryShort = ratioOf(c.compress(part, shortMatches), part) < shortDemand*ofPart-negligible
+	}
+	if tryShort {
+		challenge(shortMatches, shortDemand*e.ratio-negligible)
+	}
+	if zframe.Entropy(body) < 1.2*e.ratio {
+		challenge(noMatches, e.ratio/longDemand)
+	}
+	return best
 }
 
 // sampleEffort returns the effort for a page that is alone of its kind. A large one has its trial on a part.
 func (c *compressors) sampleEffort(body []byte) (e effort) {
-	const part = 64 << 10
-	if c.codec.adapts() && len(body) > 2*part {
-		c.try(body[len(body)/2:][:part], &e)
+	if part := middleOf(body); c.codec.adapts() && len(part) < len(body) {
+		c.try(part, &e)
 	}
 	return e
 }

@@ -87,23 +87,27 @@ const (
 	worthwhile = 0.93
 	// A dictionary of strings may be this much larger, as it spares the compressor most of its work.
 	stringDictionaryAllowance = 1.15
+	// So does one of few numbers, which may take this many more bytes for each value.
+	fewEntries, fewEntriesAllowance = 256, 0.125
 	// One of numbers that outgrows the cache is slow to build and to read, so it must save a good deal.
 	cachedEntries         = 1 << 17
 	largeDictionaryDemand = 0.7
 )
 
-func tooManyEntries(entries, values int) bool { return entries > values/2+values/8 }
+// mostNew is the greatest share of a chunk that its dictionary may hold.
+const mostNew = 0.625
 
 // choice is how a column chunk is encoded.
 type choice struct {
 	encoding format.Encoding // without a dictionary
 	entries  int             // expected in the dictionary, or 0 for none
+	bytes    int             // of those entries, once a chunk has shown it
 	values   int             // expected in the chunk
 }
 
-// choose makes the choice for a chunk from the pages of a segment, or keeps a recent one for a chunk of a like size.
-// It reports false if they have too few values to go by, and more may follow.
-func (e *encoder) choose(w *worker, s *segment, pages []*page, first bool) bool {
+// choose makes the choice for a chunk from a segment, or keeps a recent one for a chunk of a like size.
+// It reports false if that has too few values to go by, and more may follow.
+func (e *encoder) choose(w *worker, s *segment, first bool) bool {
 	const enough, maxAge = 64, 1 << 18
 	reached := 0
 	for _, part := range s.parts {
@@ -116,8 +120,8 @@ func (e *encoder) choose(w *worker, s *segment, pages []*page, first bool) bool 
 	}
 	var v values
 	var p *page
-	for i := 0; i < len(pages) && v.n < enough && (v.n == 0 || !s.last); i++ {
-		p = pages[i]
+	for rest := slices.Clone(s.parts); len(rest) > 0 && v.n == 0; {
+		p, rest = e.cutPage(rest, pageBytes)
 		v = w.loadValues(e.leaf, p)
 	}
 	sparse := v.n < enough && v.n < p.entries
@@ -125,8 +129,13 @@ func (e *encoder) choose(w *worker, s *segment, pages []*page, first bool) bool 
 		return false
 	}
 	total := int(float64(reached) * float64(v.n) / float64(p.entries))
+	bytes := e.choice.bytes
 	e.choice = w.choose(e.leaf, w.text(e.leaf, v.first(sampleValues, e.width)), max(v.n, total))
+	e.choice.bytes = bytes
 	e.reached, e.age = reached, reached
+	if e.shunning > 0 {
+		e.choice.entries = 0
+	}
 	if v.n < enough {
 		e.age = 0
 	}
@@ -153,15 +162,17 @@ func (w *worker) choose(l *leaf, v values, total int) choice {
 	numbers := w.numbers
 	entries := extrapolate(int(kernel.Max(numbers[:half]))+1, d.Len, 2*float64(total)/float64(v.n))
 	switch {
-	case tooManyEntries(entries, total):
+	case float64(entries) > mostNew*float64(total):
 		return best
 	case v.offsets != nil:
 		cost *= stringDictionaryAllowance
+	case entries <= fewEntries:
+		cost += fewEntriesAllowance
 	case entries > cachedEntries:
 		cost *= largeDictionaryDemand
 	}
 	numbers = numbers[:min(tried, v.n)]
-	indexCost := float64(len(w.compress(usualSearch, w.encodeNumbers(numbers, d.Len)))) / float64(len(numbers))
+	indexCost := float64(len(w.compress(w.encodeNumbers(numbers, d.Len), sampleMatches))) / float64(len(numbers))
 	indexCost *= float64(indexWidth(entries)) / float64(indexWidth(d.Len))
 	room := (cost - indexCost) * float64(total) / float64(entries) // for each entry
 	uncompressed := float64(len(d.Data)/d.Len + 4)
@@ -177,7 +188,7 @@ func (w *worker) cost(l *leaf, encoding format.Encoding, v values) float64 {
 	v = v.first(1+sort.Search(min(v.n, sampleValues), isEnough), l.width)
 	encoded := w.encode(l, encoding, v)
 	sample := encoded[:min(len(encoded), 2*sampleBytes)]
-	return ratioOf(w.compress(usualSearch, sample), sample) * float64(len(encoded)) / float64(v.n)
+	return ratioOf(w.compress(sample, sampleMatches), sample) * float64(len(encoded)) / float64(v.n)
 }
 
 // extrapolate returns the distinct values to expect in the given number of

@@ -18,8 +18,9 @@ import (
 
 // A page ends at these sizes, or at the end of a batch once it has half of either.
 const (
-	pageBytes = 1 << 20
-	pageRows  = 1 << 16
+	pageBytes      = 1 << 20
+	pageRows       = 1 << 16
+	largePageBytes = 4 << 20
 )
 
 // page is some rows of one leaf, and once it is encoded, their bytes.
@@ -62,24 +63,23 @@ func (l *leaf) weight(rows selection) int {
 	return values.count() * max(l.width, 4)
 }
 
-func (l *leaf) cutPages(parts []selection) []*page {
-	var pages []*page
-	size := pageBytes
-	for _, rest := range parts {
-		for rest.count() > 0 {
-			if size >= pageBytes/2 || pages[len(pages)-1].rows >= pageRows/2 {
-				pages, size = append(pages, &page{}), 0
-			}
-			p, part := pages[len(pages)-1], rest
-			n := 1 + sort.Search(min(rest.count(), pageRows-p.rows)-1, func(i int) bool {
-				part.hi = rest.lo + i + 1
-				return size+l.weight(part) >= pageBytes
-			})
-			part.hi, rest.lo = rest.lo+n, rest.lo+n
-			p.parts, p.rows, size = append(p.parts, part), p.rows+n, size+l.weight(part)
+// cutPage returns a page of the first rows, which are at least one, and the rest. It changes parts.
+func (l *leaf) cutPage(parts []selection, bytes int) (p *page, rest []selection) {
+	p = &page{}
+	for size := 0; len(parts) > 0 && size < bytes/2 && p.rows < pageRows/2; {
+		part := parts[0]
+		n := 1 + sort.Search(min(part.count(), pageRows-p.rows)-1, func(i int) bool {
+			part.hi = part.lo + i + 1
+			return size+l.weight(part) >= bytes
+		})
+		part.hi = part.lo + n
+		p.parts, p.rows, size = append(p.parts, part), p.rows+n, size+l.weight(part)
+		parts[0].lo += n
+		if parts[0].count() == 0 {
+			parts = parts[1:]
 		}
 	}
-	return pages
+	return p, parts
 }
 
 // values are the values of a page that are not NULL, in Parquet's physical type.
@@ -266,7 +266,7 @@ func (w *worker) finish(p *page, body []byte, effort *effort, header format.Page
 	if max(len(body), p.entries) > maxPageSize {
 		return fmt.Errorf("one row takes %d bytes, more than a Parquet page holds", len(body))
 	}
-	if len(body) > 2*pageBytes { // so that the scratch memory does not grow to this
+	if len(body) > 2*largePageBytes { // so that the scratch memory does not grow to this
 		scratch, large := w.compressors, column.Recycler.Allocate(len(body)+len(body)/128)
 		w.compressed = large
 		defer column.Recycler.Free(large)

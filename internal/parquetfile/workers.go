@@ -30,11 +30,11 @@ type worker struct {
 }
 
 // scratchMemory is about what a worker takes besides its compressors.
-const scratchMemory = 6 * pageBytes
+const scratchMemory = 2 * largePageBytes
 
 // trim lets go of the scratch memory if a very large value has made it grow.
 func (w *worker) trim() {
-	if cap(w.gathered.data)+cap(w.body)+cap(w.encoded)+cap(w.compressed)+cap(w.def) > 4*scratchMemory {
+	if cap(w.gathered.data)+cap(w.body)+cap(w.encoded)+cap(w.compressed)+cap(w.def) > 2*scratchMemory {
 		*w = worker{compressors: compressors{codec: w.codec}, memory: w.memory}
 	}
 }
