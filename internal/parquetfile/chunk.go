@@ -1,6 +1,7 @@
 package parquetfile
 
 import (
+	"cmp"
 	"math/bits"
 	"slices"
 
@@ -42,6 +43,7 @@ type encoder struct {
 	// dictionary is nil unless this chunk has one, and indexing is whether pages still use it.
 	dictionary *dictionary
 	indexing   bool
+	spare      *dictionary // of the chunk before
 	// shunning is how many more chunks go without a dictionary, as one has been given up.
 	shunning int
 
@@ -79,23 +81,42 @@ func (e *encoder) encode(w *worker, c *chunk, s *segment) error {
 	}
 	w.renumbering.source = nil
 	if s.last {
-		e.endChunk(c, s)
+		err = cmp.Or(err, e.endChunk(w, c, s))
 	}
 	return err
 }
 
-func (e *encoder) endChunk(c *chunk, s *segment) {
+func (e *encoder) endChunk(w *worker, c *chunk, s *segment) error {
 	d := e.dictionary
-	e.chosen, e.dictionary, e.indexing = false, nil, false
-	e.shunning = max(e.shunning-1, 0)
+	e.dropSpare()
+	e.chosen, e.dictionary, e.indexing, e.shunning = false, nil, false, max(e.shunning-1, 0)
 	if d == nil {
-		return
+		return nil
 	}
 	if e.choice.entries > 0 {
-		e.choice.entries, e.choice.bytes = max(d.Len, 1), len(d.Data)
+		e.choice.entries = max(d.Len, 1)
 	}
 	c.dictionary = &page{}
-	s.workers.start(s.task(e.leaf, len(d.Data), func(w *worker) error { return w.finishDictionary(e.leaf, c.dictionary, d) }))
+	// A few workers have enough else to do while the next chunk waits for this one's memory.
+	const fewWorkers, large = 2, 256 << 10
+	if s.workers.limit <= fewWorkers && len(d.Data) > max(large, cap(d.Data)/8) {
+		e.spare = d
+		return w.finishDictionary(e.leaf, c.dictionary, d)
+	}
+	finish := func(w *worker) error {
+		defer d.free()
+		return w.finishDictionary(e.leaf, c.dictionary, d)
+	}
+	if d.size() < large {
+		return finish(w)
+	}
+	s.workers.start(s.task(e.leaf, len(d.Data), finish))
+	return nil
+}
+
+func (e *encoder) dropSpare() {
+	e.spare.free()
+	e.spare = nil
 }
 
 func (w *worker) encodePage(l *leaf, s *segment, p *page, encoding format.Encoding, effort *effort) error {

@@ -1,6 +1,7 @@
 package parquetfile
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"slices"
@@ -29,20 +30,23 @@ type dictionary struct {
 	sorted int
 }
 
-const innerEntries, mostReserved = 64, 32 << 20
+const innerEntries = 64
 
-// newDictionary makes room for what is expected, as growing by steps would leave their memory unused.
-func newDictionary(l *leaf, c choice) *dictionary {
-	d := &dictionary{Dictionary: kernel.Dictionary{Memory: column.Recycler}}
-	d.Reset(min(c.entries, 2*pageRows))
-	d.Data = kernel.Reserve(d.Memory, d.Data, min(c.bytes+c.bytes/4+4*c.entries, mostReserved))
+// reset empties d, which may be new, and keeps its memory.
+func (d *dictionary) reset(l *leaf, entries int) {
+	*d = dictionary{Dictionary: d.Dictionary, printed: values{0, d.printed.data[:0], d.printed.offsets[:0]}}
+	d.Memory = column.Recycler
+	d.Reset(min(entries, 2*pageRows))
 	if l.print != nil {
 		d.printed.offsets = append(kernel.Reserve(d.Memory, d.printed.offsets, 1), 0)
 	}
-	return d
 }
 
+// free takes nil too.
 func (d *dictionary) free() {
+	if d == nil {
+		return
+	}
 	kernel.Release(d.Memory, d.printed.data)
 	kernel.Release(d.Memory, d.printed.offsets)
 	d.Free()
@@ -173,7 +177,8 @@ func (w *worker) boundsOfEntries(d *dictionary, entries values, numbers []int32)
 // such page if the dictionary is on its way to holding most of the values.
 func (e *encoder) encodeIndexed(w *worker, s *segment, p *page, forced bool) error {
 	if e.dictionary == nil {
-		e.dictionary = newDictionary(e.leaf, e.choice)
+		e.dictionary, e.spare = cmp.Or(e.spare, &dictionary{}), nil
+		e.dictionary.reset(e.leaf, e.choice.entries)
 	}
 	l, d := e.leaf, e.dictionary
 	w.numbers = w.numbers[:0]
@@ -246,11 +251,10 @@ func prefixLengths(data []byte, offsets []int32) []byte {
 	return data
 }
 
-// finishDictionary makes the page of a dictionary, and frees that. It may be far larger than a worker's scratch memory.
+// finishDictionary makes the page of a dictionary, which is of no further use.
 func (w *worker) finishDictionary(l *leaf, p *page, d *dictionary) error {
 	entries := d.entries(l)
 	w.inspect(l, p, entries)
-	defer d.free()
 	if entries.offsets != nil {
 		strings := &d.Data
 		if l.print != nil {

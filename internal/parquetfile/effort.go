@@ -11,6 +11,9 @@ import (
 // The least lengths of zstd's matches. Long ones suit text, and short ones some numbers. Samples take the middle.
 const noMatches, shortMatches, sampleMatches, longMatches = 0, 4, 6, 8
 
+// tinyBytes is too little for a sample or a trial to win back its time.
+const tinyBytes = 512
+
 // effort is the matches that pay in a run of pages, going by a trial on one of them.
 type effort struct {
 	matches int
@@ -62,6 +65,9 @@ func (c *compressors) compress(body []byte, matches int) []byte {
 
 // compressPage keeps to the effort of the last trial while the pages are like that one.
 func (c *compressors) compressPage(body []byte, e *effort) []byte {
+	if len(body) < tinyBytes {
+		return c.compress(body, sampleMatches)
+	}
 	if c.codec.adapts() && e.isDue() {
 		return c.try(body, e)
 	}

@@ -101,7 +101,6 @@ const mostNew = 0.625
 type choice struct {
 	encoding format.Encoding // without a dictionary
 	entries  int             // expected in the dictionary, or 0 for none
-	bytes    int             // of those entries, once a chunk has shown it
 	values   int             // expected in the chunk
 }
 
@@ -129,9 +128,7 @@ func (e *encoder) choose(w *worker, s *segment, first bool) bool {
 		return false
 	}
 	total := int(float64(reached) * float64(v.n) / float64(p.entries))
-	bytes := e.choice.bytes
 	e.choice = w.choose(e.leaf, w.text(e.leaf, v.first(sampleValues, e.width)), max(v.n, total))
-	e.choice.bytes = bytes
 	e.reached, e.age = reached, reached
 	if e.shunning > 0 {
 		e.choice.entries = 0
@@ -144,7 +141,7 @@ func (e *encoder) choose(w *worker, s *segment, first bool) bool {
 
 // choose tries each encoding on the start of a chunk of about total values.
 func (w *worker) choose(l *leaf, v values, total int) choice {
-	if v.n < 2 || l.physical == format.Boolean {
+	if v.n < 2 || l.physical == format.Boolean || v.n == total && len(v.bytes()) < tinyBytes {
 		return choice{encoding: format.Plain}
 	}
 	best := choice{values: total}

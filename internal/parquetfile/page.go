@@ -266,7 +266,7 @@ func (w *worker) finish(p *page, body []byte, effort *effort, header format.Page
 	if max(len(body), p.entries) > maxPageSize {
 		return fmt.Errorf("one row takes %d bytes, more than a Parquet page holds", len(body))
 	}
-	if len(body) > 2*largePageBytes { // so that the scratch memory does not grow to this
+	if len(body) > 2*pageBytes { // so that the scratch memory does not grow to this
 		scratch, large := w.compressors, column.Recycler.Allocate(len(body)+len(body)/128)
 		w.compressed = large
 		defer column.Recycler.Free(large)

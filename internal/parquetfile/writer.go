@@ -236,6 +236,9 @@ func (w *Writer) Flush() error {
 		w.send(true)
 	}
 	w.settleAll()
+	for _, e := range w.encoders {
+		e.dropSpare()
+	}
 	return w.err
 }
 

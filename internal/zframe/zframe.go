@@ -82,7 +82,7 @@ func (e *Encoder) appendLiterals(dst, literals []byte) []byte {
 	const (
 		// The types of literals, each with its longest sizes: 20 bits, or two of 18 and four streams.
 		raw, repeated, coded = 0 | 3<<2, 1 | 3<<2, 2 | 3<<2
-		leastCoded           = 64
+		leastCoded           = 192 // below which a table of codes is not worth its time
 		nearlyRandom         = 0.985
 	)
 	size := uint64(len(literals)) << 4
