@@ -1,9 +1,9 @@
 // Command bench times charrow beside its peers, and prints the results as Markdown.
 //
-//	go run . [-runs N] [-only REGEXP] [SUITE...]
-//	go run . -chart ../docs/performance.md >../docs/speed.svg
+//	TMPDIR=/dev/shm go run . [-runs N] [-only REGEXP] [-o FILE] [SUITE...]
+//	go run . -chart results.md >../docs/speed.svg
 //
-// Without a suite it runs them all. It needs the tools of scripts/setup.
+// Without a suite it runs them all. Outputs go to TMPDIR, which should be a tmpfs. It needs the tools of scripts/setup.
 package main
 
 import (
@@ -12,6 +12,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -20,13 +21,15 @@ import (
 )
 
 var (
-	runs    = flag.Int("runs", 5, "timed runs of each contender")
-	only    = flag.String("only", "", "time only the workloads whose names match")
-	profile = flag.String("cpuprofile", "", "write a profile of this process")
-	chart   = flag.String("chart", "", "time nothing, but draw the tables of this Markdown file as SVG")
-	dataDir = engine.Root("bench", "data")
-	binary  = engine.Root("bench", "data", "ch2parquet")
-	server  *engine.Server
+	runs      = flag.Int("runs", 5, "timed runs of each contender")
+	only      = flag.String("only", "", "time only the workloads whose names match")
+	results   = flag.String("o", "", "write the results to this file")
+	profile   = flag.String("cpuprofile", "", "write a profile of this process")
+	chart     = flag.String("chart", "", "time nothing, but draw the tables of this Markdown file as SVG")
+	dataDir   = engine.Root("bench", "data")
+	binary    = engine.Root("bench", "data", "ch2parquet")
+	outputDir = filepath.Join(os.TempDir(), "charrow-bench")
+	server    *engine.Server
 )
 
 type suite struct {
@@ -35,14 +38,17 @@ type suite struct {
 }
 
 var suites = []suite{
-	{"parquet", parquetSuite}, {"command", commandSuite}, {"frames", framesSuite}, {"scaling", scalingSuite}, {"decode", decodeSuite}, {"encode", encodeSuite},
+	{"parquet", parquetSuite}, {"export", exportSuite}, {"polars", polarsSuite}, {"disk", diskSuite},
+	{"command", commandSuite}, {"frames", framesSuite}, {"scaling", scalingSuite},
+	{"decode", decodeSuite}, {"encode", encodeSuite},
 	{"rowbinary", rowBinarySuite}, {"events", eventsSuite}, {"server", serverSuite}, {"dataset", datasetSuite}, {"matrix", matrixSuite},
 	{"service", serviceSuite},
 	{"ahead", aheadSuite}, {"back", backSuite}, {"load", loadSuite}, {"reader", readerSuite},
 }
 
 func main() {
-	if flag.Parse(); *chart != "" {
+	flag.Parse()
+	if *chart != "" {
 		drawChart(*chart)
 		return
 	}
@@ -52,6 +58,11 @@ func main() {
 		}
 	}
 	check(os.MkdirAll(dataDir, 0o777))
+	check(os.MkdirAll(outputDir, 0o777))
+	defer os.RemoveAll(outputDir)
+	if *results != "" {
+		os.Stdout = must(os.Create(*results))
+	}
 	command("go", "build", "-C", engine.Root(), "-o", binary, "./cmd/ch2parquet")
 	server = must(engine.Start())
 	defer server.Stop()

@@ -17,7 +17,7 @@ import (
 	"github.com/ch-arrow/charrow/parquetconv"
 )
 
-func output(name string) string { return filepath.Join(dataDir, name) }
+func output(name string) string { return filepath.Join(outputDir, name) }
 
 // fresh removes an earlier output before the clock starts.
 func fresh(path string, run contender) contender {
@@ -93,11 +93,29 @@ var ours, theirs = output("ours.parquet"), output("theirs.parquet")
 
 func parquetSuite() {
 	t := newTable("Native to Parquet", "ClickHouse, ms", "ch2parquet, ms", "vs.", "its MB", "our MB", "peak memory, MB")
-	for _, w := range tables(mixed...) {
+	for _, w := range tables(allTables...) {
 		ms := race(clickHouseConverts(w.table("Native"), theirs, "Parquet"), ch2parquet(ours, w.file("Native")))
 		t.row(w.name, ms[0], ms[1], ratio(ms[0]/ms[1]), megabytes(theirs), megabytes(ours), peakMemory(ours, w.file("Native")))
 	}
 	t.mean()
+}
+
+func polarsSuite() {
+	t := newTable("polars from memory, and the command from Native", "polars, ms", "ch2parquet, ms", "vs.")
+	for _, w := range tables(allTables...) {
+		frame := output("frame.parquet")
+		ms := race(ch2parquet(ours, w.file("Native")), fresh(frame, frames("write", "polars", ours, frame)))
+		t.row(w.name, ms[1], ms[0], ratio(ms[1]/ms[0]))
+	}
+	t.mean()
+}
+
+func diskSuite() {
+	t := newTable("The cost of syncing on a disk", "MB", "to a tmpfs, ms", "to the disk, ms")
+	for _, w := range tables(allTables...) {
+		ms := race(ch2parquet(ours, w.file("Native")), ch2parquet(filepath.Join(dataDir, "synced.parquet"), w.file("Native")))
+		t.row(w.name, megabytes(ours), ms[0], ms[1])
+	}
 }
 
 func commandSuite() {

@@ -181,20 +181,6 @@ func serverSuite() {
 		t.row(w.name, ms[0], ms[1], ms[2], ratio(ms[0]/max(ms[1], ms[2])))
 	}
 
-	t = newTable("A table to a Parquet file, ms", "`FORMAT Parquet`", "ch2parquet", "vs.", "server's CPU for its own", "for ours", "vs.")
-	for _, w := range list {
-		w.inMemory()
-		saving := fresh(theirs, timed(func() {
-			body, file := post(selectAll+" FORMAT Parquet SETTINGS output_format_parquet_write_bloom_filter = 0"), must(os.Create(theirs))
-			defer body.Close()
-			must(io.Copy(file, body))
-			check(file.Close())
-		}))
-		exporting := ch2parquet(ours, "--url", "clickhouse://"+server.TCP, "--table", "loaded")
-		ms := race(saving, exporting, serverTime(saving), serverTime(exporting))
-		t.row(w.name, ms[0], ms[1], ratio(ms[0]/ms[1]), ms[2], ms[3], ratio(ms[2]/ms[3]))
-	}
-
 	often := func(once contender) contender {
 		return timed(func() {
 			for range 1000 {
@@ -211,4 +197,22 @@ func serverSuite() {
 	t = newTable("A query of one row, µs", "clickhouse-go", "charrow", "vs.")
 	t.row("TCP", ms[0], ms[1], ratio(ms[0]/ms[1]))
 	t.row("HTTP", ms[2], ms[3], ratio(ms[2]/ms[3]))
+}
+
+func exportSuite() {
+	t := newTable("A table to a Parquet file, ms", "`FORMAT Parquet`", "ch2parquet", "vs.", "server's CPU for its own", "for ours", "vs.")
+	for _, w := range tables(allTables...) {
+		w.inMemory()
+		saving := fresh(theirs, timed(func() {
+			body, file := post(selectAll+" FORMAT Parquet SETTINGS output_format_parquet_write_bloom_filter = 0"), must(os.Create(theirs))
+			defer body.Close()
+			must(io.Copy(file, body))
+			check(file.Close())
+		}))
+		exporting := ch2parquet(ours, "--url", "clickhouse://"+server.TCP, "--table", "loaded")
+		ms := race(saving, exporting)
+		forIts, forOurs := serverTime(saving)().Seconds()*1000, serverTime(exporting)().Seconds()*1000
+		t.row(w.name, ms[0], ms[1], ratio(ms[0]/ms[1]), forIts, forOurs, ratio(forIts/forOurs))
+	}
+	t.mean()
 }

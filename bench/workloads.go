@@ -34,7 +34,12 @@ func queryOf(name string) string {
 	return query.String()
 }
 
-var mixed = []string{"numbers", "strings", "logs", "vectors", "flights", "analytics", "lineitem"}
+var (
+	mixed = []string{"numbers", "strings", "logs", "vectors", "flights", "analytics", "lineitem"}
+	// heldOut are only ever timed for publication. Once code is tuned on one, it needs a successor.
+	heldOut   = []string{"trades", "flows", "orders"}
+	allTables = slices.Concat(mixed, []string{"ledger", "weblog", "sentences"}, heldOut)
+)
 
 // file returns the workload in a format, such as "Native" or "Native.zst", and makes it first if it has to.
 func (w workload) file(format string) string {
@@ -48,7 +53,7 @@ func (w workload) file(format string) string {
 	if w.blockRows > 0 {
 		options = append(options, "--max_block_size="+strconv.Itoa(w.blockRows))
 	}
-	unfinished := output("unfinished" + filepath.Ext(path))
+	unfinished := filepath.Join(dataDir, "unfinished"+filepath.Ext(path))
 	must(engine.Run(fmt.Sprintf("%s INTO OUTFILE '%s' TRUNCATE FORMAT %s", query, unfinished, uncompressed(format)), options...))
 	check(os.Rename(unfinished, path))
 	return path

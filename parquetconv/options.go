@@ -48,7 +48,7 @@ func WithCompression(codec Compression) Option {
 }
 
 // WithCompressionLevel sets the level: 1 to 22 for zstd, 1 to 9 for gzip. The default, 0, is the fastest of gzip.
-// With zstd it searches each column for matches as hard as a trial shows to pay, up to level 3.
+// With zstd it takes, in each column, the matches that a trial shows to pay.
 func WithCompressionLevel(level int) Option { return func(c *config) { c.Level = level } }
 
 // WithRowGroupSize ends a row group at this many rows, or this many bytes of Arrow data.

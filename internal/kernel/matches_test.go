@@ -1,0 +1,42 @@
+package kernel
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Files have the same bytes on every machine only if the twins find the same matches.
+func TestMatchesAreThoseOfThePlainTwin(t *testing.T) {
+	fast, plain, found := new(Matcher), new(Matcher), 0
+	each(t, func(r *rand.Rand, n int) {
+		src, least := randomBytes(r, n), 4+r.IntN(5)
+		for range n / 10 {
+			src = append(append(src, src[r.IntN(len(src)):]...)[:len(src)+r.IntN(2)], src[r.IntN(n):n]...)
+		}
+		fast.Reset(len(src), least)
+		plain.Reset(len(src), least)
+		for _, block := range [][2]int{{0, len(src) / 2}, {len(src) / 2, len(src)}} {
+			sequences, literals := fast.Find(nil, nil, src[:block[1]], block[0])
+			want, wantLiterals := make([]Sequence, len(src)), make([]byte, len(src))
+			plain.anchor, plain.count, plain.written = block[0], 0, 0
+			findMatchesGo(plain, want, wantLiterals, src[:block[1]])
+			require.Equal(t, want[:plain.count], sequences)
+			require.Equal(t, string(wantLiterals[:plain.written])+string(src[plain.anchor:block[1]]), string(literals))
+			found += len(sequences)
+		}
+	})
+	require.Greater(t, found, 1000)
+}
+
+func TestStringsThatShareAHashGetTheirOwnEntries(t *testing.T) {
+	data, numbers := []byte("the first string, and then the second one"), make([]int32, 1)
+	var d Dictionary
+	d.Reset(0)
+	d.AddStrings(numbers, data, []int32{0, 20})
+	d.keys[1] = hash(data[20:]) | hashed
+	d.rehash(len(d.slots))
+	d.AddStrings(numbers, data, []int32{20, int32(len(data))})
+	require.Equal(t, []any{int32(1), 2, data}, []any{numbers[0], d.Len, d.Data})
+}
