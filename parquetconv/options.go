@@ -52,7 +52,7 @@ func WithCompression(codec Compression) Option {
 func WithCompressionLevel(level int) Option { return func(c *config) { c.Level = level } }
 
 // WithRowGroupSize ends a row group at this many rows, or this many bytes of Arrow data.
-// By default it also ends when its pages and dictionaries take 48 MiB; with this option only [WithMemory] bounds those.
+// By default it also ends when its pages and dictionaries take 44 MiB; with this option only [WithMemory] bounds those.
 func WithRowGroupSize(rows, bytes int) Option {
 	return func(c *config) { c.GroupRows, c.GroupBytes, c.GroupMemory = rows, bytes, 0 }
 }

@@ -16,7 +16,7 @@ import (
 const (
 	DefaultGroupRows   = 1 << 20
 	DefaultGroupBytes  = 512 << 20
-	defaultGroupMemory = 48 << 20
+	defaultGroupMemory = 44 << 20
 )
 
 const defaultMemory, leastMemory = 1 << 30, 1 << 20

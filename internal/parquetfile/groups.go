@@ -131,9 +131,10 @@ func (w *Writer) send(last bool) {
 	w.startTasks(s)
 
 	w.sent, w.filling, w.encoding = w.sent+1, &segment{}, append(w.encoding, s)
+	s.size += 4 * w.budget.overhead // for its tasks and pages
 	w.encodingSize += s.size
 	if last {
-		w.group = &rowGroup{}
+		w.group, w.ended = &rowGroup{}, w.ended+1
 	}
 	for len(w.encoding) > 1 && w.encodingSize > w.budget.window {
 		w.settle()
@@ -184,8 +185,12 @@ func (w *Writer) settle() {
 	}
 }
 
+// settleAll leaves nothing in memory but the open row group.
 func (w *Writer) settleAll() {
 	for len(w.encoding) > 0 {
 		w.settle()
+	}
+	for _, e := range w.encoders {
+		e.dropSpare()
 	}
 }

@@ -31,7 +31,7 @@ type Writer struct {
 	filling      *segment
 	encoding     []*segment // oldest first
 	encodingSize int
-	sent         int // segments
+	sent, ended  int // segments, and row groups
 	// density is the memory that the segment settled last left, for each of its bytes.
 	density float64
 	// fittingRows is the rows of the last row group that its memory ended.
@@ -236,9 +236,6 @@ func (w *Writer) Flush() error {
 		w.send(true)
 	}
 	w.settleAll()
-	for _, e := range w.encoders {
-		e.dropSpare()
-	}
 	return w.err
 }
 
@@ -259,13 +256,7 @@ func (w *Writer) Settle(most int) error {
 // FooterMemory returns about how many bytes the Writer holds for the footer. They grow with each row group until Close.
 func (w *Writer) FooterMemory() int {
 	const perChunk = 1 << 10
-	groups := len(w.file.groups)
-	for _, s := range w.encoding {
-		if s.last {
-			groups++
-		}
-	}
-	return groups * len(w.encoders) * perChunk
+	return w.ended * len(w.encoders) * perChunk
 }
 
 // Close writes the remaining rows and the footer, and frees the Writer's memory,

@@ -74,6 +74,9 @@ func (j *Job) planOutput() (write formats.WriteOptions, err error) {
 		return write, err
 	}
 	j.planMemory()
+	if write.Format == formats.Parquet {
+		j.leaveCoresToParquet()
+	}
 	j.Parquet.Stream.Notify, j.Parquet.Stream.Layout.Limits = j.notice, j.Config.Layout.Limits
 	write.Parquet = []parquetconv.Option{func(c *parquetfile.Config) { *c = j.Parquet }}
 	j.Config.Mapping.Defaults = write.Format.Defaults()

@@ -18,6 +18,8 @@ const (
 	// unitMemory is the least for a parallel unit. However little it is asked for, a server may send whole
 	// granules, of 10 MiB.
 	unitMemory = 64 << 20
+	// Blocks are read ahead, and aheadPerCore bytes of them keep a core busy.
+	aheadPerCore = 16 << 20
 	// partitionMemory is what a partition of the output takes, with its file's record.
 	partitionMemory = 1 << 10
 )
@@ -31,8 +33,6 @@ func (j *Job) planMemory() {
 	}
 	share := (j.Memory - baseMemory) / max(d.Parallel, 1)
 	j.blockBytes = max(1, min(share/24, 32<<20))
-	// Blocks are read ahead, and so many bytes of them keep a core busy.
-	const aheadPerCore = 16 << 20
 	j.Config.Concurrency = runtime.GOMAXPROCS(0)
 	j.Config.AheadBytes = max(1, min(share/8, j.Config.Concurrency*aheadPerCore))
 	j.Stores.PartSize, files.FooterBytes = share/32, share/6
@@ -49,4 +49,9 @@ func (j *Job) planMemory() {
 	if slices.Contains(j.Given, "row-group-size-bytes") {
 		j.Parquet.GroupMemory = 0
 	}
+}
+
+// leaveCoresToParquet reads less ahead. Encoding takes most of the cores, and its workers hold blocks of their own.
+func (j *Job) leaveCoresToParquet() {
+	j.Config.AheadBytes = min(j.Config.AheadBytes, max(1, j.Config.Concurrency/2)*aheadPerCore)
 }
