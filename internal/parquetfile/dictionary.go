@@ -263,8 +263,8 @@ func (w *worker) finishDictionary(l *leaf, p *page, d *dictionary) error {
 		*strings = kernel.Reserve(d.Memory, *strings, 4*entries.n)
 		entries.data = prefixLengths(*strings, entries.offsets)
 	}
-	body := entries.data
-	header := format.DictionaryPageHeader{NumValues: int32(entries.n), Encoding: format.Plain}
-	effort := w.sampleEffort(body)
-	return w.finish(p, body, &effort, format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(header)})
+	counts := format.DictionaryPageHeader{NumValues: int32(entries.n), Encoding: format.Plain}
+	effort := w.sampleEffort(entries.data)
+	header := format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(counts)}
+	return w.finish(p, entries.data, &effort, header)
 }

@@ -104,7 +104,8 @@ func TestABadValueInALargeBatchLeavesNothingOfIt(t *testing.T) {
 	}
 	good := stringBatch(memory.DefaultAllocator, 0, 20000, noise, noise, noise)
 	var out bytes.Buffer
-	w, err := parquetconv.NewWriter(&out, good.Schema(), parquetconv.WithConcurrency(4), parquetconv.WithAllocator(Allocator(t)))
+	w, err := parquetconv.NewWriter(&out, good.Schema(),
+		parquetconv.WithConcurrency(4), parquetconv.WithAllocator(Allocator(t)))
 	require.NoError(t, err)
 	require.NoError(t, w.Write(good))
 	err = w.Write(stringBatch(memory.DefaultAllocator, 0, 20000, noise, badAt(19000), badAt(5)))
@@ -121,7 +122,8 @@ func TestPagesOfAddressesHaveTheBoundsOfTheirText(t *testing.T) {
 		if i > rows/2 { // these pages have none of the outer entries
 			a = 150<<24 + uint32(r.IntN(300))
 		}
-		addresses[i], texts[i] = a, netip.AddrFrom4([4]byte{byte(a >> 24), byte(a >> 16), byte(a >> 8), byte(a)}).String()
+		addresses[i] = a
+		texts[i] = netip.AddrFrom4([4]byte{byte(a >> 24), byte(a >> 16), byte(a >> 8), byte(a)}).String()
 	}
 	file := open(t, write(t, readNative(t, Block("IPv4", rows, arrow.GetBytes(addresses)))))
 	require.Contains(t, file.Metadata().RowGroups[0].Columns[0].MetaData.Encoding, format.RLEDictionary)
@@ -129,7 +131,8 @@ func TestPagesOfAddressesHaveTheBoundsOfTheirText(t *testing.T) {
 	require.Greater(t, len(pages), 3)
 	for i, page := range slices.Backward(pages) {
 		own := texts[page.FirstRowIndex:]
-		assert.Equal(t, slices.Min(own)+" "+slices.Max(own), fmt.Sprintf("%s %s", bounds.MinValues[i], bounds.MaxValues[i]))
+		assert.Equal(t, slices.Min(own), string(bounds.MinValues[i]))
+		assert.Equal(t, slices.Max(own), string(bounds.MaxValues[i]))
 		texts = texts[:page.FirstRowIndex]
 	}
 }

@@ -98,7 +98,8 @@ func (c *sequenceCoder) appendBits(dst []byte) []byte {
 	dst = slices.Grow(dst, mostBytes*len(c.coded)+16)
 	dst = dst[:cap(dst)]
 	last := c.coded[len(c.coded)-1]
-	literals, offset, length := c.literals.start(last.literals), c.offsets.start(last.offset), c.lengths.start(last.length)
+	literals, length := c.literals.start(last.literals), c.lengths.start(last.length)
+	offset := c.offsets.start(last.offset)
 	w = w.addWord(last.extra, last.extraBits).flush(dst)
 	for i := len(c.coded) - 2; i >= 0; i-- {
 		s := &c.coded[i]

@@ -72,7 +72,7 @@ func (t *table) share(total, size int) {
 	}
 }
 
-// describe appends the shares. Each takes the bits that the states still to be given out need, or one less if it is small.
+// describe appends the shares. Each takes the bits that the states still left need, or one less if it is small.
 func (t *table) describe(dst []byte) []byte {
 	if t.log == 0 {
 		return append(dst, byte(len(t.shares)-1))
