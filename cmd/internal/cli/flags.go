@@ -215,9 +215,11 @@ func SelectionFlags(command *cobra.Command, j *job.Job) {
 // LoadFlags say how a table is made and filled.
 func LoadFlags(command *cobra.Command, j *job.Job) {
 	flags, t := command.Flags(), &j.Table
-	flags.BoolVar(&t.Create, "create", false, "create the table, with the input's types")
-	flags.StringVar(&t.Engine, "engine", "", "the engine of the new table (default MergeTree)")
-	flags.StringVar(&t.OrderBy, "order-by", "", "the sorting key of the new table (default none)")
+	flags.BoolVar(&t.Create, "create", false, "create the table, as it was exported or else with the input's types")
+	flags.BoolVar(&t.IgnoreDefinition, "ignore-definition", false,
+		"create the table from the input's columns alone, whatever table it was exported from")
+	flags.StringVar(&t.Engine, "engine", "", "the engine of the new table (default the exported one, or MergeTree)")
+	flags.StringVar(&t.OrderBy, "order-by", "", "the sorting key of the new table (default the exported one, or none)")
 	flags.BoolVar(&j.Config.NullAsEmpty, "null-as-empty", false, "insert a NULL list, map or struct as an empty one")
 	flags.BoolVar(&j.Config.NullAsDefault, "null-as-default", false,
 		"insert a NULL that its column cannot hold as the column's DEFAULT")

@@ -91,7 +91,7 @@ func (p *Partitions) Hints(ctx context.Context) (map[string]string, error) {
 func (p *Partitions) circumstances(ctx context.Context) (string, error) {
 	s := p.source
 	// A part that lacks a column gets its values from the definition.
-	definition, err := s.askValue(ctx, "SELECT create_table_query FROM system.tables WHERE "+isTable(s.facts.Table))
+	definition, err := s.createStatement(ctx)
 	if err != nil || definition == "" || s.readsAlias {
 		return "", err
 	}

@@ -3,13 +3,16 @@ package job
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/ch-arrow/charrow/client"
+	"github.com/ch-arrow/charrow/cmd/internal/definition"
 	"github.com/ch-arrow/charrow/cmd/internal/export"
 	"github.com/ch-arrow/charrow/cmd/internal/formats"
 	"github.com/ch-arrow/charrow/cmd/internal/progress"
@@ -32,7 +35,14 @@ func (j *Job) Convert(ctx context.Context) error {
 		return err
 	}
 	defer out.Discard()
-	src, err := j.open(ctx, j.readWhole)
+	src, err := j.open(ctx, func(ctx context.Context, s *export.Source) (array.RecordReader, error) {
+		if write.Format == formats.Parquet {
+			if err := j.keepDefinition(ctx, s); err != nil {
+				return nil, err
+			}
+		}
+		return j.readWhole(ctx, s)
+	})
 	if err != nil {
 		return err
 	}
@@ -42,6 +52,19 @@ func (j *Job) Convert(ctx context.Context) error {
 	}
 	j.meter.Files.Add(1)
 	return out.Commit()
+}
+
+// keepDefinition adds that of a table to the metadata of the Parquet file. The user's own keys stay.
+func (j *Job) keepDefinition(ctx context.Context, s *export.Source) error {
+	table, err := s.Definition(ctx)
+	if table == nil {
+		return err
+	}
+	text, _ := json.Marshal(table) // plain values cannot fail
+	metadata := map[string]string{definition.MetadataKey: string(text)}
+	maps.Copy(metadata, j.Parquet.Metadata)
+	j.Parquet.Metadata = metadata
+	return nil
 }
 
 func (j *Job) readWhole(ctx context.Context, s *export.Source) (array.RecordReader, error) {

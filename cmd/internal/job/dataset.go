@@ -78,6 +78,10 @@ func (j *Job) exportDataset(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	src.Table, err = server.Definition(ctx)
+	if err != nil {
+		return err
+	}
 	if src.Identity != nil && j.Parquet.Compat != "" { // the files of one dataset must have one schema
 		src.Identity["compat"] = j.Parquet.Compat
 	}

@@ -104,6 +104,7 @@ func (j *Job) findFiles(ctx context.Context) (files []formats.File, err error) {
 	if slices.Contains(inputs[stdin+1:], "-") {
 		return nil, misusef("standard input can be read only once")
 	}
+	j.origin.Add(lake.Manifest{})
 	before, beforeErr := j.find(ctx, inputs[:stdin])
 	after, afterErr := j.find(ctx, inputs[stdin+1:])
 	piped := formats.File{Name: "standard input", Open: func() (io.ReadCloser, error) {
@@ -135,6 +136,7 @@ func (j *Job) find(ctx context.Context, locations []string) ([]formats.File, err
 	files := make([]formats.File, len(found))
 	for i, file := range found {
 		j.meter.Total.Add(file.Size)
+		j.origin.Add(file.Manifest())
 		files[i] = j.inputOf(ctx, file)
 	}
 	return files, nil
@@ -159,7 +161,8 @@ func (j *Job) inputOf(ctx context.Context, file lake.File) formats.File {
 				config.Exclude = append(slices.Clip(config.Exclude), name)
 			}
 		}
-		if j.Table.Create { // one type must hold the values of every file
+		restores := j.origin.Table() != nil && !j.Table.IgnoreDefinition
+		if j.Table.Create && !restores { // one type must hold the values of every file
 			return file.ReadCommon(config, false, open)
 		}
 		return file.Read(config, open) // the table casts each file, and fills in what it lacks

@@ -16,6 +16,7 @@ import (
 	"github.com/ch-arrow/charrow/client"
 	"github.com/ch-arrow/charrow/cmd/internal/export"
 	"github.com/ch-arrow/charrow/cmd/internal/formats"
+	"github.com/ch-arrow/charrow/cmd/internal/load"
 	"github.com/ch-arrow/charrow/cmd/internal/progress"
 	"github.com/ch-arrow/charrow/internal/lake"
 	"github.com/ch-arrow/charrow/internal/parquetfile"
@@ -61,9 +62,10 @@ type Job struct {
 
 	meter      *progress.Meter
 	clients    []*client.Client
-	glance     bool // the job only shows its input
-	loads      bool // the job inserts its input into a table
-	blockBytes int  // to ask a server for
+	glance     bool        // the job only shows its input
+	loads      bool        // the job inserts its input into a table
+	blockBytes int         // to ask a server for
+	origin     load.Origin // of the input files
 	said       sync.Map
 }
 

@@ -9,8 +9,9 @@ import (
 
 // TableOptions say how Load makes its table.
 type TableOptions struct {
-	Create          bool
-	Engine, OrderBy string
+	Create           bool
+	Engine, OrderBy  string
+	IgnoreDefinition bool
 }
 
 // Load inserts the input files into a table.
@@ -21,7 +22,7 @@ func (j *Job) Load(ctx context.Context) error {
 	case j.Dataset.Parallel < 1:
 		return misusef("--parallel must be positive")
 	}
-	if err := j.need(j.Table.Create, "--create", "engine order-by"); err != nil {
+	if err := j.need(j.Table.Create, "--create", "engine order-by ignore-definition"); err != nil {
 		return err
 	}
 	c, err := j.connect()
@@ -38,6 +39,7 @@ func (j *Job) Load(ctx context.Context) error {
 	return load.Files(ctx, c, files, load.Options{
 		Table: j.Selection.Table, Read: j.readOptions(), Client: j.Selection.Options(),
 		Create: j.Table.Create, Engine: j.Table.Engine, OrderBy: j.Table.OrderBy,
+		Origin: j.origin, IgnoreDefinition: j.Table.IgnoreDefinition,
 		Resume: j.Dataset.Resume, Parallel: j.Dataset.Parallel,
 		Notify: j.notice, Rows: &j.meter.Rows,
 		Checked: func() { j.meter.Done.Store(0) }, // the bytes that were read to check the files are read again

@@ -76,6 +76,10 @@ func (j *Job) syncDataset(ctx context.Context, dir store.Dir, server *export.Sou
 	s := &syncing{j, table, options}
 	src := table.Dataset()
 	src.Admit = s.admit
+	src.Table, err = server.Definition(ctx)
+	if err != nil {
+		return err
+	}
 	if j.Parquet.Compat != "" {
 		src.Identity["compat"] = j.Parquet.Compat
 	}

@@ -19,6 +19,7 @@ const (
 	codeQueryIsRunning   = 216
 	codeInvalidPartition = 248
 	codeTooLargeToDrop   = 359
+	codeConstraint       = 469
 	codeAccessDenied     = 497
 )
 

@@ -19,21 +19,10 @@ func (l *loader) newColumns(ctx context.Context, keys []string) ([]typemap.Colum
 	if err != nil {
 		return nil, err
 	}
-	unknown, err := l.unknownZones(ctx, columns)
-	if err != nil {
+	if err := l.fitTypes(ctx, columns); err != nil {
 		return nil, err
 	}
 	for i, c := range columns {
-		columns[i].Type = rewrite(c.Type, func(t *typemap.Type) {
-			if t.Kind == typemap.Nothing {
-				l.noticef("column %q has values of no type, for which the table gets String", c.Name)
-				t.Kind = typemap.String
-			}
-			if slices.Contains(unknown, t.Zone) {
-				l.noticef("the server lacks the time zone %q, so column %q shows its times in UTC", t.Zone, c.Name)
-				t.Zone = "UTC"
-			}
-		})
 		if notNull := columns[i].Type.NotNull(); notNull != columns[i].Type && slices.Contains(keys, c.Name) {
 			// Most writers declare every column optional, and a key that cannot be NULL is the better one.
 			found, err := l.mayHaveNull(ctx, c.Name)
@@ -46,6 +35,27 @@ func (l *loader) newColumns(ctx context.Context, keys []string) ([]typemap.Colum
 		}
 	}
 	return columns, nil
+}
+
+// fitTypes replaces what no table of this server can have.
+func (l *loader) fitTypes(ctx context.Context, columns []typemap.Column) error {
+	unknown, err := l.unknownZones(ctx, columns)
+	if err != nil {
+		return err
+	}
+	for i, c := range columns {
+		columns[i].Type = rewrite(c.Type, func(t *typemap.Type) {
+			if t.Kind == typemap.Nothing {
+				l.noticef("column %q has values of no type, for which the table gets String", c.Name)
+				t.Kind = typemap.String
+			}
+			if slices.Contains(unknown, t.Zone) {
+				l.noticef("the server lacks the time zone %q, so column %q shows its times in UTC", t.Zone, c.Name)
+				t.Zone = "UTC"
+			}
+		})
+	}
+	return nil
 }
 
 // rewrite returns a copy of t in which change has been applied to each type.

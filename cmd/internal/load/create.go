@@ -14,29 +14,42 @@ import (
 	"github.com/ch-arrow/charrow/typemap"
 )
 
-// definition is a table that is to be created.
-type definition struct {
+// newTable is a table that is to be created.
+type newTable struct {
 	columns []typemap.Column
 	// storage is the engine with its keys and TTL. settings and comment are without their keywords.
 	storage, settings, comment string
+	// elements, if it is set, has the columns with all that a stored definition adds to them.
+	elements string
+	notices  []string
+	// hasOwnKeys means that the keys and their columns are as stored, and so are the settings that they need.
+	hasOwnKeys bool
 }
 
-// parseDefinition takes apart what the user gave as the engine, which may go on as CREATE TABLE does:
+// parseEngine takes apart what the user gave as the engine, which may go on as CREATE TABLE does:
 //
 //	ReplacingMergeTree(version) PARTITION BY day SETTINGS index_granularity = 1024 COMMENT 'restored'
-func parseDefinition(engine, orderBy string) (definition, error) {
-	var d definition
+func parseEngine(engine, orderBy string) (newTable, error) {
+	var d newTable
 	d.storage = sqltext.Statement(engine)
 	if sqltext.StartsWith(d.storage, "ENGINE =") {
 		_, after, _ := sqltext.Cut(d.storage, "=")
 		d.storage = strings.TrimSpace(after)
 	}
-	d.storage, d.comment = cutClause(cmp.Or(d.storage, "MergeTree"), "COMMENT", '\'')
+	d.storage, d.comment = cutClause(d.storage, "COMMENT", '\'')
 	d.storage, d.settings = cutClause(d.storage, "SETTINGS", 0)
+	if orderBy != "" && sqltext.Has(d.storage, "ORDER BY") {
+		return d, errors.New("--engine has an ORDER BY already, so leave --order-by out")
+	}
+	return d, nil
+}
+
+// parseDefinition is parseEngine for a table that has nothing else to go by.
+func parseDefinition(engine, orderBy string) (newTable, error) {
+	d, err := parseEngine(engine, orderBy)
+	d.storage = cmp.Or(d.storage, "MergeTree")
 	hasKey := sqltext.Has(d.storage, "ORDER BY") || sqltext.Has(d.storage, "PRIMARY KEY")
 	switch {
-	case orderBy != "" && sqltext.Has(d.storage, "ORDER BY"):
-		return d, errors.New("--engine has an ORDER BY already, so leave --order-by out")
 	case orderBy != "":
 		d.storage += " ORDER BY " + sqltext.Expression(orderBy)
 	case !hasKey && d.mergesRows():
@@ -45,7 +58,7 @@ func parseDefinition(engine, orderBy string) (definition, error) {
 	case !hasKey && d.isMergeTree():
 		d.storage += " ORDER BY ()"
 	}
-	return d, nil
+	return d, err
 }
 
 // cutClause cuts sql at a keyword that a token with the given quote follows, and that is not the name of a column.
@@ -60,7 +73,7 @@ func cutClause(sql, keyword string, quote byte) (before, clause string) {
 	return sql, ""
 }
 
-func (d definition) isMergeTree() bool {
+func (d newTable) isMergeTree() bool {
 	lexemes := sqltext.Lexemes(d.storage)
 	return len(lexemes) > 0 && strings.HasSuffix(lexemes[0], "MergeTree")
 }
@@ -72,7 +85,7 @@ func (d definition) mergesRows() bool {
 }
 
 // names returns every word that could be a column of a key, or an argument of the engine.
-func (d definition) names() (names []string) {
+func (d newTable) names() (names []string) {
 	for t := range typemap.Tokens(d.storage) {
 		if t.Quote != '\'' {
 			names = append(names, t.Text)
@@ -81,8 +94,9 @@ func (d definition) names() (names []string) {
 	return names
 }
 
-func (d definition) statement(table sqltext.Table) string {
-	sql := fmt.Sprintf("CREATE TABLE %s (%s) ENGINE = %s", table, sqltext.Columns(d.columns), d.storage)
+func (d newTable) statement(table sqltext.Table) string {
+	elements := cmp.Or(d.elements, sqltext.Columns(d.columns))
+	sql := fmt.Sprintf("CREATE TABLE %s (%s) ENGINE = %s", table, elements, d.storage)
 	var settings []string
 	if d.settings != "" {
 		settings = append(settings, d.settings)
@@ -92,7 +106,7 @@ func (d definition) statement(table sqltext.Table) string {
 	hasNullableKey := slices.ContainsFunc(d.columns, func(c typemap.Column) bool {
 		return contains(c.Type, (*typemap.Type).HoldsNull) && slices.Contains(names, c.Name)
 	})
-	if hasNullableKey && d.isMergeTree() && !sqltext.Has(d.settings, allowNull) {
+	if hasNullableKey && !d.hasOwnKeys && d.isMergeTree() && !sqltext.Has(d.settings, allowNull) {
 		settings = append(settings, allowNull+" = 1")
 	}
 	if settings != nil {
@@ -128,6 +142,9 @@ func (l *loader) allow(columns []typemap.Column) (options []client.Option) {
 			options = append(options, l.prefer(a.setting, a.value)...)
 		}
 	}
+	for _, setting := range l.suspicions {
+		options = append(options, l.prefer(setting, "1")...)
+	}
 	const nullable = "data_type_default_nullable" // it would change the types that we name
 	if l.profile.Value(nullable) != "" {
 		options = append(options, l.prefer(nullable, "0")...)
@@ -135,24 +152,46 @@ func (l *loader) allow(columns []typemap.Column) (options []client.Option) {
 	return options
 }
 
-// create makes the table, and reports whether it did. A load that resumes may find it there.
-func (l *loader) create(ctx context.Context) (bool, error) {
+// design returns the table to make: the one that the files were exported from, or else one for their columns.
+func (l *loader) design(ctx context.Context) (newTable, error) {
+	stored, err := l.storedDefinition()
+	if err != nil {
+		return newTable{}, err
+	}
+	if stored != nil {
+		return l.restore(ctx, stored)
+	}
 	d, err := parseDefinition(l.Engine, l.OrderBy)
 	if err != nil {
-		return false, err
+		return d, err
 	}
 	d.columns, err = l.newColumns(ctx, d.names())
+	return d, err
+}
+
+// create makes the table, and reports whether it did. A load that resumes may find it there.
+func (l *loader) create(ctx context.Context) (bool, error) {
+	d, err := l.design(ctx)
 	if err != nil {
 		return false, err
 	}
 	err = l.exec(ctx, d.statement(l.table), l.allow(d.columns)...)
+	for l.allowSuspicious(err) {
+		err = l.exec(ctx, d.statement(l.table), l.allow(d.columns)...)
+	}
+	_, refused := errors.AsType[*client.Exception](err)
 	switch {
-	case hasCode(err, codeTableExists) && l.Resume:
-		return false, nil
+	case hasCode(err, codeTableExists) && l.Resume, err == nil:
+		for _, notice := range d.notices {
+			l.Notify(notice)
+		}
+		return err == nil, nil
 	case hasCode(err, codeTableExists):
 		return false, fmt.Errorf("table %s exists; drop it, or leave --create out to add rows to it", l.table)
+	case refused && l.restores && !hasCode(err, codeAccessDenied, codeReadOnly):
+		return false, withoutDefinition(err)
 	}
-	return err == nil, err
+	return false, err
 }
 
 // dropAfter removes the table of a load that has failed, so that the next try finds nothing in its way.
@@ -165,6 +204,9 @@ func (l *loader) dropAfter(ctx context.Context, failure error) error {
 	switch failure.(type) { //nolint:errorlint // what these add to their cause is no longer true
 	case *client.InsertError, *stagingError:
 		failure = errors.Unwrap(failure)
+	}
+	if _, ofValue := errors.AsType[*typemap.Error](failure); ofValue && l.recasts() || hasCode(failure, codeConstraint) {
+		failure = withoutDefinition(failure)
 	}
 	return fmt.Errorf("%w; the new table was dropped again", failure)
 }

@@ -175,5 +175,8 @@ func (l *loader) insertOptions(s *shape) []client.Option {
 			l.noticef("column %q is left out, as the table computes it", name)
 		}),
 	}
+	if l.restores { // or a block's rows of one key would be merged before they are stored
+		options = append(options, l.prefer("optimize_on_insert", "0")...)
+	}
 	return slices.Concat(options, l.partOptions, l.Client)
 }

@@ -24,6 +24,9 @@ type Options struct {
 	// Create makes the table. Engine and OrderBy are SQL, and may be empty.
 	Create          bool
 	Engine, OrderBy string
+	// The new table gets the definition that Origin or the files have, unless IgnoreDefinition is set.
+	Origin           Origin
+	IgnoreDefinition bool
 
 	// Resume stores each file once, however often the load is run.
 	Resume bool
@@ -46,6 +49,10 @@ type loader struct {
 	// partOptions keep the inserts from making many small parts.
 	partOptions []client.Option
 	resumer     *resumer // once it has begun
+
+	restores       bool     // the table has a stored definition
+	suspicions     []string // the settings without which the server refuses it
+	addConstraints string   // the statement to run after the rows
 
 	statements atomic.Int64 // the inserts that have begun
 	sent       atomic.Int64 // the rows that may be in the table
@@ -79,6 +86,9 @@ func Files(ctx context.Context, c *client.Client, files []formats.File, options 
 		return err
 	}
 	err = l.store(ctx)
+	if err == nil && l.restores {
+		l.finishRestore(ctx)
+	}
 	// A load that resumes keeps what it has done, unless the files' values are what does not fit.
 	_, ofValues := errors.AsType[*typemap.Error](err)
 	if err == nil || !created || l.Resume && !ofValues {

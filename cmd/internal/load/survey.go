@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ch-arrow/charrow/cmd/internal/definition"
 	"github.com/ch-arrow/charrow/cmd/internal/formats"
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/pandas"
@@ -28,6 +29,8 @@ type input struct {
 	// held is the open reader of a file that cannot be opened again, such as a pipe, until its rows are taken.
 	held    array.RecordReader
 	oneShot bool
+	// definition is that of its table, as JSON, or empty.
+	definition string
 }
 
 // shape is what files must have in common to go through one insert.
@@ -117,6 +120,7 @@ func (in *input) look(shapes *shapeSet) error {
 		return err
 	}
 	in.shape = shapes.of(src.Schema(), in.Optional)
+	in.definition, _ = src.Schema().Metadata().GetValue(definition.MetadataKey)
 	if in.oneShot {
 		in.held = src
 	} else {

@@ -1,0 +1,191 @@
+package load
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/ch-arrow/charrow/client"
+	"github.com/ch-arrow/charrow/cmd/internal/definition"
+	"github.com/ch-arrow/charrow/internal/lake"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+// Origin is what the manifests of a load's files say of their table.
+type Origin struct {
+	first lake.Manifest
+	files int
+	mixed bool
+}
+
+// Add takes the manifest of one more file, which is the zero one for a file of no dataset.
+func (o *Origin) Add(m lake.Manifest) {
+	if o.files == 0 {
+		o.first = m
+	}
+	o.files++
+	if m.Table != o.first.Table { // else it is the same dataset, or neither has a definition
+		o.mixed = o.mixed || !reflect.DeepEqual(m.Table, o.first.Table) || !reflect.DeepEqual(m.Columns, o.first.Columns)
+	}
+}
+
+// Table returns the definition that all the manifests have, or nil.
+func (o *Origin) Table() *lake.Table {
+	if o.mixed {
+		return nil
+	}
+	return o.first.Table
+}
+
+// withoutDefinition adds the way around a stored definition to an error that it may have caused.
+func withoutDefinition(err error) error {
+	return fmt.Errorf("%w; to make the table from the files' columns alone, use --ignore-definition", err)
+}
+
+// storedDefinition returns the one that the dataset has, or that every file has. It may be nil.
+func (l *loader) storedDefinition() (*lake.Table, error) {
+	if l.IgnoreDefinition {
+		return nil, nil
+	}
+	if table := l.Origin.Table(); table != nil {
+		return table, nil
+	}
+	first := l.inputs[0]
+	if l.Origin.mixed || slices.ContainsFunc(l.inputs, func(in *input) bool { return in.definition != first.definition }) {
+		l.noticef("the inputs do not all hold the same definition of a table, so it is made from their columns alone")
+		return nil, nil
+	}
+	if first.definition == "" {
+		return nil, nil
+	}
+	var table lake.Table
+	if err := json.Unmarshal([]byte(first.definition), &table); err != nil {
+		return nil, withoutDefinition(fmt.Errorf("%s: the table's definition in it is damaged: %w", first.Name, err))
+	}
+	return &table, nil
+}
+
+// restore fits a stored definition to the files, the flags and the server.
+func (l *loader) restore(ctx context.Context, stored *lake.Table) (d newTable, err error) {
+	d, err = parseEngine(l.Engine, l.OrderBy)
+	if err != nil {
+		return d, err
+	}
+	d.columns, err = l.restoredColumns()
+	if err != nil {
+		return d, err
+	}
+	if err := l.fitTypes(ctx, d.columns); err != nil {
+		return d, err
+	}
+	target := definition.Target{
+		Name: l.table, Columns: d.columns, Engine: d.storage, OrderBy: l.OrderBy, Settings: d.settings,
+	}
+	target.Server, err = l.describeServer(ctx)
+	if err != nil {
+		return d, err
+	}
+	plan, err := definition.Restore(stored, target)
+	if err != nil {
+		return d, withoutDefinition(err)
+	}
+	if !l.Resume { // a later run could not tell whether the table is its own to alter
+		l.addConstraints = plan.PutOffConstraints()
+	}
+	d.elements, d.storage, d.settings = plan.Elements(), plan.Storage(), plan.Settings()
+	d.comment, d.notices = cmp.Or(d.comment, plan.Comment()), plan.Notices
+	d.hasOwnKeys = plan.HasOwnKeys()
+	l.restores = true
+	return d, nil
+}
+
+// restoredColumns returns those that are loaded. For a dataset they are its latest, to which older files are cast.
+func (l *loader) restoredColumns() (columns []typemap.Column, _ error) {
+	if l.Origin.Table() == nil || l.Read.Config.Structure != nil {
+		return l.commonColumns()
+	}
+	config := l.Read.Config
+	latest := map[string]bool{}
+	for _, c := range l.Origin.first.Columns {
+		isChosen := slices.Contains(config.Columns, c.Name) || config.Columns == nil && !c.Computed
+		if !isChosen || slices.Contains(config.Exclude, c.Name) {
+			continue
+		}
+		t, err := typemap.Parse(c.Type)
+		if err != nil {
+			return nil, err
+		}
+		columns, latest[c.Name] = append(columns, typemap.Column{Name: c.Name, Type: t}), true
+	}
+	if slices.ContainsFunc(config.Columns, func(name string) bool { return !latest[name] }) {
+		return l.commonColumns() // the user asks for one that the table had dropped
+	}
+	return columns, nil
+}
+
+// recasts reports whether files from before an ALTER are cast to the types of a restored table.
+func (l *loader) recasts() bool { return l.restores && len(l.Origin.first.EarlierSchemas) > 0 }
+
+// describeServer takes what the user may not see for lacking.
+func (l *loader) describeServer(ctx context.Context) (server definition.Server, _ error) {
+	var failure error
+	ask := func(sql string) [][]string {
+		rows, err := l.ask(ctx, sql)
+		if !hasCode(err, codeAccessDenied) {
+			failure = cmp.Or(failure, err)
+		}
+		return rows
+	}
+	server.MergeTreeSettings = slices.Concat(ask("SELECT name FROM system.merge_tree_settings")...)
+	server.Disks = slices.Concat(ask("SELECT name FROM system.disks")...)
+	server.Policies = map[string]definition.Policy{}
+	for _, row := range ask("SELECT policy_name, volume_name, arrayJoin(disks) FROM system.storage_policies") {
+		policy := server.Policies[row[0]]
+		policy.Volumes, policy.Disks = append(policy.Volumes, row[1]), append(policy.Disks, row[2])
+		server.Policies[row[0]] = policy
+	}
+	return server, failure
+}
+
+var suspicion = regexp.MustCompile(`allow_suspicious_[a-z_]+`)
+
+// allowSuspicious turns on the setting that the server asks for in err, and reports whether that is new.
+// The original had such a codec, index or key, and so may its copy.
+func (l *loader) allowSuspicious(err error) bool {
+	exception, ok := errors.AsType[*client.Exception](err)
+	if !ok || !l.restores {
+		return false
+	}
+	setting := suspicion.FindString(exception.Error())
+	if setting == "" || slices.Contains(l.suspicions, setting) {
+		return false
+	}
+	l.suspicions = append(l.suspicions, setting)
+	return true
+}
+
+// finishRestore adds what had to wait for the rows, and says if the engine has merged some of them.
+// The rows are stored, so nothing here fails the load.
+func (l *loader) finishRestore(ctx context.Context) {
+	if l.addConstraints != "" {
+		if err := l.exec(ctx, l.addConstraints); err != nil {
+			l.noticef("the table lacks its constraints (%v); to add them, run: %s", err, l.addConstraints)
+		}
+	}
+	rows, err := l.ask(ctx, "SELECT engine, ifNull(toString(total_rows), '') FROM system.tables WHERE "+
+		inSystemTables(l.table))
+	if err != nil || len(rows) == 0 {
+		return
+	}
+	held, err := strconv.ParseInt(rows[0][1], 10, 64)
+	if sent := l.sent.Load(); err == nil && held < sent {
+		l.noticef("the table has %d rows for the %d that were loaded, as a %s merges rows of the same key; "+
+			"--engine MergeTree keeps them all", held, sent, rows[0][0])
+	}
+}
