@@ -126,12 +126,15 @@ func TestRestoreKeepsEveryRow(t *testing.T) {
 	query(t, "INSERT INTO aging SELECT 1, '2001-01-01', 'old', number FROM numbers(5)", "optimize_on_insert=0")
 	path := exportTable(t, "aging", "a.parquet")
 	notices := restore(t, path)
-	assert.Equal(t, "5", text(t, "SELECT countIf(s = 'old') FROM restored"))
+	assert.Equal(t, "old 4", text(t, "SELECT s || ' ' || toString(v) FROM restored FINAL"))
+	assert.Contains(t, notices, "leaves 1 of the 5")
 	assert.Equal(t, 1, strings.Count(showCreate(t, "restored"), "toIntervalDay"))
 	query(t, regexp.MustCompile(`ALTER TABLE .*`).FindString(notices))
 	assert.Equal(t, showCreate(t, "aging"), showCreate(t, "restored"))
 
-	assert.Contains(t, restore(t, path, "--setting", "optimize_on_insert=1"), "has 1 rows for the 5")
+	assert.Contains(t, restore(t, path, "--setting", "optimize_on_insert=1"), "leaves 1 of the 5")
+	restore(t, path, "--engine", "ReplacingMergeTree TTL d + INTERVAL 100 YEAR") // nothing makes it merge its one part
+	assert.Equal(t, "5", text(t, "SELECT countIf(s = 'old') FROM restored"))
 }
 
 func TestRestoreOfOtherColumnsOrKeys(t *testing.T) {

@@ -30,4 +30,5 @@ func unreplicated(engine string) string {
 	return strings.TrimPrefix(strings.TrimPrefix(engine, "Replicated"), "Shared")
 }
 
-func merges(engine string) bool { return slices.Contains(mergingEngines, unreplicated(engine)) }
+// Merges reports whether an engine joins the rows that have the same sorting key.
+func Merges(engine string) bool { return slices.Contains(mergingEngines, unreplicated(engine)) }

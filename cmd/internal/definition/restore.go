@@ -122,17 +122,17 @@ func (p *Plan) chooseEngine(changed changes) {
 	switch {
 	case p.target.Engine != "":
 		t.Engine, t.Arguments = scan(p.target.Engine).text(), nil
-		if merges(t.Engine) && !merges(stored) { // it would refuse them, unless a setting says what becomes of them
+		if Merges(t.Engine) && !Merges(stored) { // it would refuse them, unless a setting says what becomes of them
 			t.Projections = remove(&p.dropped, t.Projections, func(lake.Projection) bool { return false }, projectionName)
 		}
 		return
 	case plain == "GraphiteMergeTree":
 		why = "which would roll the restored rows up"
-	case plain != mergeTree && !merges(plain) && simpleEngines[plain] == nil:
+	case plain != mergeTree && !Merges(plain) && simpleEngines[plain] == nil:
 		why = "whose rows are kept elsewhere"
 	case !isMergeTree(plain) && p.target.OrderBy != "":
 		why = "which has no sorting key"
-	case merges(plain) && p.rekeyed:
+	case Merges(plain) && p.rekeyed:
 		why = "which would merge distinct rows under another key"
 	case !changed.spare(t.Arguments...), plain == "SummingMergeTree" && len(changed) > 0: // it deletes rows of zeros
 		why = "which needs the columns as they were"
@@ -145,7 +145,7 @@ func (p *Plan) chooseEngine(changed changes) {
 		p.noticef("the table is a MergeTree, and not a %s, %s; --engine chooses another", stored, why)
 		t.Engine = mergeTree
 	}
-	if t.Engine != "Join" && !merges(t.Engine) {
+	if t.Engine != "Join" && !Merges(t.Engine) {
 		t.Arguments = nil
 	}
 }

@@ -170,7 +170,7 @@ func (l *loader) allowSuspicious(err error) bool {
 	return true
 }
 
-// finishRestore adds what had to wait for the rows, and says if the engine has merged some of them.
+// finishRestore adds what had to wait for the rows, and says if the engine merges some of them.
 // The rows are stored, so nothing here fails the load.
 func (l *loader) finishRestore(ctx context.Context) {
 	if l.addConstraints != "" {
@@ -178,14 +178,29 @@ func (l *loader) finishRestore(ctx context.Context) {
 			l.noticef("the table lacks its constraints (%v); to add them, run: %s", err, l.addConstraints)
 		}
 	}
-	rows, err := l.ask(ctx, "SELECT engine, ifNull(toString(total_rows), '') FROM system.tables WHERE "+
-		inSystemTables(l.table))
+	l.noticeMerges(ctx)
+}
+
+// noticeMerges counts with FINAL, as the engine may merge the rows at any time after the load.
+func (l *loader) noticeMerges(ctx context.Context) {
+	rows, err := l.ask(ctx, "SELECT engine, toString(assumeNotNull(total_rows)) FROM system.tables "+
+		"WHERE total_rows IS NOT NULL AND "+inSystemTables(l.table))
 	if err != nil || len(rows) == 0 {
 		return
 	}
-	held, err := strconv.ParseInt(rows[0][1], 10, 64)
-	if sent := l.sent.Load(); err == nil && held < sent {
-		l.noticef("the table has %d rows for the %d that were loaded, as a %s merges rows of the same key; "+
-			"--engine MergeTree keeps them all", held, sent, rows[0][0])
+	engine := rows[0][0]
+	kept, _ := strconv.ParseInt(rows[0][1], 10, 64) // it is a number
+	loaded := max(kept, l.sent.Load())              // an earlier run may have sent some
+	if definition.Merges(engine) {
+		rows, err = l.ask(ctx, "SELECT count() FROM "+l.table.String()+" FINAL")
+		if err != nil || len(rows) == 0 {
+			l.noticef("a %s merges any rows of the same key; --engine MergeTree keeps them all", engine)
+			return
+		}
+		kept, _ = strconv.ParseInt(rows[0][0], 10, 64)
+	}
+	if kept < loaded {
+		l.noticef("a %s merges rows of the same key, which leaves %d of the %d that were loaded; "+
+			"--engine MergeTree keeps them all", engine, kept, loaded)
 	}
 }
