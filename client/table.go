@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/ch-arrow/charrow/internal/sqltext"
 	"github.com/ch-arrow/charrow/internal/wire"
+	"github.com/ch-arrow/charrow/native"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -115,6 +118,8 @@ func describe(ctx context.Context, t *transport, r *request) ([]TableColumn, str
 func ownRows(ctx context.Context, t *transport, r *request) (rows []map[string]string, zone string, err error) {
 	// The caller's id and callbacks are for the caller's statement.
 	r.id, r.used, r.callOptions = rand.Text(), nil, callOptions{describing: true, aside: r.aside, external: r.external}
+	// A DEFAULT or a comment may hold any bytes.
+	r.format = []native.Option{native.WithOverrides(typemap.Override{Name: "type:String", Form: "bytes"})}
 	result, err := t.query(ctx, r)
 	if err != nil {
 		return nil, "", err
@@ -127,10 +132,17 @@ func ownRows(ctx context.Context, t *transport, r *request) (rows []map[string]s
 		for i := range int(batch.NumRows()) {
 			row := map[string]string{}
 			for at, values := range batch.Columns() {
-				row[batch.ColumnName(at)] = strings.Clone(values.ValueStr(i))
+				row[batch.ColumnName(at)] = strings.Clone(textAt(values, i))
 			}
 			rows = append(rows, row)
 		}
 	}
 	return rows, zone, result.Err()
+}
+
+func textAt(values arrow.Array, i int) string {
+	if bytes, ok := values.(interface{ ValueString(int) string }); ok && values.IsValid(i) {
+		return bytes.ValueString(i)
+	}
+	return values.ValueStr(i)
 }

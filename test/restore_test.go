@@ -164,6 +164,7 @@ func TestRestoreOfOtherColumnsOrKeys(t *testing.T) {
 		assert.Contains(t, restore(t, append(c.args, path)...), c.notice)
 		assert.Equal(t, c.storage, storage(), c.args)
 	}
+	requireRefused(t, "without a key", loadInto("other", path, "--create", "--columns", "v", "--engine", "ReplacingMergeTree")...)
 	assert.Contains(t, restore(t, path, "--engine", "Memory"), "indexes, projections")
 	assert.Contains(t, restore(t, exportTable(t, "rich", "a.parquet", "--columns", "id,a")), `column "ts"`)
 	assert.Equal(t, "0 1 2 3 4 5", text(t, "SELECT arrayStringConcat(arraySort(groupArray(a)), ' ') FROM restored"))

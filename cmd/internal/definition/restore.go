@@ -56,6 +56,10 @@ func Restore(stored *lake.Table, target Target) (*Plan, error) {
 	p.narrow(changed)
 	p.yieldToUser()
 	p.chooseEngine(changed)
+	if target.Engine != "" && Merges(p.table.Engine) && !p.givesKey() && elements(p.table.OrderBy) == nil {
+		return nil, fmt.Errorf("a %s without a key would merge all rows into one; give it one with --order-by",
+			p.table.Engine)
+	}
 	p.fitEngine()
 	p.fitSettings()
 	if p.dropped != nil {
@@ -84,10 +88,10 @@ func (p *Plan) yieldToUser() {
 	lexemes := func(key string) []string {
 		return sqltext.Lexemes(strings.ReplaceAll(strings.Join(elements(key), ","), "`", ""))
 	}
-	if p.target.OrderBy != "" && slices.Equal(lexemes(p.target.OrderBy), lexemes(t.OrderBy)) {
+	if t.OrderBy != "" && p.target.OrderBy != "" && slices.Equal(lexemes(p.target.OrderBy), lexemes(t.OrderBy)) {
 		p.target.OrderBy = ""
 	}
-	if p.target.OrderBy != "" || sqltext.Has(given, "ORDER BY") || sqltext.Has(given, "PRIMARY KEY") {
+	if p.givesKey() {
 		p.rekeyed, t.OrderBy = true, ""
 		p.drop("PRIMARY KEY", &t.PrimaryKey)
 		p.drop("SAMPLE BY", &t.SampleBy)
@@ -110,6 +114,12 @@ func (p *Plan) yieldToUser() {
 			return s.Name == stored.Name || isPlace(s) && isPlace(stored)
 		})
 	})
+}
+
+// givesKey reports whether the user has given a sorting key.
+func (p *Plan) givesKey() bool {
+	given := p.target.Engine
+	return p.target.OrderBy != "" || sqltext.Has(given, "ORDER BY") || sqltext.Has(given, "PRIMARY KEY")
 }
 
 func isPlace(s lake.Setting) bool { return s.Name == "disk" || s.Name == "storage_policy" }

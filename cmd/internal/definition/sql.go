@@ -26,8 +26,7 @@ func (p *Plan) Storage() string {
 	if p.target.OrderBy != "" {
 		sql += clause("ORDER BY", sqltext.Expression(p.target.OrderBy))
 	}
-	hasKey := t.OrderBy+t.PrimaryKey+p.target.OrderBy != "" ||
-		sqltext.Has(p.target.Engine, "ORDER BY") || sqltext.Has(p.target.Engine, "PRIMARY KEY")
+	hasKey := t.OrderBy+t.PrimaryKey != "" || p.givesKey()
 	if !hasKey && isMergeTree(t.Engine) {
 		sql += " ORDER BY ()"
 	}
