@@ -79,7 +79,7 @@ func (d newTable) isMergeTree() bool {
 }
 
 // mergesRows reports whether the engine is a MergeTree of a special kind, such as Replacing or Summing.
-func (d definition) mergesRows() bool {
+func (d newTable) mergesRows() bool {
 	plain := []string{"MergeTree", "ReplicatedMergeTree", "SharedMergeTree"}
 	return d.isMergeTree() && !slices.Contains(plain, sqltext.Lexemes(d.storage)[0])
 }

@@ -24,7 +24,7 @@ func refusef(format string, args ...any) error {
 // checkTable learns what the target is, and says why a load into it cannot be resumed, if it cannot.
 func (r *resumer) checkTable(ctx context.Context) error {
 	rows, err := r.ask(ctx, "SELECT database, toString(uuid), engine, engine_full, "+
-		"arrayStringConcat(dependencies_table, ', '), create_table_query, "+serverName+
+		"arrayStringConcat(dependencies_table, ', '), toValidUTF8(create_table_query), "+serverName+
 		" FROM system.tables WHERE "+inSystemTables(r.table))
 	if err != nil {
 		return err
