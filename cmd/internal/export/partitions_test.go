@@ -32,7 +32,7 @@ func newSyncScript(t *testing.T) *script {
 	s := newScript(t)
 	s.texts("count(), ", "id rows sum", []string{"a", "5", "7"}, []string{"b", "5", "8"})
 	s.parts([]string{"a", "a_1", "x", "5"}, []string{"b", "b_2", "y", "5"})
-	s.lines("create_table_query", "CREATE TABLE e (id UInt64)")
+	s.lines("create_table_query", fmt.Sprintf("%X", "CREATE TABLE e (id UInt64)"))
 	s.texts("system.mutations", "id")
 	return s
 }
