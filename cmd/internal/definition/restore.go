@@ -45,7 +45,7 @@ type Plan struct {
 func Restore(stored *lake.Table, target Target) (*Plan, error) {
 	p := &Plan{target: target, table: *stored}
 	if unfit := vet(&p.table); unfit != nil {
-		return nil, fmt.Errorf("the table's stored definition has what no export writes, and may not be safe to run: %s",
+		return nil, fmt.Errorf("the stored definition has what no export writes, and may not be safe to run: %s",
 			listed(unfit))
 	}
 	if stored.Omitted != nil {
@@ -133,7 +133,8 @@ func (p *Plan) chooseEngine(changed changes) {
 	case p.target.Engine != "":
 		t.Engine, t.Arguments = scan(p.target.Engine).text(), nil
 		if Merges(t.Engine) && !Merges(stored) { // it would refuse them, unless a setting says what becomes of them
-			t.Projections = remove(&p.dropped, t.Projections, func(lake.Projection) bool { return false }, projectionName)
+			p.dropped = append(p.dropped, each(t.Projections, projectionName)...)
+			t.Projections = nil
 		}
 		return
 	case plain == "GraphiteMergeTree":
@@ -221,7 +222,9 @@ func (p *Plan) fitSettings() {
 }
 
 // limiting are the settings that would have a table drop or refuse the restored rows.
-var limiting = []string{"max_rows_to_keep", "max_bytes_to_keep", "min_rows_to_keep", "min_bytes_to_keep", "table_readonly"}
+var limiting = []string{
+	"max_rows_to_keep", "max_bytes_to_keep", "min_rows_to_keep", "min_bytes_to_keep", "table_readonly",
+}
 
 // holdBack takes out what would delete or change the restored rows, and says how to add it.
 func (p *Plan) holdBack() {

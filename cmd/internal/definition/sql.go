@@ -14,7 +14,8 @@ import (
 func (p *Plan) Elements() string {
 	t := p.table
 	return strings.Join(slices.Concat(
-		each(t.Columns, column), each(t.Indexes, index), each(t.Projections, projection), each(t.Constraints, constraint),
+		each(t.Columns, column), each(t.Indexes, index),
+		each(t.Projections, projection), each(t.Constraints, constraint),
 	), ", ")
 }
 

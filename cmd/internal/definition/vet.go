@@ -115,7 +115,8 @@ func all[T any](list []T, ok func(T) bool) bool {
 }
 
 func hasString(sql string) bool {
-	return slices.ContainsFunc(slices.Collect(typemap.Tokens(sql)), func(t typemap.Token) bool { return t.Quote == '\'' })
+	tokens := slices.Collect(typemap.Tokens(sql))
+	return slices.ContainsFunc(tokens, func(t typemap.Token) bool { return t.Quote == '\'' })
 }
 
 // isColumns reports whether sql is a column or a tuple of them.
@@ -203,7 +204,8 @@ func vet(t *lake.Table) (removed parts) {
 	t.TTL = remove(&removed, t.TTL, isRule, ruleName)
 	t.Settings = remove(&removed, t.Settings, isSetting, settingName)
 
-	hasKeys := isOptional(t.PartitionBy) && isSortingKey(t.PrimaryKey) && isSortingKey(t.OrderBy) && isOptional(t.SampleBy)
+	hasKeys := isOptional(t.PartitionBy) && isOptional(t.SampleBy) &&
+		isSortingKey(t.PrimaryKey) && isSortingKey(t.OrderBy)
 	if !hasKeys || !word.MatchString(t.Engine) || !all(t.Arguments, isColumns) {
 		removed.addf("the engine with its keys")
 		t.Engine, t.Arguments = mergeTree, nil

@@ -205,7 +205,8 @@ func (l *loader) dropAfter(ctx context.Context, failure error) error {
 	case *client.InsertError, *stagingError:
 		failure = errors.Unwrap(failure)
 	}
-	if _, ofValue := errors.AsType[*typemap.Error](failure); ofValue && l.recasts() || hasCode(failure, codeConstraint) {
+	_, ofValue := errors.AsType[*typemap.Error](failure)
+	if ofValue && l.recasts() || hasCode(failure, codeConstraint) {
 		failure = withoutDefinition(failure)
 	}
 	return fmt.Errorf("%w; the new table was dropped again", failure)

@@ -31,7 +31,8 @@ func (o *Origin) Add(m lake.Manifest) {
 	}
 	o.files++
 	if m.Table != o.first.Table { // else it is the same dataset, or neither has a definition
-		o.mixed = o.mixed || !reflect.DeepEqual(m.Table, o.first.Table) || !reflect.DeepEqual(m.Columns, o.first.Columns)
+		isAlike := reflect.DeepEqual(m.Table, o.first.Table) && reflect.DeepEqual(m.Columns, o.first.Columns)
+		o.mixed = o.mixed || !isAlike
 	}
 }
 
@@ -57,7 +58,8 @@ func (l *loader) storedDefinition() (*lake.Table, error) {
 		return table, nil
 	}
 	first := l.inputs[0]
-	if l.Origin.mixed || slices.ContainsFunc(l.inputs, func(in *input) bool { return in.definition != first.definition }) {
+	differs := func(in *input) bool { return in.definition != first.definition }
+	if l.Origin.mixed || slices.ContainsFunc(l.inputs, differs) {
 		l.noticef("the inputs do not all hold the same definition of a table, so it is made from their columns alone")
 		return nil, nil
 	}
