@@ -14,14 +14,12 @@ var charted = []struct {
 	column           int
 }{
 	{"Native to Parquet", "ClickHouse", "Native to Parquet", 3},
-	{"Parquet to Native", "ClickHouse", "Other jobs of the command, times faster than ClickHouse", 6},
-	{"Native to Arrow", "ch-go, clickhouse-go", "Native to Arrow, ms", 5},
-	{"the same, WithReuse", "ch-go, clickhouse-go", "Native to Arrow, ms", 7},
-	{"Arrow to Native", "ch-go", "Arrow to Native, ms", 4},
-	{"RowBinary to Arrow", "ClickHouse", "RowBinary, ms", 3},
-	{"Arrow to RowBinary", "ClickHouse", "RowBinary, ms", 8},
-	{"Query into Arrow", "clickhouse-go, builders", "A query into Arrow, ms", 5},
-	{"Insert", "clickhouse-go", "An insert into a Null table, ms", 4},
+	{"Native to Parquet", "polars, from memory", "polars from memory, and the command from Native", 3},
+	{"Live table to Parquet", "FORMAT Parquet", "A table to a Parquet file, ms", 3},
+	{"Parquet to Native", "ClickHouse", "Parquet to Native, each side its own file, ms", 3},
+	{"Parquet to Arrow", "polars, pyarrow", "ClickHouse's Parquet file into memory, ms", 4},
+	{"Native to Arrow", "ch-go, clickhouse-go", "Native to Arrow on two goroutines, ms", 3},
+	{"the same, 2 cores, reuse", "ch-go, clickhouse-go", "Native to Arrow on two goroutines, ms", 7},
 }
 
 func ratiosIn(page, table string, column int) (ratios []float64) {

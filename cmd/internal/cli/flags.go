@@ -115,7 +115,7 @@ func ParquetFlags(command *cobra.Command, j *job.Job) {
 	flags, p := command.Flags(), &j.Parquet
 	flags.Var(oneOf(&p.Compression, "zstd", "snappy", "lz4_raw", "gzip", "none"), "compression",
 		"of Parquet's pages: zstd, snappy, lz4_raw, gzip or none")
-	flags.IntVar(&p.Level, "compression-level", 0, "1 to 22 for zstd, 1 to 9 for gzip (default the fastest)")
+	flags.IntVar(&p.Level, "compression-level", 0, "1 to 22 for zstd, 1 to 9 for gzip (default: zstd adapts, gzip 1)")
 	flags.IntVar(&p.GroupRows, "row-group-size", p.GroupRows, "the most rows in a row group")
 	flags.Var(sizeOf(&p.GroupBytes), "row-group-size-bytes", "the most data in a row group, before it is encoded")
 	flags.Var(names(&p.BloomColumns), "bloom-filter", "write bloom filters for these")
