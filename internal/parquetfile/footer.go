@@ -10,6 +10,7 @@ import (
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
+	"github.com/ch-arrow/charrow/internal/layout"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -203,8 +204,9 @@ func startOf(meta *format.ColumnMetaData) int64 {
 }
 
 // ReadFooter returns the footer of a file, once it has been checked.
+// It decodes no column, so it takes a file that was written under any limits.
 func ReadFooter(src io.ReaderAt, size int64) (*format.FileMetaData, error) {
-	f, err := readFooter(src, size, wire.DefaultLimits)
+	f, err := readFooter(src, size, layout.Unlimited.Limits)
 	if err != nil {
 		return nil, err
 	}
