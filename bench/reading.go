@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,10 +15,6 @@ import (
 	"github.com/ch-arrow/charrow/parquetconv"
 )
 
-func readingTables() []workload {
-	return tables(slices.Concat(mixed, []string{"ledger", "weblog", "sentences", "trades", "flows", "orders"})...)
-}
-
 // writeBoth gives each side its own Parquet file of the workload, and returns the table function of ClickHouse's.
 func writeBoth(w workload) string {
 	clickHouseConverts(w.table("Native"), theirs, "Parquet")()
@@ -29,11 +24,11 @@ func writeBoth(w workload) string {
 
 func aheadSuite() {
 	t := newTable("Native to Arrow on two goroutines, ms",
-		"fastest peer", "default", "vs.", "`WithConcurrency(2)`", "vs.", "and `WithReuse`", "vs.")
-	for _, w := range readingTables() {
+		"fastest peer", "`WithReuse`", "vs.", "`WithConcurrency(2)`", "vs.", "both", "vs.")
+	for _, w := range tables(allTables...) {
 		data, two := w.bytes("Native"), native.WithConcurrency(2)
-		ms := race(orNil(chGoDecode(data)), orNil(driverDecode(data)),
-			readNative(data), readNative(data, two), readNative(data, two, native.WithReuse()))
+		ms := race(chGoDecode(data), driverDecode(data),
+			readNative(data, native.WithReuse()), readNative(data, two), readNative(data, two, native.WithReuse()))
 		peer := fastest(ms[:2]...)
 		t.row(w.name, peer, ms[2], ratio(peer/ms[2]), ms[3], ratio(peer/ms[3]), ms[4], ratio(peer/ms[4]))
 	}
@@ -43,7 +38,7 @@ func aheadSuite() {
 func backSuite() {
 	t := newTable("Parquet to Native, each side its own file, ms",
 		"ClickHouse", "ch2parquet", "vs.", "writing the bytes alone")
-	for _, w := range readingTables() {
+	for _, w := range tables(allTables...) {
 		source, back := writeBoth(w), output("back.native")
 		size := must(os.Stat(w.file("Native"))).Size()
 		ms := race(clickHouseConverts(source, back, "Native"), ch2parquet(back, ours), writeZeros(back, size))
@@ -67,7 +62,7 @@ func writeZeros(path string, size int64) contender {
 func loadSuite() {
 	t := newTable("Parquet into a table, each side its own file, ms",
 		"MergeTree: the server", "`load`", "vs.", "Null: the server", "`load`", "vs.")
-	for _, w := range readingTables() {
+	for _, w := range tables(allTables...) {
 		source := writeBoth(w)
 		var cells []any
 		for _, kind := range []string{"MergeTree ORDER BY ()", "Null"} {
@@ -108,7 +103,7 @@ func readParquet(path string) contender {
 
 func readerSuite() {
 	t := newTable("ClickHouse's Parquet file into memory, ms", "pyarrow", "polars", "`parquetconv`", "vs. faster")
-	for _, w := range readingTables() {
+	for _, w := range tables(allTables...) {
 		clickHouseConverts(w.table("Native"), theirs, "Parquet")()
 		script := exec.Command(engine.Tool("python"), engine.Root("bench", "reading.py"), theirs, strconv.Itoa(*runs))
 		var pyarrow, polars float64

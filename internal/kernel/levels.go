@@ -20,14 +20,25 @@ func NullsOfLevels(mask, def, rep []byte, lists, slot, present byte) []byte {
 	return mask[:n]
 }
 
+// allAlike reports whether the first 32 levels are the same.
+func allAlike(levels []byte) bool { return string(levels[:31]) == string(levels[1:32]) }
+
 // SpansOfLevels writes to spans, which is longer than def, where each list starts among its elements,
 // and where the last ends.
 func SpansOfLevels(spans []int64, def, rep []byte, lists, slot, present byte) []int64 {
 	n, elements := 0, 0
-	for i, level := range def {
-		spans[n] = int64(elements)
-		n += atLeast(lists, rep[i]) & atLeast(level, slot)
-		elements += atLeast(lists+1, rep[i]) & atLeast(level, present+1)
+	for len(def) > 0 {
+		size := min(len(def), 32)
+		if size == 32 && allAlike(rep) && allAlike(def) && rep[0] == lists+1 && def[0] > present { // in a long list
+			elements += size
+		} else {
+			for i, level := range def[:size] {
+				spans[n] = int64(elements)
+				n += atLeast(lists, rep[i]) & atLeast(level, slot)
+				elements += atLeast(lists+1, rep[i]) & atLeast(level, present+1)
+			}
+		}
+		def, rep = def[size:], rep[size:]
 	}
 	spans[n] = int64(elements)
 	return spans[:n+1]
