@@ -69,11 +69,12 @@ func loadSuite() {
 			emptied := func(run contender) contender {
 				return func() time.Duration {
 					sql("DROP TABLE IF EXISTS target SYNC")
-					sql(fmt.Sprintf("CREATE TABLE target ENGINE = %s EMPTY AS SELECT * FROM %s", kind, w.table("Native")))
+					sql("CREATE TABLE target ENGINE = " + kind + " EMPTY AS SELECT * FROM " + w.table("Native"))
 					return run()
 				}
 			}
-			load := timed(func() { command(binary, "load", ours, "--url", "clickhouse://"+server.TCP, "--table", "target") })
+			url := "clickhouse://" + server.TCP
+			load := timed(func() { command(binary, "load", ours, "--url", url, "--table", "target") })
 			ms := race(emptied(inServer("INSERT INTO target SELECT * FROM "+source)), emptied(load))
 			cells = append(cells, ms[0], ms[1], ratio(ms[0]/ms[1]))
 		}
