@@ -17,9 +17,9 @@ var charted = []struct {
 	{"Native to Parquet", "polars, from memory", "polars from memory, and the command from Native", 3},
 	{"Live table to Parquet", "FORMAT Parquet", "A table to a Parquet file, ms", 3},
 	{"Parquet to Native", "ClickHouse", "Parquet to Native, each side its own file, ms", 3},
+	{"load", "ClickHouse", "Parquet into a table, each side its own file, ms", 3},
 	{"Parquet to Arrow", "polars, pyarrow", "ClickHouse's Parquet file into memory, ms", 4},
-	{"Native to Arrow", "ch-go, clickhouse-go", "Native to Arrow on two goroutines, ms", 3},
-	{"the same, 2 cores, reuse", "ch-go, clickhouse-go", "Native to Arrow on two goroutines, ms", 7},
+	{"Native to Arrow, reuse", "ch-go, clickhouse-go", "Native to Arrow on two goroutines, ms", 7},
 }
 
 func ratiosIn(page, table string, column int) (ratios []float64) {
