@@ -5,6 +5,7 @@ package test
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -159,7 +160,15 @@ func TestDialects(t *testing.T) {
 			ours := convert(t, golden(name+".native"), "out", "--output-format", format)
 			requireSameRows(t, want, file(ours, format+", $$"+strings.TrimSuffix(structure, ",\n")+"$$"),
 				"flatten_nested=0")
-			requireReads(load(t, ours), "--input-format", format, "--structure", structure)
+			if strings.Contains(format, "Names") {
+				requireReads(load(t, ours), "--input-format", format, "--structure", structure)
+				continue
+			}
+			// Without names in the file, a Nested in the structure would stand for one column for each part.
+			unflattened := regexp.MustCompile("` Nested(.*),\n").ReplaceAllString(structure, "` Array(Tuple$1),\n")
+			back := convert(t, ours, "back.native", "--input-format", format, "--structure", unflattened)
+			requireSameRows(t, file(ours, format+", $$"+strings.TrimSuffix(unflattened, ",\n")+"$$"),
+				file(back, "Native"))
 		}
 		requireSameRows(t, file(golden(name+".binary-types.native"), "Native"),
 			file(convert(t, golden(name+".native"), "out.native", "--output-binary-types"), "Native"),

@@ -36,6 +36,7 @@ func (j *Job) planMemory() {
 	j.Config.Concurrency = runtime.GOMAXPROCS(0)
 	j.Config.AheadBytes = max(1, min(share/8, j.Config.Concurrency*aheadPerCore))
 	j.Stores.PartSize, files.FooterBytes = share/32, share/6
+	j.Parquet.Memory = share / 2 // the rest is for the blocks that are being read, and for uploads
 	if len(d.PartitionBy) > 0 {
 		// Two rounds of rows, one of pages, and two writers.
 		files.RoundBytes, files.OpenFiles, j.Stores.PartSize = share/8, max(1, 32/d.Parallel), 0
@@ -43,9 +44,8 @@ func (j *Job) planMemory() {
 			files.OpenFiles = max(1, min(files.OpenFiles, share/6/store.MinPartSize))
 		}
 		files.Partitions = (share + baseMemory/d.Parallel/2) / partitionMemory
-		share /= 4
+		j.Parquet.Memory = share / 4
 	}
-	j.Parquet.Memory = share
 	if slices.Contains(j.Given, "row-group-size-bytes") {
 		j.Parquet.GroupMemory = 0
 	}
