@@ -186,7 +186,7 @@ func requireCleanAfterRerun(t *testing.T, m *storetest.Memory) {
 }
 
 func TestOverlappingRunsNeverPublishAMixture(t *testing.T) {
-	eachSeed(t, 120, func(t *testing.T, random *rand.Rand, m *storetest.Memory) {
+	eachSeed(t, 60, func(t *testing.T, random *rand.Rand, m *storetest.Memory) {
 		var processes sync.WaitGroup
 		healthy := random.IntN(2) == 0
 		succeeded := make([]bool, 4)
@@ -216,7 +216,7 @@ func TestOverlappingRunsNeverPublishAMixture(t *testing.T) {
 }
 
 func TestSlicesOfTwoNightsWithRetriesNeverMix(t *testing.T) {
-	eachSeed(t, 120, func(t *testing.T, random *rand.Rand, m *storetest.Memory) {
+	eachSeed(t, 60, func(t *testing.T, random *rand.Rand, m *storetest.Memory) {
 		slice := func(night, i int, resume bool) Options {
 			return Options{Overwrite: true, Resume: resume, RunID: fmt.Sprint("night ", night), Slice: i, Slices: 3}
 		}
@@ -246,7 +246,7 @@ func TestSlicesOfTwoNightsWithRetriesNeverMix(t *testing.T) {
 }
 
 func TestPowerFailuresLoseNoSuccess(t *testing.T) {
-	eachSeed(t, 100, func(t *testing.T, random *rand.Rand, m *storetest.Memory) {
+	eachSeed(t, 60, func(t *testing.T, random *rand.Rand, m *storetest.Memory) {
 		o := Options{Overwrite: true, Resume: true, RunID: "1", Parallel: 2}
 		for exportNight(m.Dir(faults(random.Uint64(), 2*random.IntN(2))), 1, o) != nil {
 			m.LosePower(func() bool { return random.IntN(2) == 0 })

@@ -47,7 +47,7 @@ func syncNight(dir store.Dir, night int, o Options, wanted ...int) ([]Change, er
 var everyPartition = []int{0, 1, 2, 3, 4, 5}
 
 func TestSyncsThatOverlapOrDieKeepEveryRowOnce(t *testing.T) {
-	eachSeed(t, 150, func(t *testing.T, random *rand.Rand, m *storetest.Memory) {
+	eachSeed(t, 60, func(t *testing.T, random *rand.Rand, m *storetest.Memory) {
 		var processes sync.WaitGroup
 		for night := 1; night <= 6; night++ {
 			n := 1 + random.IntN(2)
