@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [integration, spark, memory, duckdb_arrow]
+  build-tags: [integration, spark, memory, install, duckdb_arrow]
 linters:
   default: standard
   enable: [bodyclose, errorlint, misspell, nolintlint, testifylint, unconvert, usestdlibvars]
