@@ -22,7 +22,12 @@ const (
 	Spark Compat = "spark"
 	// Portable has UUIDs and JSON as text, only signed integers, and every timestamp in microseconds.
 	Portable Compat = "portable"
+	// Iceberg is Portable, but keeps timestamps of nanoseconds, which are then stored as bare integers.
+	Iceberg Compat = "iceberg"
 )
+
+// IsPortable reports whether the preset has only the types that table formats take.
+func (c Compat) IsPortable() bool { return c == Portable || c == Iceberg }
 
 // signedTypes hold every value of the unsigned ones.
 var signedTypes = map[arrow.Type]arrow.DataType{
@@ -38,7 +43,7 @@ func (p storePlan) extension(dt arrow.DataType, kind typemap.Kind) (arrow.DataTy
 		return arrow.FixedWidthTypes.Boolean, unchanged, nil
 	case kind == typemap.String, kind == typemap.UUID && p.compat == "":
 		return dt, unchanged, nil
-	case kind == typemap.JSON && p.compat == Portable:
+	case kind == typemap.JSON && p.compat.IsPortable():
 		return arrow.BinaryTypes.String, checkText(nil), nil
 	case kind == typemap.JSON:
 		stored, err := dt.(arrow.ExtensionType).Deserialize(arrow.BinaryTypes.String, "")
@@ -73,9 +78,13 @@ func (p storePlan) scalar(dt arrow.DataType) (arrow.DataType, conversion, error)
 		}
 		return p.inUnit(dt, &arrow.Time64Type{Unit: unit})
 	case *arrow.TimestampType:
-		return p.inUnit(dt, &arrow.TimestampType{Unit: p.unit(dt.Unit), TimeZone: p.zone(dt.TimeZone)})
+		stored := &arrow.TimestampType{Unit: p.unit(dt.Unit), TimeZone: p.zone(dt.TimeZone)}
+		if p.compat == Iceberg {
+			stored.Unit = max(stored.Unit, dt.Unit)
+		}
+		return p.inUnit(dt, stored)
 	}
-	if signed := signedTypes[dt.ID()]; signed != nil && p.compat == Portable {
+	if signed := signedTypes[dt.ID()]; signed != nil && p.compat.IsPortable() {
 		return p.inUnit(dt, signed)
 	}
 	return dt, unchanged, nil

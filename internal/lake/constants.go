@@ -49,7 +49,7 @@ func (f File) Optional() (names []string) {
 // open gives the file's own columns, and may be called twice. A column in the file beats one in the path.
 func (f File) Read(config stream.Config, open Opener) (array.RecordReader, error) {
 	if names := f.Manifest().Renamed[f.schema]; names != nil {
-		open = renaming(open, names)
+		open = Renaming(open, names)
 	}
 	if len(f.columns) == 0 {
 		return open(config)

@@ -67,8 +67,8 @@ func (m *Manifest) rename(base Manifest, names map[string]string) {
 	}
 }
 
-// renaming returns an Opener that knows the columns of a file by their new names.
-func renaming(open Opener, names map[string]string) Opener {
+// Renaming returns an Opener that knows the columns of a file by their new names.
+func Renaming(open Opener, names map[string]string) Opener {
 	old := map[string]string{}
 	for before, now := range names {
 		old[now] = before

@@ -124,7 +124,7 @@ func (e *export) prepare() (m Manifest, err error) {
 	}
 	m = Manifest{Version: version, Source: e.src.Identity, PartitionBy: e.PartitionBy, Slices: e.Slices}
 	m.Table = e.src.Table
-	m.Columns, err = describeColumns(e.src.Schema, e.src.Computed)
+	m.Columns, err = DescribeColumns(e.src.Schema, e.src.Computed)
 	if err != nil {
 		return m, err
 	}

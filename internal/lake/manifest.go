@@ -129,7 +129,8 @@ type planRecord struct {
 	Kept  []UnitRecord `json:"kept,omitempty"`
 }
 
-func describeColumns(schema *arrow.Schema, computed []string) ([]Column, error) {
+// DescribeColumns returns the columns of a schema, of which some may be computed.
+func DescribeColumns(schema *arrow.Schema, computed []string) ([]Column, error) {
 	columns := make([]Column, schema.NumFields())
 	for i, field := range schema.Fields() {
 		t, err := typemap.Infer(field)

@@ -56,23 +56,44 @@ func (e *export) writeUnits(ctx context.Context, plan planRecord, todo map[Unit]
 // writeWithRetries reads under working. Files that wait for their names last as long as ctx.
 func (e *export) writeWithRetries(ctx, working context.Context, number int, change Change) (*unitFiles, error) {
 	numbers := new(atomic.Int64) // shared by the tries, so that a request that comes late harms no other
+	var files *unitFiles
+	write := func() error {
+		files = &unitFiles{export: e, ctx: ctx, change: change, number: number, numbers: numbers}
+		return files.write(working)
+	}
+	notify := func(cause error) { e.notify(fmt.Errorf("unit %d %w", number, cause)) }
+	err := e.src.Retry(working, e.Retries, write, func() error { return files.discard() }, notify)
+	return files, err
+}
+
+// Retry calls write until it succeeds, and undo after each failure. It gives up on one that is not transient.
+func (s Source) Retry(ctx context.Context, retries int, write, undo func() error, notify func(error)) error {
 	for try := 0; ; try++ {
-		files := &unitFiles{export: e, ctx: ctx, change: change, number: number, numbers: numbers}
-		err := files.write(working)
-		if err == nil {
-			return files, nil
-		}
-		if files.discard() != nil || working.Err() != nil || try == e.Retries || !e.src.Transient(err) {
-			return nil, err
+		err := write()
+		if err == nil || undo() != nil || ctx.Err() != nil || try == retries || !s.Transient(err) {
+			return err
 		}
 		pause := time.Second / 2 << min(try, 6)
-		e.notify(fmt.Errorf("unit %d will be tried again in %s: %w", number, pause, err))
+		notify(fmt.Errorf("will be tried again in %s: %w", pause, err))
 		select {
-		case <-working.Done():
-			return nil, working.Err()
+		case <-ctx.Done():
+			return ctx.Err()
 		case <-time.After(pause):
 		}
 	}
+}
+
+// Read opens a unit, which must still have the source's schema.
+func (s Source) Read(ctx context.Context, unit Unit) (array.RecordReader, error) {
+	src, err := s.Open(ctx, unit)
+	if err != nil {
+		return nil, err
+	}
+	if err := sameColumns(s.Schema, src.Schema()); err != nil {
+		src.Release()
+		return nil, fmt.Errorf("the schema has changed during the export: %w", err)
+	}
+	return src, nil
 }
 
 // unitFiles is what one try at a unit has written.
@@ -97,14 +118,11 @@ func (u *unitFiles) write(ctx context.Context) error {
 	u.closing, ctx = errgroup.WithContext(ctx)
 	u.closing.SetLimit(requests)
 	u.closing.Go(func() error {
-		src, err := u.src.Open(ctx, u.change.Unit)
+		src, err := u.src.Read(ctx, u.change.Unit)
 		if err != nil {
 			return err
 		}
 		defer src.Release()
-		if err := sameColumns(u.src.Schema, src.Schema()); err != nil {
-			return fmt.Errorf("the schema has changed during the export: %w", err)
-		}
 		return partition.Write(ctx, countingReader{src, u}, u.layout.plan(u.create), u.Files)
 	})
 	return u.closing.Wait()

@@ -81,9 +81,7 @@ func checkFile(ctx context.Context, dir store.Dir, record FileRecord) error {
 	if record.XXH64 == "" {
 		return nil
 	}
-	hash := xxhash.New()
-	buffer := make([]byte, min(max(record.Size, 0)+1, 256<<10))
-	size, err := io.CopyBuffer(hash, interruptible{ctx, file}, buffer)
+	hash, size, err := Checksum(ctx, file, record.Size)
 	switch {
 	case err != nil:
 		return err
@@ -93,6 +91,14 @@ func checkFile(ctx context.Context, dir store.Dir, record FileRecord) error {
 		return damaged(dir, record, "has another checksum than it was written with")
 	}
 	return nil
+}
+
+// Checksum reads a file, which should have the expected size, and returns its hash and its size.
+func Checksum(ctx context.Context, file io.Reader, expected int64) (*xxhash.Digest, int64, error) {
+	hash := xxhash.New()
+	buffer := make([]byte, min(max(expected, 0)+1, 256<<10))
+	size, err := io.CopyBuffer(hash, interruptible{ctx, file}, buffer)
+	return hash, size, err
 }
 
 type interruptible struct {

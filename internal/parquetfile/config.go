@@ -41,6 +41,8 @@ type Config struct {
 	BloomColumns          []string
 	FieldIDs              bool
 	Metadata              map[string]string
+	// IcebergIDs makes the file one of an Iceberg table. It has the id of each field, a parent's before its children's.
+	IcebergIDs []int
 	// Memory bounds all that a Writer holds but the footer, and one batch that is itself too large.
 	Memory int
 	// GroupMemory, unless it is 0, ends a row group whose pages and dictionaries take this much. Memory may, sooner.
@@ -79,7 +81,7 @@ func (c Config) Check() error {
 	if c.Concurrency < 1 {
 		return errors.New("the concurrency must be at least 1")
 	}
-	if !slices.Contains([]convert.Compat{"", convert.Spark, convert.Portable}, c.compat()) {
+	if !slices.Contains([]convert.Compat{"", convert.Spark, convert.Portable}, convert.Compat(c.Compat)) {
 		return fmt.Errorf("unknown preset %q; use spark or portable", c.Compat)
 	}
 	if c.SplitFloats && c.Compat != "" {
@@ -88,8 +90,13 @@ func (c Config) Check() error {
 	return c.codec().check()
 }
 
-func (c Config) compat() convert.Compat { return convert.Compat(c.Compat) }
+func (c Config) compat() convert.Compat {
+	if c.IcebergIDs != nil {
+		return convert.Iceberg
+	}
+	return convert.Compat(c.Compat)
+}
 
-func (c Config) portable() bool { return c.compat() == convert.Portable }
+func (c Config) portable() bool { return c.compat().IsPortable() }
 
 func (c Config) codec() codec { return codec{c.Compression, c.Level} }

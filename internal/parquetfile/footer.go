@@ -212,3 +212,39 @@ func ReadFooter(src io.ReaderAt, size int64) (*format.FileMetaData, error) {
 	}
 	return &f.FileMetaData, nil
 }
+
+// Field is a field of a file's schema, as a table format knows it.
+type Field struct {
+	ID   int // 0 if it has none
+	Name string
+	// Fields are those of a struct, the element of a list, or the key and the value of a map.
+	Fields []Field
+}
+
+// Outline is what a table format must know of a file before it reads it.
+type Outline struct {
+	Rows    int64
+	Columns []Field
+	// Own means that we wrote the file.
+	Own bool
+}
+
+// ReadOutline reads the footer of a file.
+func ReadOutline(src io.ReaderAt, size int64) (Outline, error) {
+	f, err := readFooter(src, size, layout.Unlimited.Limits)
+	if err != nil {
+		return Outline{}, err
+	}
+	return Outline{f.rows, fieldsOf(f.columns), f.own}, nil
+}
+
+func fieldsOf(elements []*element) (fields []Field) {
+	for _, e := range elements {
+		if e.repeated() && e.FieldID == 0 && !e.isLeaf() { // the middle level of a list or a map
+			fields = append(fields, fieldsOf(e.children)...)
+		} else {
+			fields = append(fields, Field{int(e.FieldID), e.Name, fieldsOf(e.children)})
+		}
+	}
+	return fields
+}

@@ -101,7 +101,7 @@ func (p *planner) leaf(
 	if dt == nil {
 		return nil, nil, fmt.Errorf("the type %s is not supported", e.typeName())
 	}
-	if dt.ID() == arrow.INT64 && hint != nil && hint.ID() == arrow.DURATION {
+	if dt.ID() == arrow.INT64 && hint != nil && (hint.ID() == arrow.DURATION || p.footer.own && IsNanoseconds(hint)) {
 		dt = hint
 	}
 	l.convert = valueConversion(e.Type.V, physical.width, dt)

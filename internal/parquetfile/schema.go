@@ -78,12 +78,13 @@ type fileSchema struct {
 	notText  map[int]bool // by leaf
 	portable bool
 	nextID   int32 // 0 unless fields are numbered
+	givenIDs []int // of the fields that are still to come
 }
 
 const fieldIDKey = "PARQUET:field_id"
 
 func newFileSchema(stored *arrow.Schema, c Config, notText map[int]bool) (*fileSchema, error) {
-	s := &fileSchema{notText: notText, portable: c.portable()}
+	s := &fileSchema{notText: notText, portable: c.portable(), givenIDs: c.IcebergIDs}
 	s.elements = []format.SchemaElement{{Name: "schema", NumChildren: thrift.New(int32(stored.NumFields()))}}
 	if c.FieldIDs {
 		s.nextID = int32(stored.NumFields()) + 1
@@ -158,6 +159,10 @@ func (s *fileSchema) addAll(fields []arrow.Field, at leaf) []arrow.Field {
 
 func (s *fileSchema) fieldID(field arrow.Field, at leaf) int32 {
 	switch {
+	case len(s.givenIDs) > 0:
+		id := s.givenIDs[0]
+		s.givenIDs = s.givenIDs[1:]
+		return int32(id)
 	case s.nextID == 0:
 		text, _ := field.Metadata.GetValue(fieldIDKey)
 		id, _ := strconv.ParseInt(text, 10, 32)
@@ -215,7 +220,7 @@ func (s *fileSchema) addLeaf(element format.SchemaElement, dt arrow.DataType, l 
 		l.print, l.width, dt = printed.Format, printed.Width, arrow.BinaryTypes.String
 	}
 	l.setPhysical(column.Storage(dt))
-	if dt.ID() != arrow.NULL || !s.portable { // table formats lack the null type
+	if !s.portable || dt.ID() != arrow.NULL && !IsNanoseconds(dt) { // table formats lack these two types
 		logical, converted := annotationOf(dt)
 		element = annotated(element, logical, converted)
 	}
@@ -229,6 +234,12 @@ func (s *fileSchema) addLeaf(element format.SchemaElement, dt arrow.DataType, l 
 	}
 	s.elements, s.leaves = append(s.elements, element), append(s.leaves, &l)
 	return dt
+}
+
+// IsNanoseconds reports whether dt is a timestamp in that unit.
+func IsNanoseconds(dt arrow.DataType) bool {
+	timestamp, ok := dt.(*arrow.TimestampType)
+	return ok && timestamp.Unit == arrow.Nanosecond
 }
 
 func (l *leaf) setPhysical(dt arrow.DataType) {

@@ -3,7 +3,9 @@ package parquetfile
 // Summary describes a finished file.
 type Summary struct {
 	Rows, Size int64
-	Leaves     []LeafSummary
+	// GroupOffsets are where the row groups start.
+	GroupOffsets []int64
+	Leaves       []LeafSummary
 }
 
 // LeafSummary describes one leaf column over all row groups.
@@ -22,6 +24,7 @@ func (w *Writer) Summary() Summary {
 	s := Summary{Size: w.file.size}
 	for _, group := range w.file.groups {
 		s.Rows += group.NumRows
+		s.GroupOffsets = append(s.GroupOffsets, group.FileOffset)
 	}
 	for i, e := range w.encoders {
 		s.Leaves = append(s.Leaves, w.file.summarize(i, e.leaf))

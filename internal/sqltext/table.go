@@ -24,7 +24,7 @@ func (t Table) String() string {
 // ParseTable reads a name as SQL spells it: table or database.table, each part bare or in quotes.
 // A bare part may hold what SQL would want quoted, such as a hyphen.
 func ParseTable(s string) (Table, error) {
-	switch parts := nameParts(s); {
+	switch parts := NameParts(s); {
 	case slices.Contains(parts, ""):
 	case len(parts) == 1:
 		return Table{Name: parts[0]}, nil
@@ -35,8 +35,8 @@ func ParseTable(s string) (Table, error) {
 		"%q is not the name of a table; write db.table, with backquotes around a part that has spaces or dots", s)
 }
 
-// nameParts returns the parts between the dots of s, or nil if s is no name.
-func nameParts(s string) []string {
+// NameParts returns the parts between the dots of s, or nil if s is no name.
+func NameParts(s string) []string {
 	parts := []string{""}
 	var previous typemap.Token
 	for t := range typemap.Tokens(s) {

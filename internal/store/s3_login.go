@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
 	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -34,6 +35,9 @@ func openS3(ctx context.Context, bucket string, options Options, l *link) (servi
 	}
 	if options.Anonymous {
 		load = append(load, config.WithCredentialsProvider(aws.AnonymousCredentials{}))
+	} else if options.AccessKey != "" {
+		lent := credentials.NewStaticCredentialsProvider(options.AccessKey, options.SecretKey, options.SessionToken)
+		load = append(load, config.WithCredentialsProvider(lent))
 	}
 	c, err := config.LoadDefaultConfig(ctx, load...)
 	if err != nil {
@@ -102,14 +106,14 @@ func checkIntent(chosen aws.CredentialsProvider) error {
 type login struct{ source aws.CredentialsProvider }
 
 func (l login) Retrieve(ctx context.Context) (aws.Credentials, error) {
-	credentials, err := l.source.Retrieve(ctx)
+	keys, err := l.source.Retrieve(ctx)
 	if _, ok := errors.AsType[*processcreds.ProviderError](err); ok { // its message may quote the keys
-		return credentials, loginError("the profile's credential_process has failed, or its output is not valid")
+		return keys, loginError("the profile's credential_process has failed, or its output is not valid")
 	}
 	if err != nil {
-		return credentials, loginError(err.Error())
+		return keys, loginError(err.Error())
 	}
-	return credentials, nil
+	return keys, nil
 }
 
 // loginError keeps only the text of its cause, so that a missing token file is not taken for a missing object.

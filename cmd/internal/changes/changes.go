@@ -89,6 +89,8 @@ type Change struct {
 	MinRows int64
 	// Fingerprint is to be stored with the copy. Nil leaves it the one that it has.
 	Fingerprint map[string]string
+	// Same marks a copy that is kept because its digest has just proved to be the table's.
+	Same bool
 	// Unresolved marks a copy that is kept although it is not right. The run must fail at its end.
 	Unresolved bool
 }
@@ -269,7 +271,7 @@ func (d *decision) decide(p *partition) Change {
 		return Change{Action: Write, Reason: "it is new", Fingerprint: fingerprint}
 	case p.digest.Rows > 0 && d.Redo == nil:
 		fingerprint[digestKey] = p.digest.String()
-		return Change{Action: Keep, Fingerprint: fingerprint}
+		return Change{Action: Keep, Fingerprint: fingerprint, Same: true}
 	}
 	change := Change{Action: Write, Reason: d.whyWrite(p), Fingerprint: fingerprint, MinRows: p.copy.Rows}
 	if d.Shrunk == Replace {

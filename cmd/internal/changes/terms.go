@@ -99,6 +99,14 @@ func (t Terms) markLoss(a *Archived) map[string]string {
 	return values
 }
 
+// Unproven returns a fingerprint without what vouches for the rows of its copy, which others may have changed.
+func Unproven(fingerprint map[string]string) map[string]string {
+	values := maps.Clone(fingerprint)
+	delete(values, hintKey)
+	delete(values, digestKey)
+	return values
+}
+
 // IsForeign reports whether a copy is known to be from another table.
 func (t Terms) IsForeign(a *Archived) bool {
 	return a.Fingerprint[tableKey] != "" && a.Fingerprint[tableKey] != t.Table

@@ -101,7 +101,7 @@ func Command(use, short string, action job.Action, groups ...Flags) *cobra.Comma
 		add(command, j)
 	}
 	command.RunE = func(command *cobra.Command, args []string) error {
-		j.Inputs = args
+		j.Command, j.Inputs = command.Root().Name(), args
 		j.Stdin, j.Stdout, j.Stderr = command.InOrStdin(), command.OutOrStdout(), command.ErrOrStderr()
 		command.Flags().Visit(func(flag *pflag.Flag) {
 			if flag.Value.Type() != "bool" || flag.Value.String() == "true" {

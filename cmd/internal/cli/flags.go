@@ -31,11 +31,21 @@ func dialectFlags(command *cobra.Command, side string, d *formats.Dialect) {
 	_ = command.RegisterFlagCompletionFunc(side+"-format", completions) // the flag exists
 }
 
+// ColumnFlags say which columns are read, and within which limits.
+func ColumnFlags(command *cobra.Command, j *job.Job) {
+	flags, c := command.Flags(), &j.Config
+	flags.Var(Names(&c.Columns), "columns", "read only these, in this order (default all that are stored)")
+	flags.Var(Names(&c.Exclude), "exclude", "do not read these")
+	flags.Var(limits(&c.Layout.Limits), "limit",
+		"change a limit on input: Columns, Rows, StringSize, TypeSize, Depth, FrameSize or Filler")
+	flags.Var(sizeOf(&j.Memory), "memory", "the memory of the whole run")
+	flags.StringVar(&j.TempDir, "temp-dir", "", "where temporary files go (default the system's)")
+}
+
 // InputFlags say how the source is read.
 func InputFlags(command *cobra.Command, j *job.Job) {
+	ColumnFlags(command, j)
 	flags, c := command.Flags(), &j.Config
-	flags.Var(names(&c.Columns), "columns", "read only these, in this order (default all that are stored)")
-	flags.Var(names(&c.Exclude), "exclude", "do not read these")
 	flags.Var(&parsed{kind: "name=form", parse: func(text string) error {
 		override, err := typemap.ParseOverride(text)
 		c.Mapping.Overrides = append(c.Mapping.Overrides, override)
@@ -49,10 +59,6 @@ func InputFlags(command *cobra.Command, j *job.Job) {
 		"read a cell of RowBinaryWithDefaults that asks for its DEFAULT as NULL")
 	flags.StringVar(&c.Mapping.Zone, "timezone", "",
 		"the zone of DateTime columns in a dump that name none (default UTC)")
-	flags.Var(limits(&c.Layout.Limits), "limit",
-		"change a limit on input: Columns, Rows, StringSize, TypeSize, Depth, FrameSize or Filler")
-	flags.Var(sizeOf(&j.Memory), "memory", "the memory of the whole run")
-	flags.StringVar(&j.TempDir, "temp-dir", "", "where temporary files go (default the system's)")
 }
 
 func limits(l *typemap.Limits) *parsed {
@@ -102,7 +108,7 @@ func StoreFlags(command *cobra.Command, j *job.Job) {
 // OutputFlags name the output and its format.
 func OutputFlags(command *cobra.Command, j *job.Job) {
 	flags := command.Flags()
-	flags.VarP(textOnce(&j.Output, "path"), "output", "o",
+	flags.VarP(Text(&j.Output, "path"), "output", "o",
 		`a file, an s3://, gs:// or az:// URL, "-", or a dataset's directory with "/" at the end`)
 	flags.BoolVar(&j.Overwrite, "overwrite", false, "replace an existing output")
 	dialectFlags(command, "output", &j.OutputFormat)
@@ -110,35 +116,48 @@ func OutputFlags(command *cobra.Command, j *job.Job) {
 		"write a NULL list, map or struct to ClickHouse's formats as an empty one")
 }
 
-// ParquetFlags say how Parquet is written.
-func ParquetFlags(command *cobra.Command, j *job.Job) {
+// PageFlags say how the row groups of Parquet are written.
+func PageFlags(command *cobra.Command, j *job.Job) {
 	flags, p := command.Flags(), &j.Parquet
 	flags.Var(oneOf(&p.Compression, "zstd", "snappy", "lz4_raw", "gzip", "none"), "compression",
 		"of Parquet's pages: zstd, snappy, lz4_raw, gzip or none")
 	flags.IntVar(&p.Level, "compression-level", 0, "1 to 22 for zstd, 1 to 9 for gzip (default: zstd adapts, gzip 1)")
 	flags.IntVar(&p.GroupRows, "row-group-size", p.GroupRows, "the most rows in a row group")
 	flags.Var(sizeOf(&p.GroupBytes), "row-group-size-bytes", "the most data in a row group, before it is encoded")
-	flags.Var(names(&p.BloomColumns), "bloom-filter", "write bloom filters for these")
+	flags.Var(Names(&p.BloomColumns), "bloom-filter", "write bloom filters for these")
+}
+
+// ParquetFlags say how Parquet is written.
+func ParquetFlags(command *cobra.Command, j *job.Job) {
+	PageFlags(command, j)
+	flags, p := command.Flags(), &j.Parquet
 	flags.BoolVar(&p.FieldIDs, "field-ids", false, "number Parquet's fields")
-	flags.Var(pairs(&p.Metadata), "metadata", "add to Parquet's key-value metadata; may be repeated")
+	flags.Var(Pairs(&p.Metadata), "metadata", "add to Parquet's key-value metadata; may be repeated")
 	flags.Var(oneOf(&p.Compat, "spark", "portable"), "compat",
 		"keep to the types and encodings that spark takes, or that any engine does (portable)")
 	flags.BoolVar(&p.SplitFloats, "split-floats", false,
 		"use byte-stream-split where it makes floats smaller; not for Spark")
 }
 
+// FileFlags say how many files are written, and how many at once.
+func FileFlags(command *cobra.Command, j *job.Job) {
+	flags, d := command.Flags(), &j.Dataset
+	flags.Var(sizeOf(&d.Files.FileBytes), "file-size", "start another file at about this size")
+	flags.Var(sizeOf(&d.Files.FileBytes), "file-size-bytes", "")
+	flags.Lookup("file-size-bytes").Hidden = true // DuckDB's name for it
+	flags.Int64Var(&d.Files.FileRows, "file-rows", 0, "start another file at this many rows")
+	flags.IntVar(&d.Parallel, "parallel", 1, "read this many partitions or ranges of the key at once")
+	flags.IntVar(&d.Retries, "retries", 5, "how often a unit is tried again after a transient failure")
+}
+
 // DatasetFlags say how a directory of files is written.
 func DatasetFlags(command *cobra.Command, j *job.Job) {
 	flags, d := command.Flags(), &j.Dataset
-	flags.Var(names(&d.PartitionBy), "partition-by",
+	flags.Var(Names(&d.PartitionBy), "partition-by",
 		"those whose values name a dataset's directories; for a server also expressions, as 'toDate(ts) AS day'")
 	flags.BoolVar(&d.KeepPartitionColumns, "keep-partition-columns", false, "leave those columns in the files too")
-	flags.Var(sizeOf(&d.Files.FileBytes), "file-size", "start another file of a dataset at about this size")
-	flags.Var(sizeOf(&d.Files.FileBytes), "file-size-bytes", "")
-	flags.Lookup("file-size-bytes").Hidden = true // DuckDB's name for it
-	flags.Int64Var(&d.Files.FileRows, "file-rows", 0, "start another file of a dataset at this many rows")
-	flags.IntVar(&d.Parallel, "parallel", 1, "read this many partitions or ranges of the key at once")
-	flags.Var(textOnce(&j.Selection.Key, "expression"), "key", "split the rows by this, not by the table's partitions")
+	FileFlags(command, j)
+	flags.Var(Text(&j.Selection.Key, "expression"), "key", "split the rows by this, not by the table's partitions")
 	flags.Var(&parsed{kind: "I/N", parse: func(text string) error {
 		_, err := fmt.Sscanf(text+"\n", "%d/%d\n", &d.Slice, &d.Slices)
 		if err != nil || d.Slice < 0 || d.Slice >= d.Slices {
@@ -146,11 +165,10 @@ func DatasetFlags(command *cobra.Command, j *job.Job) {
 		}
 		return nil
 	}}, "slice", "write only share I of N, counted from 0")
-	flags.Var(textOnce(&d.RunID, "name"), "run-id", "what the slices and retries of one export share, such as its date")
+	flags.Var(Text(&d.RunID, "name"), "run-id", "what the slices and retries of one export share, such as its date")
 	flags.BoolVar(&j.Sync.On, "sync", false,
 		"bring a dataset up to date, reading only the partitions that have changed")
 	flags.BoolVar(&d.Resume, "resume", false, "go on with an unfinished export, if there is one")
-	flags.IntVar(&d.Retries, "retries", 5, "how often a unit is tried again after a transient failure")
 }
 
 // SyncFlags say how an archive follows its table.
@@ -160,7 +178,7 @@ func SyncFlags(command *cobra.Command, j *job.Job) {
 	flags.Var(oneOf(&s.Shrunk, changes.Fail, changes.Retain, changes.Replace), "shrunk",
 		"where a partition's copy may have rows that the table lacks: fail, keep or replace")
 	flags.BoolVar(&s.Prune, "prune", false, "remove the partitions that the table has dropped")
-	flags.Var(partitionIDs(&s.Redo), "partition",
+	flags.Var(listOf(&s.Redo, "id"), "partition",
 		"write only this partition, even if it has not changed; may be repeated")
 	flags.BoolVar(&s.DryRun, "dry-run", false, "show what a sync would do, and change nothing")
 }
@@ -168,17 +186,11 @@ func SyncFlags(command *cobra.Command, j *job.Job) {
 // VerifyFlags say what an archive is compared with.
 func VerifyFlags(command *cobra.Command, j *job.Job) {
 	flags := command.Flags()
-	flags.Var(partitionIDs(&j.Sync.Redo), "partition", "compare only this partition; may be repeated")
+	flags.Var(listOf(&j.Sync.Redo, "id"), "partition", "compare only this partition; may be repeated")
 	flags.BoolVar(&j.Selection.Final, "final", false,
 		"compare with the rows that FINAL gives, not with all that are stored")
 	flags.Var(limits(&j.Config.Layout.Limits), "limit",
 		"change a limit on input: Columns, StringSize, TypeSize or Depth")
-}
-
-func partitionIDs(dst *[]string) *parsed {
-	p := names(dst)
-	p.kind = "id"
-	return p
 }
 
 // ConnectionFlags name a server and a table.
@@ -198,18 +210,18 @@ func ConnectionFlags(command *cobra.Command, j *job.Job) {
 	flags.StringVar(&s.PrivateKey, "client-key", "", "a PEM `file` with its key (default the certificate's file)")
 	flags.DurationVar(&s.StallTimeout, "stall-timeout", 5*time.Minute,
 		"give up on a server that moves no byte for this long, unless it says that the query runs; 0 is never")
-	flags.Var(pairs(&j.Selection.Settings), "setting", "a ClickHouse setting; may be repeated")
+	flags.Var(Pairs(&j.Selection.Settings), "setting", "a ClickHouse setting; may be repeated")
 	flags.StringVar(&j.Selection.Table, "table", "", "a table, spelled as in SQL")
 }
 
 // SelectionFlags choose a server's rows.
 func SelectionFlags(command *cobra.Command, j *job.Job) {
 	flags, s := command.Flags(), &j.Selection
-	flags.Var(textOnce(&s.Where, "condition"), "where", "a condition on the table's rows")
+	flags.Var(Text(&s.Where, "condition"), "where", "a condition on the table's rows")
 	flags.BoolVar(&s.Final, "final", false, "read the table with FINAL")
-	flags.VarP(textOnce(&s.Query, "sql"), "query", "q", "a query")
-	flags.Var(textOnce(&j.QueryFile, "file"), "query-file", `a file with a query, or "-"`)
-	flags.Var(pairs(&s.Parameters), "param", "the value of {name:Type} in the query or condition; may be repeated")
+	flags.VarP(Text(&s.Query, "sql"), "query", "q", "a query")
+	flags.Var(Text(&j.QueryFile, "file"), "query-file", `a file with a query, or "-"`)
+	flags.Var(Pairs(&s.Parameters), "param", "the value of {name:Type} in the query or condition; may be repeated")
 }
 
 // LoadFlags say how a table is made and filled.

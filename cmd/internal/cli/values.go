@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/spf13/pflag"
 )
 
 // parsed is a flag with a function for a parser.
@@ -44,13 +45,16 @@ func once[T any](dst *T, kind string, parse func(string) (T, error)) *parsed {
 	})
 }
 
-func textOnce(dst *string, kind string) *parsed {
+// Text is a flag that takes some text, once.
+func Text(dst *string, kind string) pflag.Value {
 	return once(dst, kind, func(text string) (string, error) { return text, nil })
 }
 
-// names is a flag of columns, separated by commas, that may be repeated. A name may stand in quotes, as in SQL.
-func names(dst *[]string) *parsed {
-	return &parsed{kind: "columns", parse: func(text string) error {
+// Names is a flag of columns, separated by commas, that may be repeated. A name may stand in quotes, as in SQL.
+func Names(dst *[]string) pflag.Value { return listOf(dst, "columns") }
+
+func listOf(dst *[]string, kind string) *parsed {
+	return &parsed{kind: kind, parse: func(text string) error {
 		list, err := splitList(text)
 		for _, item := range list {
 			*dst = append(*dst, unquote(item))
@@ -125,8 +129,8 @@ func oneOf[T ~string](dst *T, choices ...T) *parsed {
 	return p
 }
 
-// pairs is a flag of NAME=VALUE that may be repeated. The value may hold commas.
-func pairs(dst *map[string]string) *parsed {
+// Pairs is a flag of NAME=VALUE that may be repeated. The value may hold commas.
+func Pairs(dst *map[string]string) pflag.Value {
 	*dst = map[string]string{}
 	return &parsed{kind: "name=value", parse: func(text string) error {
 		name, value, ok := strings.Cut(text, "=")

@@ -14,7 +14,7 @@ func TestNames(t *testing.T) {
 		"toDate(ts, 'A,(') AS day,n.a": {"toDate(ts, 'A,(') AS day", "n.a"},
 	} {
 		var got []string
-		require.NoError(t, names(&got).Set(text))
+		require.NoError(t, Names(&got).Set(text))
 		assert.Equal(t, want, got)
 	}
 	for _, text := range []string{"", "a,,b", "`a", "f(a"} {
@@ -33,7 +33,7 @@ func TestSizes(t *testing.T) {
 
 func TestOnceRefusesAnEmptyAndASecondValue(t *testing.T) {
 	var text string
-	flag := textOnce(&text, "condition")
+	flag := Text(&text, "condition")
 	require.ErrorIs(t, flag.Set(" "), errEmpty)
 	require.NoError(t, flag.Set("a"))
 	assert.ErrorContains(t, flag.Set("b"), "twice")

@@ -39,18 +39,10 @@ type planner struct {
 
 // Dataset returns s as the source of slice i of n of a dataset, which reads parallel units at once.
 func (s *Source) Dataset(ctx context.Context, slice, n, parallel int) (lake.Source, error) {
-	empty, err := s.Head(ctx, 0)
-	if err != nil {
-		return lake.Source{}, err
-	}
-	defer empty.Release()
 	p := &planner{Source: s, slice: slice, slices: n, parallel: parallel}
-	src := s.dataset(empty.Schema(), p)
-	if s.facts.isStream() {
-		src.Transient = func(error) bool { return false }
-	}
-	if s.Table == "" && s.Key == "" || s.facts.isStream() {
-		return src, nil
+	src, err := p.describe(ctx)
+	if err != nil || s.Table == "" && s.Key == "" || s.facts.isStream() {
+		return src, err
 	}
 
 	var checked *audit
@@ -64,6 +56,24 @@ func (s *Source) Dataset(ctx context.Context, slice, n, parallel int) (lake.Sour
 	src.CanSync = s.Key == "" && (p.partitions || s.facts.partitionKey == "")
 	src.Identity, err = s.identity(ctx, p.split, checked)
 	return src, err
+}
+
+// Whole returns s as a source whose zero unit has all rows.
+func (s *Source) Whole(ctx context.Context) (lake.Source, error) {
+	return (&planner{Source: s, slices: 1}).describe(ctx)
+}
+
+func (p *planner) describe(ctx context.Context) (lake.Source, error) {
+	empty, err := p.Head(ctx, 0)
+	if err != nil {
+		return lake.Source{}, err
+	}
+	defer empty.Release()
+	src := p.dataset(empty.Schema(), p)
+	if p.facts.isStream() {
+		src.Transient = func(error) bool { return false }
+	}
+	return src, nil
 }
 
 func (s *Source) dataset(schema *arrow.Schema, p *planner) lake.Source {

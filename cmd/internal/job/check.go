@@ -9,49 +9,51 @@ import (
 	"github.com/ch-arrow/charrow/internal/store"
 )
 
-// need refuses the given ones of some flags, unless what they need holds.
-func (j *Job) need(holds bool, what, flags string) error {
+// Need refuses the given ones of some flags, unless what they need holds.
+func (j *Job) Need(holds bool, what, flags string) error {
 	for flag := range strings.FieldsSeq(flags) {
 		if !holds && slices.Contains(j.Given, flag) {
-			return misusef("--%s needs %s", flag, what)
+			return Misusef("--%s needs %s", flag, what)
 		}
 	}
 	return nil
 }
 
 func (j *Job) checkCommon() error {
-	locations := append([]string{j.Output, j.Summary}, j.Inputs...)
+	output := cmp.Or(j.Output, j.Warehouse)
+	locations := append([]string{output, j.Summary}, j.Inputs...)
 	for _, location := range locations {
 		if err := store.Check(location); err != nil {
-			return misusef("%w; a server goes after --url", err)
+			return Misusef("%w; a server goes after --url", err)
 		}
 	}
 	switch {
 	case j.Memory < minMemory:
-		return misusef("--memory must be at least 128MiB")
+		return Misusef("--memory must be at least 128MiB")
 	case j.Summary != "" && (store.IsDirectory(j.Summary) || j.Summary == j.Output && j.Summary != "-"):
-		return misusef("--summary needs a file of its own")
+		return Misusef("--summary needs a file of its own")
 	case j.Summary != "-" && slices.Contains(j.Inputs, j.Summary):
-		return misusef("--summary would replace an input")
+		return Misusef("--summary would replace an input")
 	}
 	return cmp.Or(
-		j.need(slices.ContainsFunc(locations, store.IsS3), "an s3:// URL", "s3-endpoint s3-region"),
-		j.need(slices.ContainsFunc(locations, store.IsRemote), "an s3://, gs:// or az:// URL",
+		j.Need(slices.ContainsFunc(locations, store.IsS3), "an s3:// URL", "s3-endpoint s3-region"),
+		j.Need(slices.ContainsFunc(locations, store.IsRemote), "an s3://, gs:// or az:// URL",
 			"anonymous store-timeout"),
-		j.need(store.IsS3(j.Output) || store.IsS3(j.Summary), "an output at an s3:// URL", "sse"),
-		j.need(store.IsRemote(j.Output) || store.IsRemote(j.Summary), "an output in an object store", "sse-key"),
-		j.need(store.IsRemote(j.Output), "an output in an object store", "storage-class"),
-		j.need(j.Stores.Timeout > 0, "a time above zero", "store-timeout"),
+		j.Need(store.IsS3(output) || store.IsS3(j.Summary), "an output at an s3:// URL", "sse"),
+		j.Need(store.IsRemote(output) || store.IsRemote(j.Summary), "an output in an object store", "sse-key"),
+		j.Need(store.IsRemote(output), "an output in an object store", "storage-class"),
+		j.Need(j.Stores.Timeout > 0, "a time above zero", "store-timeout"),
 		misuse(j.Stores.Check()),
-		j.need(j.Server.Certificate != "", "--client-cert", "client-key"),
-		j.need(!j.Quiet || j.Progress == "none", "a run without --quiet", "progress"),
+		j.Need(j.Server.Certificate != "", "--client-cert", "client-key"),
+		j.Need(!j.Quiet || j.Progress == "none", "a run without --quiet", "progress"),
 	)
 }
 
-func (j *Job) readsServer() bool { return j.Selection.Table+j.Selection.Query+j.QueryFile != "" }
+// ReadsServer reports whether the source is a table or a query.
+func (j *Job) ReadsServer() bool { return j.Selection.Table+j.Selection.Query+j.QueryFile != "" }
 
-// checkSource is for the actions that read either files or a server.
-func (j *Job) checkSource() error {
+// CheckSource is for the actions that read either files or a server.
+func (j *Job) CheckSource() error {
 	sources := 0
 	for _, given := range []bool{
 		j.Selection.Query != "", j.QueryFile != "", j.Selection.Table != "", len(j.Inputs) > 0,
@@ -61,16 +63,16 @@ func (j *Job) checkSource() error {
 		}
 	}
 	if sources > 1 {
-		return misusef("give only one of input files, --query, --query-file and --table")
+		return Misusef("give only one of input files, --query, --query-file and --table")
 	}
 	return cmp.Or(
-		j.need(j.Selection.Table != "", "--table", "where final"),
-		j.need(j.readsServer(), "--query or --table; to write to a server, use ch2parquet load",
+		j.Need(j.Selection.Table != "", "--table", "where final"),
+		j.Need(j.ReadsServer(), "--query or --table; to write to a server, use "+j.Command+" load",
 			"url host port user password database secure ca-cert client-cert stall-timeout setting param"),
-		j.need(!j.readsServer(), "a file as input; a server's columns have their own types",
+		j.Need(!j.ReadsServer(), "a file as input; a server's columns have their own types",
 			"structure input-format input-compression input-binary-types input-json-as-string revision "+
 				"default-as-null"),
-		j.need(!j.readsServer(), "a file as input; for a server, use --setting session_timezone=ZONE", "timezone"),
+		j.Need(!j.ReadsServer(), "a file as input; for a server, use --setting session_timezone=ZONE", "timezone"),
 	)
 }
 
@@ -84,12 +86,12 @@ func (j *Job) checkInputFormats(files []formats.File) error {
 	}
 	isNative := func(name string) bool { return name == "Native" }
 	return cmp.Or(
-		j.need(someInput(isNative), "Native input", "revision"),
-		j.need(someInput(func(name string) bool { return strings.HasSuffix(name, "Defaults") }),
+		j.Need(someInput(isNative), "Native input", "revision"),
+		j.Need(someInput(func(name string) bool { return strings.HasSuffix(name, "Defaults") }),
 			"input in a RowBinary format with defaults", "default-as-null"),
-		j.need(someInput(func(name string) bool { return isNative(name) || strings.Contains(name, "Types") }),
+		j.Need(someInput(func(name string) bool { return isNative(name) || strings.Contains(name, "Types") }),
 			"Native input, or RowBinary with types", "input-binary-types"),
-		j.need(someInput(func(name string) bool { return isNative(name) || strings.HasPrefix(name, "RowBinary") }),
+		j.Need(someInput(func(name string) bool { return isNative(name) || strings.HasPrefix(name, "RowBinary") }),
 			"Native or RowBinary input", "input-json-as-string"),
 	)
 }
@@ -97,14 +99,14 @@ func (j *Job) checkInputFormats(files []formats.File) error {
 func (j *Job) checkOutput(format formats.Format) error {
 	name := string(format)
 	return cmp.Or(
-		j.need(name == "Parquet", "Parquet output; for a whole file of another format, use --output-compression",
+		j.Need(name == "Parquet", "Parquet output; for a whole file of another format, use --output-compression",
 			"compression compression-level"),
-		j.need(name == "Parquet", "Parquet output",
+		j.Need(name == "Parquet", "Parquet output",
 			"row-group-size row-group-size-bytes bloom-filter field-ids metadata compat split-floats"),
-		j.need(format.IsClickHouse(), "Native or RowBinary output", "output-json-as-string null-as-empty"),
-		j.need(name == "Native" || strings.Contains(name, "Types"), "Native output, or RowBinary with types",
+		j.Need(format.IsClickHouse(), "Native or RowBinary output", "output-json-as-string null-as-empty"),
+		j.Need(name == "Native" || strings.Contains(name, "Types"), "Native output, or RowBinary with types",
 			"output-binary-types"),
-		j.need(store.IsDirectory(j.Output), `a dataset: an output that ends in "/"`,
+		j.Need(store.IsDirectory(j.Output), `a dataset: an output that ends in "/"`,
 			"partition-by keep-partition-columns file-size file-size-bytes file-rows parallel key slice resume "+
 				"retries run-id"),
 	)

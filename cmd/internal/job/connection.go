@@ -43,7 +43,7 @@ func (j *Job) connect() (*client.Client, error) {
 // Connect returns a client, which has not connected yet.
 func (c Connection) Connect(options ...client.Option) (*client.Client, error) {
 	if c.URL != "" && c.Host+c.Port != "" {
-		return nil, misusef("give --url, or --host and --port, not both")
+		return nil, Misusef("give --url, or --host and --port, not both")
 	}
 	host := strings.Trim(cmp.Or(c.Host, os.Getenv("CLICKHOUSE_HOST"), "localhost"), "[]")
 	location := cmp.Or(c.URL, "clickhouse://"+net.JoinHostPort(host, c.Port))

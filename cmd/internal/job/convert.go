@@ -47,10 +47,10 @@ func (j *Job) Convert(ctx context.Context) error {
 		return err
 	}
 	defer src.Release()
-	if err := formats.Copy(ctx, j.meter.Counting(out), j.meter.CountingRows(src), write); err != nil {
+	if err := formats.Copy(ctx, j.Meter.Counting(out), j.Meter.CountingRows(src), write); err != nil {
 		return err
 	}
-	j.meter.Files.Add(1)
+	j.Meter.Files.Add(1)
 	return out.Commit()
 }
 
@@ -68,26 +68,26 @@ func (j *Job) keepDefinition(ctx context.Context, s *export.Source) error {
 }
 
 func (j *Job) readWhole(ctx context.Context, s *export.Source) (array.RecordReader, error) {
-	s.FitBlocks(ctx, j.blockBytes)
-	j.meter.ExpectRows(s.Rows())
+	j.FitBlocks(ctx, s)
+	j.Meter.ExpectRows(s.Rows())
 	// over HTTP, progress takes queries
 	if s.Rows() > 0 || j.Quiet || cmp.Or(j.Progress, progress.None) == progress.None {
 		return s.Open(ctx)
 	}
-	report := func(p client.Progress) { j.meter.Reach(int64(p.Rows), int64(p.TotalRows)) }
+	report := func(p client.Progress) { j.Meter.Reach(int64(p.Rows), int64(p.TotalRows)) }
 	return s.Open(ctx, client.WithProgress(report))
 }
 
 // planOutput refuses what cannot work before anything is opened, and asks the source for the sink's forms.
 func (j *Job) planOutput() (write formats.WriteOptions, err error) {
-	if err := j.checkSource(); err != nil {
+	if err := j.CheckSource(); err != nil {
 		return write, err
 	}
 	if j.Output == "" {
-		return write, misusef("name an output with -o, or use -o - for standard output")
+		return write, Misusef("name an output with -o, or use -o - for standard output")
 	}
 	if j.Output == "-" && IsTerminal(j.Stdout) {
-		return write, misusef("the output is binary; redirect it, or use ch2parquet head to look at rows")
+		return write, Misusef("the output is binary; redirect it, or use ch2parquet head to look at rows")
 	}
 	write, err = formats.WriteOptions{Dialect: j.OutputFormat, Config: j.Config}.For(j.Output)
 	if err != nil {
@@ -96,14 +96,20 @@ func (j *Job) planOutput() (write formats.WriteOptions, err error) {
 	if err := cmp.Or(j.checkOutput(write.Format), j.checkDataset(write.Format), misuse(j.Parquet.Check())); err != nil {
 		return write, err
 	}
-	j.planMemory()
 	if write.Format == formats.Parquet {
-		j.leaveCoresToParquet()
+		j.planParquet()
+	} else {
+		j.planMemory()
 	}
-	j.Parquet.Stream.Notify, j.Parquet.Stream.Layout.Limits = j.notice, j.Config.Layout.Limits
 	write.Parquet = []parquetconv.Option{func(c *parquetfile.Config) { *c = j.Parquet }}
 	j.Config.Mapping.Defaults = write.Format.Defaults()
 	return write, nil
+}
+
+func (j *Job) planParquet() {
+	j.planMemory()
+	j.leaveCoresToParquet()
+	j.Parquet.Stream.Notify, j.Parquet.Stream.Layout.Limits = j.Notice, j.Config.Layout.Limits
 }
 
 func (j *Job) createOutput(ctx context.Context) (store.Pending, error) {
@@ -115,7 +121,7 @@ func (j *Job) createOutput(ctx context.Context) (store.Pending, error) {
 		return nil, err
 	}
 	if _, _, isDir := dir.Resolve(name); isDir {
-		return nil, misusef("%s is a directory; end it with / to write a dataset there", j.Output)
+		return nil, Misusef("%s is a directory; end it with / to write a dataset there", j.Output)
 	}
 	out := outputFile{dir: dir, exists: fmt.Errorf("%s exists; use --overwrite to replace it", j.Output)}
 	mode := store.Exclusive

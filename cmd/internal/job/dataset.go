@@ -27,17 +27,17 @@ func (j *Job) checkDataset(format formats.Format) error {
 	case !store.IsDirectory(j.Output):
 		return nil
 	case d.Parallel < 1 || d.Retries < 0 || d.Files.FileRows < 0:
-		return misusef("--parallel must be positive, and --retries and --file-rows cannot be negative")
+		return Misusef("--parallel must be positive, and --retries and --file-rows cannot be negative")
 	case format != formats.Parquet:
-		return misusef("the files of a dataset are Parquet")
-	case splits && (!j.readsServer() || j.Selection.Table+j.Selection.Key == ""):
-		return misusef("--parallel, --slice and --resume need --table, or a query with --key")
+		return Misusef("the files of a dataset are Parquet")
+	case splits && (!j.ReadsServer() || j.Selection.Table+j.Selection.Key == ""):
+		return Misusef("--parallel, --slice and --resume need --table, or a query with --key")
 	case slices.ContainsFunc(j.Config.Mapping.Overrides, isTextIfValid):
-		return misusef("the files of a dataset must agree on one schema; use the form bytes, not text-if-valid")
+		return Misusef("the files of a dataset must agree on one schema; use the form bytes, not text-if-valid")
 	}
 	return cmp.Or(
-		j.need(j.readsServer(), "--query or --table", "key retries"),
-		j.need(len(d.PartitionBy) > 0, "--partition-by", "keep-partition-columns"),
+		j.Need(j.ReadsServer(), "--query or --table", "key retries"),
+		j.Need(len(d.PartitionBy) > 0, "--partition-by", "keep-partition-columns"),
 		misuse(d.Check()),
 	)
 }
@@ -50,11 +50,11 @@ func (j *Job) exportDataset(ctx context.Context) error {
 	j.Config.Mapping.Defaults = slices.DeleteFunc(j.Config.Mapping.Defaults, isTextIfValid)
 	options := j.Dataset
 	options.Files.Parquet, options.Files.TempDir = j.Parquet, j.TempDir
-	options.Report = j.meter.Add
-	options.Notify = func(notice error) { j.notice(Explain(notice)) }
+	options.Report = j.Meter.Add
+	options.Notify = func(notice error) { j.Notice(Explain(notice)) }
 
-	if !j.readsServer() {
-		src, err := j.openFiles(ctx)
+	if !j.ReadsServer() {
+		src, err := j.OpenFiles(ctx)
 		if err != nil {
 			return err
 		}
@@ -65,15 +65,15 @@ func (j *Job) exportDataset(ctx context.Context) error {
 		cut := typemap.Override{Name: "type:DateTime64", Form: "us"}
 		j.Config.Mapping.Defaults = append(j.Config.Mapping.Defaults, cut)
 	}
-	server, err := j.openServer(ctx)
+	server, err := j.OpenServer(ctx)
 	if err != nil {
 		return err
 	}
-	server.FitBlocks(ctx, j.blockBytes)
+	j.FitBlocks(ctx, server)
 	if j.Sync.On {
 		return j.syncDataset(ctx, dir, server, options)
 	}
-	j.meter.ExpectRows(server.Rows() / int64(options.Slices))
+	j.Meter.ExpectRows(server.Rows() / int64(options.Slices))
 	src, err := server.Dataset(ctx, options.Slice, options.Slices, options.Parallel)
 	if err != nil {
 		return err
@@ -98,4 +98,23 @@ func adviseOn(err error) error {
 			"while the source has its rows", err)
 	}
 	return err
+}
+
+// PlanFiles checks the flags of a command that writes the data files of a table format, and shares out the memory.
+// It leaves the limits of the files in Dataset.Files.
+func (j *Job) PlanFiles() error {
+	d := &j.Dataset
+	switch {
+	case d.Parallel < 1 || d.Retries < 0 || d.Files.FileRows < 0:
+		return Misusef("--parallel must be positive, and --retries and --file-rows cannot be negative")
+	case slices.ContainsFunc(j.Config.Mapping.Overrides, isTextIfValid):
+		return Misusef("the files of a table must agree on one schema; use the form bytes, not text-if-valid")
+	}
+	if err := misuse(j.Parquet.Check()); err != nil {
+		return err
+	}
+	j.planParquet()
+	j.Config.Mapping.Defaults = slices.DeleteFunc(formats.Parquet.Defaults(), isTextIfValid)
+	d.Files.Parquet, d.Files.TempDir = j.Parquet, j.TempDir
+	return nil
 }

@@ -27,19 +27,20 @@ import (
 func (j *Job) open(
 	ctx context.Context, fromServer func(context.Context, *export.Source) (array.RecordReader, error),
 ) (array.RecordReader, error) {
-	if !j.readsServer() {
-		return j.openFiles(ctx)
+	if !j.ReadsServer() {
+		return j.OpenFiles(ctx)
 	}
-	server, err := j.openServer(ctx)
+	server, err := j.OpenServer(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return fromServer(ctx, server)
 }
 
-func (j *Job) openServer(ctx context.Context) (_ *export.Source, err error) {
+// OpenServer looks up the table or the query.
+func (j *Job) OpenServer(ctx context.Context) (_ *export.Source, err error) {
 	selection, config := j.Selection, j.Config
-	selection.Notify, config.NullAsEmpty = j.notice, false
+	selection.Notify, config.NullAsEmpty = j.Notice, false
 	if j.QueryFile != "" {
 		selection.Query, err = j.readQuery()
 		if err != nil {
@@ -79,7 +80,8 @@ func (j *Job) readOptions() formats.ReadOptions {
 	return options
 }
 
-func (j *Job) openFiles(ctx context.Context) (array.RecordReader, error) {
+// OpenFiles returns the batches of the input files.
+func (j *Job) OpenFiles(ctx context.Context) (array.RecordReader, error) {
 	files, err := j.findFiles(ctx)
 	if err != nil {
 		return nil, err
@@ -91,7 +93,7 @@ func (j *Job) openFiles(ctx context.Context) (array.RecordReader, error) {
 func (j *Job) findFiles(ctx context.Context) (files []formats.File, err error) {
 	inputs := j.Inputs
 	if len(inputs) == 0 && IsTerminal(j.Stdin) {
-		return nil, misusef("name an input file, pipe one in, or give --query or --table")
+		return nil, Misusef("name an input file, pipe one in, or give --query or --table")
 	}
 	if len(inputs) == 0 {
 		inputs = []string{"-"}
@@ -102,7 +104,7 @@ func (j *Job) findFiles(ctx context.Context) (files []formats.File, err error) {
 		return files, cmp.Or(err, j.checkInputFormats(files))
 	}
 	if slices.Contains(inputs[stdin+1:], "-") {
-		return nil, misusef("standard input can be read only once")
+		return nil, Misusef("standard input can be read only once")
 	}
 	j.origin.Add(lake.Manifest{})
 	before, beforeErr := j.find(ctx, inputs[:stdin])
@@ -135,7 +137,7 @@ func (j *Job) find(ctx context.Context, locations []string) ([]formats.File, err
 	}
 	files := make([]formats.File, len(found))
 	for i, file := range found {
-		j.meter.Total.Add(file.Size)
+		j.Meter.Total.Add(file.Size)
 		j.origin.Add(file.Manifest())
 		files[i] = j.inputOf(ctx, file)
 	}
@@ -149,7 +151,7 @@ func (j *Job) inputOf(ctx context.Context, file lake.File) formats.File {
 		if failure, ok := errors.AsType[*fs.PathError](err); ok {
 			return nil, failure.Err // its reader adds the name
 		}
-		return &countedFile{File: opened, size: file.Size, done: &j.meter.Done}, err
+		return &countedFile{File: opened, size: file.Size, done: &j.Meter.Done}, err
 	}
 	input.Extend = func(config stream.Config, open lake.Opener) (array.RecordReader, error) {
 		if !j.loads {
@@ -200,4 +202,31 @@ func (f *countedFile) IsLocal() bool {
 	}
 	info, err := file.Stat()
 	return err == nil && info.Mode().IsRegular()
+}
+
+// FitBlocks asks a server for blocks that fit the plan for memory.
+func (j *Job) FitBlocks(ctx context.Context, server *export.Source) {
+	server.FitBlocks(ctx, j.blockBytes)
+}
+
+// OpenWhole returns the source as one unit, and the function that releases it.
+func (j *Job) OpenWhole(ctx context.Context) (_ lake.Source, release func(), _ error) {
+	if !j.ReadsServer() {
+		src, err := j.OpenFiles(ctx)
+		if err != nil {
+			return lake.Source{}, nil, err
+		}
+		return lake.ReadOnce(src), src.Release, nil
+	}
+	server, err := j.OpenServer(ctx)
+	if err != nil {
+		return lake.Source{}, nil, err
+	}
+	j.FitBlocks(ctx, server)
+	j.Meter.ExpectRows(server.Rows())
+	src, err := server.Whole(ctx)
+	if err == nil {
+		src.Table, err = server.Definition(ctx)
+	}
+	return src, func() {}, err
 }

@@ -11,7 +11,7 @@ import (
 // Inspect shows what the footers of Parquet files say.
 func (j *Job) Inspect(ctx context.Context) error {
 	if len(j.Inputs) == 0 && IsTerminal(j.Stdin) {
-		return misusef("name a Parquet file or a dataset, or pipe a file in")
+		return Misusef("name a Parquet file or a dataset, or pipe a file in")
 	}
 	j.glance = true
 	files, err := j.findFiles(ctx)

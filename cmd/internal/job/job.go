@@ -26,6 +26,7 @@ import (
 
 // Job is one run of a command. Flags fill in its fields, and Run does the rest.
 type Job struct {
+	Command        string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	// Given names the flags that the user gave, so that one without effect is refused.
@@ -50,17 +51,20 @@ type Job struct {
 	HeadRows     int
 	AsJSON       bool
 
-	Stores  store.Opener
-	Memory  int
-	TempDir string
+	// Warehouse is where the files of a table format are, as far as the flags tell.
+	Warehouse string
+	Stores    store.Opener
+	Memory    int
+	TempDir   string
 
 	Quiet    bool
 	Progress progress.Style
 	Summary  string
+	// Meter counts what the action does.
+	Meter *progress.Meter
 	// Partitions are what a sync or a check has to tell of each, for the summary.
 	Partitions []progress.Partition
 
-	meter      *progress.Meter
 	clients    []*client.Client
 	glance     bool        // the job only shows its input
 	loads      bool        // the job inserts its input into a table
@@ -78,7 +82,8 @@ type Misuse struct{ Err error }
 func (m Misuse) Error() string { return m.Err.Error() }
 func (m Misuse) Unwrap() error { return m.Err }
 
-func misusef(format string, args ...any) error { return Misuse{fmt.Errorf(format, args...)} }
+// Misusef returns a Misuse.
+func Misusef(format string, args ...any) error { return Misuse{fmt.Errorf(format, args...)} }
 
 func misuse(err error) error {
 	if err == nil {
@@ -102,10 +107,10 @@ func (j *Job) Run(ctx context.Context, action Action) error {
 	if j.Quiet {
 		out = io.Discard
 	}
-	j.meter = progress.Start(out, cmp.Or(j.Progress, progress.None))
-	j.Config.Reuse, j.Config.Notify = true, j.notice
+	j.Meter = progress.Start(j.Command, out, cmp.Or(j.Progress, progress.None))
+	j.Config.Reuse, j.Config.Notify = true, j.Notice
 	ended, err := j.do(ctx, action)
-	summary := j.meter.Stop(err)
+	summary := j.Meter.Stop(err)
 	summary.DryRun = j.Sync.DryRun
 	if ended {
 		summary.Partitions = j.Partitions
@@ -142,10 +147,10 @@ func (j *Job) do(ctx context.Context, action Action) (ended bool, _ error) {
 	}
 }
 
-// notice says each thing once, as the files of a dataset all have the same to say.
-func (j *Job) notice(message string) {
+// Notice says each thing once, as the files of a dataset all have the same to say.
+func (j *Job) Notice(message string) {
 	if _, repeated := j.said.LoadOrStore(message, true); !repeated {
-		j.meter.Notice(message)
+		j.Meter.Notice(message)
 	}
 }
 

@@ -26,8 +26,8 @@ func TestTheSummaryHasTheErrorAndEachNoticeOnce(t *testing.T) {
 	failure := errors.New("it failed")
 	require.ErrorIs(t, j.Run(t.Context(), func(j *Job, _ context.Context) error {
 		j.planMemory()
-		j.notice("again")
-		j.notice("again")
+		j.Notice("again")
+		j.Notice("again")
 		return failure
 	}), failure)
 	assert.Contains(t, stderr.String(), `{"success":false,"error":"it failed"`)

@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
 	"github.com/ch-arrow/charrow/cmd/internal/load"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -16,13 +17,21 @@ type TableOptions struct {
 
 // Load inserts the input files into a table.
 func (j *Job) Load(ctx context.Context) error {
+	return j.LoadFrom(ctx, func(ctx context.Context) ([]formats.File, load.Origin, error) {
+		files, err := j.findFiles(ctx)
+		return files, j.origin, err
+	})
+}
+
+// LoadFrom inserts the files that find returns.
+func (j *Job) LoadFrom(ctx context.Context, find func(context.Context) ([]formats.File, load.Origin, error)) error {
 	switch {
 	case j.Selection.Table == "":
-		return misusef("name the table with --table")
+		return Misusef("name the table with --table")
 	case j.Dataset.Parallel < 1:
-		return misusef("--parallel must be positive")
+		return Misusef("--parallel must be positive")
 	}
-	if err := j.need(j.Table.Create, "--create", "engine order-by ignore-definition"); err != nil {
+	if err := j.Need(j.Table.Create, "--create", "engine order-by ignore-definition"); err != nil {
 		return err
 	}
 	c, err := j.connect()
@@ -31,7 +40,7 @@ func (j *Job) Load(ctx context.Context) error {
 	}
 	j.planMemory()
 	j.loads = true
-	files, err := j.findFiles(ctx)
+	files, origin, err := find(ctx)
 	if err != nil {
 		return err
 	}
@@ -39,9 +48,9 @@ func (j *Job) Load(ctx context.Context) error {
 	return load.Files(ctx, c, files, load.Options{
 		Table: j.Selection.Table, Read: j.readOptions(), Client: j.Selection.Options(),
 		Create: j.Table.Create, Engine: j.Table.Engine, OrderBy: j.Table.OrderBy,
-		Origin: j.origin, IgnoreDefinition: j.Table.IgnoreDefinition,
+		Origin: origin, IgnoreDefinition: j.Table.IgnoreDefinition,
 		Resume: j.Dataset.Resume, Parallel: j.Dataset.Parallel,
-		Notify: j.notice, Rows: &j.meter.Rows,
-		Checked: func() { j.meter.Done.Store(0) }, // the bytes that were read to check the files are read again
+		Notify: j.Notice, Rows: &j.Meter.Rows,
+		Checked: func() { j.Meter.Done.Store(0) }, // the bytes that were read to check the files are read again
 	})
 }

@@ -29,7 +29,7 @@ func (j *Job) planMemory() {
 	d, files := &j.Dataset, &j.Dataset.Files
 	if fitting := (j.Memory - baseMemory) / unitMemory; d.Parallel > fitting {
 		d.Parallel = fitting
-		j.notice(fmt.Sprintf("--parallel is lowered to %d, to fit --memory", fitting))
+		j.Notice(fmt.Sprintf("--parallel is lowered to %d, to fit --memory", fitting))
 	}
 	share := (j.Memory - baseMemory) / max(d.Parallel, 1)
 	j.blockBytes = max(1, min(share/24, 32<<20))
@@ -40,7 +40,7 @@ func (j *Job) planMemory() {
 	if len(d.PartitionBy) > 0 {
 		// Two rounds of rows, one of pages, and two writers.
 		files.RoundBytes, files.OpenFiles, j.Stores.PartSize = share/8, max(1, 32/d.Parallel), 0
-		if store.IsRemote(j.Output) {
+		if store.IsRemote(j.Output + j.Warehouse) {
 			files.OpenFiles = max(1, min(files.OpenFiles, share/6/store.MinPartSize))
 		}
 		files.Partitions = (share + baseMemory/d.Parallel/2) / partitionMemory

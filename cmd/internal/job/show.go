@@ -35,7 +35,7 @@ func (j *Job) printTable(rows [][]string) error {
 
 // openHead returns a reader of at least the first n rows.
 func (j *Job) openHead(ctx context.Context, n int) (array.RecordReader, error) {
-	if err := j.checkSource(); err != nil {
+	if err := j.CheckSource(); err != nil {
 		return nil, err
 	}
 	j.glance = true
@@ -65,7 +65,7 @@ func (j *Job) Schema(ctx context.Context) error {
 // Head shows the first rows of the source.
 func (j *Job) Head(ctx context.Context) error {
 	if j.HeadRows < 0 {
-		return misusef("--rows cannot be negative")
+		return Misusef("--rows cannot be negative")
 	}
 	j.Config.Mapping.Defaults = formats.Native.Defaults() // they refuse no value
 	src, err := j.openHead(ctx, j.HeadRows)

@@ -27,11 +27,11 @@ type SyncOptions struct {
 
 func (j *Job) checkSync() error {
 	return cmp.Or(
-		j.need(j.Sync.On, "--sync", "shrunk prune partition dry-run"),
-		j.need(store.IsDirectory(j.Output), `a dataset: an output that ends in "/"`, "sync"),
-		j.need(j.readsServer(), "--table or --query", "sync"),
-		j.need(!j.Sync.On, "a run without --sync, which goes by the table's partitions", "key"),
-		j.need(!j.Overwrite, "a run without --overwrite, which starts afresh", "shrunk prune partition"),
+		j.Need(j.Sync.On, "--sync", "shrunk prune partition dry-run"),
+		j.Need(store.IsDirectory(j.Output), `a dataset: an output that ends in "/"`, "sync"),
+		j.Need(j.ReadsServer(), "--table or --query", "sync"),
+		j.Need(!j.Sync.On, "a run without --sync, which goes by the table's partitions", "key"),
+		j.Need(!j.Overwrite, "a run without --overwrite, which starts afresh", "shrunk prune partition"),
 	)
 }
 
@@ -41,21 +41,25 @@ func (j *Job) takeComputed() error {
 		computed, ok := export.ParseComputed(item)
 		isCall := strings.Contains(item, "(") && strings.HasSuffix(item, ")")
 		switch {
-		case ok && j.readsServer():
-			j.Selection.Computed = append(j.Selection.Computed, computed)
+		case ok && j.ReadsServer():
+			j.AddComputed(computed)
 			j.Dataset.PartitionBy[i] = computed.Name
 		case ok && strings.Contains(computed.Expression, "("):
-			return misusef("an expression in --partition-by needs --table or --query, as the server computes it")
+			return Misusef("an expression in --partition-by needs --table or --query, as the server computes it")
 		case isCall && j.Selection.Table != "":
-			return misusef("an expression in --partition-by needs a name, as in 'toDate(ts) AS day'")
-		}
-	}
-	for _, c := range j.Selection.Computed { // of a query's columns, the client chooses
-		if j.Selection.Table == "" && j.Config.Columns != nil && !slices.Contains(j.Config.Columns, c.Name) {
-			j.Config.Columns = append(j.Config.Columns, c.Name)
+			return Misusef("an expression in --partition-by needs a name, as in 'toDate(ts) AS day'")
 		}
 	}
 	return nil
+}
+
+// AddComputed has the server add a column to the source's.
+func (j *Job) AddComputed(c export.Computed) {
+	j.Selection.Computed = append(j.Selection.Computed, c)
+	// Of a query's columns, the client chooses.
+	if j.Selection.Table == "" && j.Config.Columns != nil && !slices.Contains(j.Config.Columns, c.Name) {
+		j.Config.Columns = append(j.Config.Columns, c.Name)
+	}
 }
 
 // syncing is one slice's sync of a dataset.
@@ -84,29 +88,29 @@ func (j *Job) syncDataset(ctx context.Context, dir store.Dir, server *export.Sou
 		src.Identity["compat"] = j.Parquet.Compat
 	}
 	done, err := lake.Sync(ctx, dir, src, s.compare, options, j.Sync.DryRun)
-	var unresolved []progress.Partition
 	for _, change := range done {
-		p := progress.Partition{
+		j.Partitions = append(j.Partitions, progress.Partition{
 			ID: change.Partition, Outcome: string(change.Action), Reason: change.Reason, Rows: change.Rows,
-		}
-		if change.Shrunk {
-			p.Failed = true
-			unresolved = append(unresolved, p)
-		}
-		j.Partitions = append(j.Partitions, p)
+			Failed: change.Shrunk,
+		})
 	}
 	if err != nil {
 		return adviseOn(err)
 	}
-	return cmp.Or(j.ReportSync(), Unresolved(unresolved))
+	return j.ReportSync()
 }
 
 // ReportSync shows the Partitions of a sync: each one with a reason in a dry run, and otherwise how many they are.
+// It fails if any of them has.
 func (j *Job) ReportSync() error {
+	var failed []progress.Partition
 	counts := map[string]int{}
 	rows := [][]string{{"PARTITION", "WOULD BE", "ROWS", "REASON"}}
 	for _, p := range j.Partitions {
 		counts[p.Outcome]++
+		if p.Failed {
+			failed = append(failed, p)
+		}
 		if p.Reason != "" {
 			rows = append(rows, []string{partitionName(p.ID), p.Outcome, strconv.FormatInt(p.Rows, 10), p.Reason})
 		}
@@ -114,15 +118,15 @@ func (j *Job) ReportSync() error {
 	totals := fmt.Sprintf("%d written, %d kept, %d removed",
 		counts[string(changes.Write)], counts[string(changes.Keep)], counts[string(changes.Remove)])
 	if !j.Sync.DryRun {
-		j.notice("partitions: " + totals)
-		return nil
+		j.Notice("partitions: " + totals)
+		return unresolved(failed)
 	}
-	j.notice("this dry run has changed nothing; partitions would be: " + totals)
-	return j.printTable(rows)
+	j.Notice("this dry run has changed nothing; partitions would be: " + totals)
+	return cmp.Or(j.printTable(rows), unresolved(failed))
 }
 
-// Unresolved returns the error of a sync that has left some copies as they were, or nil if there are none.
-func Unresolved(partitions []progress.Partition) error {
+// unresolved returns the error of a sync that has left some copies as they were, or nil if there are none.
+func unresolved(partitions []progress.Partition) error {
 	if len(partitions) == 0 {
 		return nil
 	}
@@ -236,34 +240,42 @@ func (s *syncing) compare(
 	if err != nil {
 		return nil, err
 	}
-	expected, total, ofVersion1 := map[string]int64{}, int64(0), 0
-	var behind []progress.Partition
+	ofVersion1 := 0
 	for _, c := range decided {
-		if c.Action == changes.Keep && c.Rows > 0 && c.Reason != "" && !c.Unresolved {
-			behind = append(behind, progress.Partition{ID: c.ID, Reason: c.Reason})
-		}
 		all = append(all, lake.Change{
 			Unit: s.table.Unit(c.ID), Action: lake.Action(c.Action), Reason: c.Reason, Rows: c.Rows,
 			Fingerprint: c.Fingerprint, MinRows: c.MinRows, Shrunk: c.Unresolved,
 		})
-		if c.Action == changes.Write {
-			expected[c.ID] = c.Rows
-			total += c.Rows
-		}
 		if c.Reason == reasonVersion1 {
 			ofVersion1++
 		}
 	}
 	if ofVersion1 > 0 {
-		s.notice(fmt.Sprintf("the dataset is of version 1, which has no checksums, so the %d of its partitions that "+
+		s.Notice(fmt.Sprintf("the dataset is of version 1, which has no checksums, so the %d of its partitions that "+
 			"the table still has must be written again; those that it has dropped stay", ofVersion1))
 	}
-	if behind != nil {
-		s.notice("these partitions stay as they were archived, without any row that has come since: " + listed(behind))
-	}
-	s.table.Expect(expected)
-	s.meter.ExpectRows(total)
+	s.Expect(s.table, decided)
 	return all, nil
+}
+
+// Expect prepares for the partitions that a sync will write, and tells of those that it leaves behind the table.
+func (j *Job) Expect(table *export.Partitions, decided []changes.Change) {
+	expected, total := map[string]int64{}, int64(0)
+	var behind []progress.Partition
+	for _, c := range decided {
+		if c.Action == changes.Keep && c.Rows > 0 && c.Reason != "" && !c.Unresolved {
+			behind = append(behind, progress.Partition{ID: c.ID, Reason: c.Reason})
+		}
+		if c.Action == changes.Write {
+			expected[c.ID] = c.Rows
+			total += c.Rows
+		}
+	}
+	if behind != nil {
+		j.Notice("these partitions stay as they were archived, without any row that has come since: " + listed(behind))
+	}
+	table.Expect(expected)
+	j.Meter.ExpectRows(total)
 }
 
 const reasonVersion1 = "it was written by version 1"

@@ -17,10 +17,9 @@ import (
 // Verify checks a dataset's files against its manifest and, if a table is named, their rows against the table's.
 func (j *Job) Verify(ctx context.Context) error {
 	if len(j.Inputs) != 1 {
-		return misusef("name one dataset")
+		return Misusef("name one dataset")
 	}
-	const ofServer = "url host port user password database secure ca-cert client-cert stall-timeout setting final"
-	if err := j.need(j.Selection.Table != "", "--table", ofServer+" partition"); err != nil {
+	if err := j.CheckVerify(); err != nil {
 		return err
 	}
 	if j.Selection.Table != "" {
@@ -34,13 +33,22 @@ func (j *Job) Verify(ctx context.Context) error {
 		return adviseOn(err)
 	}
 	for _, file := range files {
-		j.meter.Add(file.Rows(), file.Size, 1)
+		j.Meter.Add(file.Rows(), file.Size, 1)
 	}
 	if !j.Quiet {
 		_, err = fmt.Fprintf(j.Stdout, "%d files are as their manifest says\n", len(files))
 	}
 	return err
 }
+
+// CheckVerify refuses the flags for a server, unless a table is named.
+func (j *Job) CheckVerify() error {
+	return j.Need(j.Selection.Table != "", "--table",
+		"url host port user password database secure ca-cert client-cert stall-timeout setting final partition")
+}
+
+// NothingToCompare is the problem of a copy whose table is not the one that is asked.
+const NothingToCompare = "its copy is from another table or server, and this table has no rows to compare"
 
 func (j *Job) verifyTable(ctx context.Context) error {
 	dir, err := j.Stores.OpenDir(ctx, j.Inputs[0])
@@ -55,7 +63,7 @@ func (j *Job) verifyTable(ctx context.Context) error {
 	if _, err := (&lake.Finder{Opener: &j.Stores}).Find(ctx, j.Inputs); err != nil {
 		return adviseOn(err)
 	}
-	server, err := j.openServer(ctx)
+	server, err := j.OpenServer(ctx)
 	if err != nil {
 		return err
 	}
@@ -66,7 +74,7 @@ func (j *Job) verifyTable(ctx context.Context) error {
 	ids := j.Sync.Redo
 	if !table.ByPartition || slices.ContainsFunc(archived, isWhole) {
 		if ids != nil || table.ByPartition {
-			j.notice("the dataset or the table has no partitions, so the two are compared as a whole")
+			j.Notice("the dataset or the table has no partitions, so the two are compared as a whole")
 		}
 		table.ByPartition, archived, ids = false, joined(archived), nil
 	}
@@ -90,7 +98,7 @@ func (j *Job) verifyTable(ctx context.Context) error {
 		}
 		described := &changes.Archived{Fingerprint: fingerprintOf(byID[v.ID], manifest.ExportedFrom())}
 		if comparedNone && table.Terms.IsForeign(described) {
-			verdicts[i].Problem = "its copy is from another table or server, and this table has no rows to compare"
+			verdicts[i].Problem = NothingToCompare
 			continue
 		}
 		if err := lake.Audit(ctx, byID[v.ID].Data); err != nil {
@@ -148,7 +156,7 @@ func (j *Job) ReportVerdicts(verdicts []export.Verdict) error {
 			p.Outcome, p.Reason, p.Failed = "differs", v.Problem, true
 			failed = append(failed, p)
 		}
-		j.meter.Rows.Add(v.Rows)
+		j.Meter.Rows.Add(v.Rows)
 		j.Partitions = append(j.Partitions, p)
 		rows = append(rows, []string{partitionName(p.ID), p.Outcome, strconv.FormatInt(p.Rows, 10), p.Reason})
 	}

@@ -2,6 +2,7 @@ package load
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/ch-arrow/charrow/internal/convert"
 	"github.com/ch-arrow/charrow/internal/pandas"
@@ -11,6 +12,9 @@ import (
 
 // commonColumns returns columns that hold the values of every file, in the order in which they first come.
 func (l *loader) commonColumns() ([]typemap.Column, error) {
+	if l.Origin.declared != nil {
+		return slices.Clone(l.Origin.declared), nil
+	}
 	var common []typemap.Column
 	for i, s := range l.shapes() {
 		var columns []typemap.Column

@@ -22,6 +22,13 @@ type Origin struct {
 	first lake.Manifest
 	files int
 	mixed bool
+	// declared, if it is set, has the columns of all files.
+	declared []typemap.Column
+}
+
+// Declared returns the Origin of files that a table format has the columns of. The definition may be nil.
+func Declared(columns []typemap.Column, table *lake.Table) Origin {
+	return Origin{first: lake.Manifest{Table: table}, declared: columns}
 }
 
 // Add takes the manifest of one more file, which is the zero one for a file of no dataset.
@@ -109,7 +116,7 @@ func (l *loader) restore(ctx context.Context, stored *lake.Table) (d newTable, e
 
 // restoredColumns returns those that are loaded. For a dataset they are its latest, to which older files are cast.
 func (l *loader) restoredColumns() (columns []typemap.Column, _ error) {
-	if l.Origin.Table() == nil || l.Read.Config.Structure != nil {
+	if l.Origin.Table() == nil || l.Origin.declared != nil || l.Read.Config.Structure != nil {
 		return l.commonColumns()
 	}
 	config := l.Read.Config
@@ -132,7 +139,9 @@ func (l *loader) restoredColumns() (columns []typemap.Column, _ error) {
 }
 
 // recasts reports whether files from before an ALTER are cast to the types of a restored table.
-func (l *loader) recasts() bool { return l.restores && len(l.Origin.first.EarlierSchemas) > 0 }
+func (l *loader) recasts() bool {
+	return l.restores && (len(l.Origin.first.EarlierSchemas) > 0 || l.Origin.declared != nil)
+}
 
 // describeServer takes what the user may not see for lacking.
 func (l *loader) describeServer(ctx context.Context) (server definition.Server, _ error) {

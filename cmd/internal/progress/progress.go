@@ -33,9 +33,10 @@ type Meter struct {
 
 	byRows atomic.Bool // Rows stands for Done
 
-	out   io.Writer
-	style Style
-	start time.Time
+	command string
+	out     io.Writer
+	style   Style
+	start   time.Time
 
 	mutex   sync.Mutex
 	timer   *time.Timer
@@ -45,9 +46,9 @@ type Meter struct {
 
 var intervals = map[Style]time.Duration{Bar: 500 * time.Millisecond, Lines: 5 * time.Second}
 
-// Start returns a running Meter that shows itself on out.
-func Start(out io.Writer, style Style) *Meter {
-	m := &Meter{out: out, style: style, start: time.Now()}
+// Start returns a running Meter that shows itself on out. Its notices start with the command's name.
+func Start(command string, out io.Writer, style Style) *Meter {
+	m := &Meter{command: command, out: out, style: style, start: time.Now()}
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	if style != None {
@@ -133,7 +134,7 @@ func (m *Meter) Notice(message string) {
 	defer m.mutex.Unlock()
 	m.erase()
 	m.notices = append(m.notices, message)
-	fmt.Fprintln(m.out, "ch2parquet:", wire.Printable(message))
+	fmt.Fprintln(m.out, m.command+":", wire.Printable(message))
 }
 
 // Summary is the outcome of a run, for schedulers.

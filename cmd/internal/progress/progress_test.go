@@ -12,7 +12,7 @@ import (
 func TestLinesEstimateWhatIsLeft(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
-		m := Start(&out, Lines)
+		m := Start("ch2parquet", &out, Lines)
 		m.ExpectRows(4000)
 		m.Add(1500, 0, 2)
 		m.Add(-500, 0, -1)
@@ -26,7 +26,7 @@ func TestLinesEstimateWhatIsLeft(t *testing.T) {
 func TestANoticeErasesTheBarAndCannotActOnTheTerminal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
-		m := Start(&out, Bar)
+		m := Start("ch2parquet", &out, Bar)
 		time.Sleep(700 * time.Millisecond)
 		m.Notice("red\x1b[31m")
 		m.Stop(nil)

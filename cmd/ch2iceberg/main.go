@@ -1,0 +1,86 @@
+// Command ch2iceberg keeps a ClickHouse table as an Iceberg table, and brings it back.
+// Run it with --help, or see docs/iceberg.md.
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ch-arrow/charrow/cmd/internal/cli"
+	"github.com/ch-arrow/charrow/cmd/internal/job"
+	"github.com/ch-arrow/charrow/cmd/internal/lakehouse"
+)
+
+// version is set by the release script.
+var version string
+
+const help = `Keep a ClickHouse table as an Iceberg table, and bring it back.
+
+  ch2iceberg sync --url clickhouse://host --table db.events --catalog lake --iceberg-table db.events --partition-by 'day(ts)'
+  ch2iceberg verify --url clickhouse://host --table db.events --catalog lake --iceberg-table db.events
+  ch2iceberg load --url clickhouse://host --table db.restored --catalog lake --iceberg-table db.events --create
+  ch2iceberg sync dump.native --catalog s3://bucket/lake --iceberg-table db.events --append
+  ch2iceberg sync --query 'SELECT ...' --catalog https://host/api --warehouse main --iceberg-table db.report --replace
+
+The catalog is a directory, a prefix in an object store, or the URL of a REST catalog.`
+
+func main() { cli.Main(newCommand()) }
+
+func newCommand() *cobra.Command {
+	o := &lakehouse.Options{}
+	root := cli.Command("ch2iceberg", "", func(j *job.Job, _ context.Context) error {
+		return job.Misusef("name one of the commands sync, verify and load")
+	})
+	root.Long, root.Version = help, cli.Version(version)
+	root.AddCommand(
+		cli.Command("sync [INPUT...]", "Commit the partitions of a table that have changed, or all of a dump or a query",
+			o.Sync, catalogFlags(o), writeFlags(o), cli.SyncFlags, cli.FileFlags, cli.PageFlags, cli.InputFlags,
+			cli.ConnectionFlags, cli.SelectionFlags, cli.StoreFlags, cli.ReportFlags),
+		cli.Command("verify", "Check an Iceberg table's files, and with --table compare their rows with the table's",
+			o.Verify, catalogFlags(o), cli.VerifyFlags, cli.ConnectionFlags, cli.StoreFlags, cli.ReportFlags),
+		cli.Command("load --table TABLE", "Insert the rows of an Iceberg table into a ClickHouse table",
+			o.Load, catalogFlags(o), snapshotFlag(o), cli.LoadFlags, cli.ConnectionFlags, cli.ColumnFlags,
+			cli.StoreFlags, cli.ReportFlags),
+	)
+	return root
+}
+
+func catalogFlags(o *lakehouse.Options) cli.Flags {
+	return func(command *cobra.Command, j *job.Job) {
+		flags := command.Flags()
+		flags.Var(cli.Text(&o.Catalog, "location"), "catalog",
+			"a directory, an s3://, gs:// or az:// prefix, or the URL of a REST catalog")
+		flags.Var(cli.Text(&o.Table, "name"), "iceberg-table", "the table in it, as namespace.table")
+		flags.StringVar(&o.Warehouse, "warehouse", "", "the warehouse to ask a REST catalog for")
+		flags.StringVar(&o.Token, "token", "", "its bearer token; prefer $ICEBERG_TOKEN, which other users cannot see")
+		flags.StringVar(&o.Credential, "credential", "", "its OAuth client, as ID:SECRET; prefer $ICEBERG_CREDENTIAL")
+		flags.Var(cli.Text(&o.SigV4, "service"), "sigv4", "sign its requests for this AWS service, such as glue or s3tables")
+		flags.Var(cli.Pairs(&o.Properties), "catalog-property",
+			"another of its properties, such as oauth2-server-uri, scope or prefix; may be repeated")
+		command.PreRun = func(*cobra.Command, []string) {
+			j.Warehouse = o.Catalog
+			if o.Catalog == "" || lakehouse.IsREST(o.Catalog) {
+				j.Warehouse = "s3://any" // the catalog will say where, so each flag for stores may apply
+			}
+		}
+	}
+}
+
+func writeFlags(o *lakehouse.Options) cli.Flags {
+	return func(command *cobra.Command, j *job.Job) {
+		flags, d := command.Flags(), &j.Dataset
+		flags.Var(cli.Names(&d.PartitionBy), "partition-by",
+			"how a new table is partitioned: columns, year(c), month(c), day(c), hour(c), bucket(N, c) or truncate(N, c)")
+		flags.BoolVar(&o.Append, "append", false, "add all rows of the source to those that are there")
+		flags.BoolVar(&o.Replace, "replace", false, "put all rows of the source in the place of those that are there")
+		flags.Var(cli.Text(&d.RunID, "name"), "run-id", "a name under which rows are appended once, however often it is run")
+	}
+}
+
+func snapshotFlag(o *lakehouse.Options) cli.Flags {
+	return func(command *cobra.Command, _ *job.Job) {
+		command.Flags().Var(cli.Text(&o.Snapshot, "name"), "snapshot",
+			"the id of a snapshot, a branch, a tag, or a time such as 2026-01-31T12:00:00Z (default the latest)")
+	}
+}

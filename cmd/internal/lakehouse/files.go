@@ -1,0 +1,227 @@
+package lakehouse
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
+	"path"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/apache/iceberg-go/catalog/hadoop"
+	iceio "github.com/apache/iceberg-go/io"
+
+	"github.com/ch-arrow/charrow/internal/store"
+)
+
+// storesKey is the property that takes the user's store.Options, as JSON, through iceberg-go's catalogs to newFiles.
+const storesKey = "charrow.stores"
+
+func init() {
+	for _, scheme := range []string{"", "file", "s3", "s3a", "s3n", "gs", "az", "abfs", "abfss", "wasb", "wasbs"} {
+		iceio.Unregister(scheme)
+		iceio.Register(scheme, newFiles)
+	}
+}
+
+// files gives iceberg-go our stores, whose writes are durable and can be exclusive.
+//
+// Its catalog for directories writes a table's next metadata under a temporary name, renames that to a claim, and
+// then to its own name. Object stores cannot rename, and the claim of a killed process would block the table.
+// So the first two steps stay in memory, and the last is an exclusive create, which only one writer wins.
+type files struct {
+	ctx     context.Context //nolint:containedctx // iceberg-go's methods take none
+	options store.Options
+	// A table that was moved from one location to another still names its files by the first.
+	movedFrom, movedTo string
+	drafts             *sync.Map
+}
+
+var _ hadoop.HadoopCatalogFS = files{}
+
+// newFiles takes from a catalog's properties what the user has not said of S3.
+func newFiles(ctx context.Context, _ *url.URL, properties map[string]string) (iceio.IO, error) {
+	f := files{ctx: ctx, drafts: new(sync.Map)}
+	o := &f.options
+	err := json.Unmarshal([]byte(cmp.Or(properties[storesKey], "{}")), o)
+	o.Endpoint = cmp.Or(o.Endpoint, properties[iceio.S3EndpointURL])
+	o.Region = cmp.Or(o.Region, properties[iceio.S3Region], properties[iceio.S3ClientRegion])
+	o.AccessKey, o.SecretKey = properties[iceio.S3AccessKeyID], properties[iceio.S3SecretAccessKey]
+	o.SessionToken = properties[iceio.S3SessionToken]
+	return f, err
+}
+
+// openers keep one connection to each bucket, as iceberg-go asks for new files at every step.
+var (
+	openers      = map[store.Options]*store.Opener{}
+	openersMutex sync.Mutex
+)
+
+// plainLocation spells a location as our stores do.
+func plainLocation(location string) string {
+	switch scheme, rest, _ := strings.Cut(location, ":"); scheme {
+	case "s3a", "s3n":
+		return "s3:" + rest
+	case "file":
+		return "/" + strings.TrimLeft(rest, "/")
+	}
+	return location
+}
+
+func (f files) locate(location string) (dir store.Dir, name string, _ error) {
+	location = plainLocation(location)
+	if rest, inside := strings.CutPrefix(location, f.movedFrom); inside {
+		location = f.movedTo + rest
+	}
+	openersMutex.Lock()
+	defer openersMutex.Unlock()
+	if openers[f.options] == nil {
+		openers[f.options] = &store.Opener{Options: f.options}
+	}
+	return openers[f.options].Open(f.ctx, location)
+}
+
+func (f files) dir(location string) (store.Dir, error) {
+	dir, _, err := f.locate(asDirectory(location))
+	return dir, err
+}
+
+func asDirectory(location string) string { return strings.TrimRight(location, "/") + "/" }
+
+func (f files) Open(location string) (iceio.File, error) {
+	dir, name, err := f.locate(location)
+	if err != nil {
+		return nil, err
+	}
+	file, err := dir.Open(f.ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	size, err := file.Seek(0, io.SeekEnd)
+	if err == nil {
+		_, err = file.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return openFile{file, entry{Name: name, Size: size}}, nil
+}
+
+type openFile struct {
+	store.File
+	entry entry
+}
+
+func (f openFile) Stat() (fs.FileInfo, error) { return fileInfo{f.entry}, nil }
+
+type entry = store.Entry
+
+type fileInfo struct{ entry entry }
+
+func (i fileInfo) Name() string       { return path.Base(i.entry.Name) }
+func (i fileInfo) Size() int64        { return i.entry.Size }
+func (i fileInfo) IsDir() bool        { return strings.HasSuffix(i.entry.Name, "/") }
+func (i fileInfo) Mode() fs.FileMode  { return 0 }
+func (i fileInfo) ModTime() time.Time { return time.Time{} }
+func (i fileInfo) Sys() any           { return nil }
+
+func (f files) ReadFile(location string) ([]byte, error) {
+	dir, name, err := f.locate(location)
+	if err != nil {
+		return nil, err
+	}
+	return dir.ReadFile(f.ctx, name)
+}
+
+// WalkDir visits only the files right in root, which is all that a table's metadata needs.
+func (f files) WalkDir(root string, visit fs.WalkDirFunc) error {
+	dir, err := f.dir(root)
+	if err != nil {
+		return err
+	}
+	entries, err := dir.List(f.ctx)
+	for i := 0; i < len(entries) && err == nil; i++ {
+		if info := (fileInfo{entries[i]}); !info.IsDir() {
+			err = visit(asDirectory(root)+info.Name(), fs.FileInfoToDirEntry(info), nil)
+		}
+	}
+	if errors.Is(err, fs.SkipAll) {
+		return nil
+	}
+	return err
+}
+
+// Stat is asked only about namespaces. Each is there, as a directory comes with its first file.
+func (f files) Stat(location string) (fs.FileInfo, error) {
+	return fileInfo{entry{Name: asDirectory(location)}}, nil
+}
+
+func (f files) MkdirAll(string) error  { return nil }
+func (f files) RemoveAll(string) error { return errors.ErrUnsupported }
+
+func isDraft(location string) bool {
+	return strings.HasSuffix(location, ".metadata.json") || strings.HasSuffix(location, ".temp")
+}
+
+func (f files) Create(location string) (iceio.FileWriter, error) {
+	return &metadataFile{files: f, location: location}, nil
+}
+
+type metadataFile struct {
+	bytes.Buffer
+	files    files
+	location string
+}
+
+func (m *metadataFile) Close() error { return m.files.WriteFile(m.location, m.Bytes()) }
+
+func (f files) WriteFile(location string, data []byte) error {
+	if isDraft(location) {
+		f.drafts.Store(location, data)
+		return nil
+	}
+	return f.write(location, data, store.Replace)
+}
+
+func (f files) write(location string, data []byte, mode store.Mode) error {
+	dir, name, err := f.locate(location)
+	if err != nil {
+		return err
+	}
+	return dir.WriteFile(f.ctx, name, data, mode)
+}
+
+func (f files) Rename(from, to string) error          { return f.publish(from, to, store.Replace) }
+func (f files) RenameNoReplace(from, to string) error { return f.publish(from, to, store.Exclusive) }
+
+func (f files) publish(from, to string, mode store.Mode) error {
+	data, found := f.drafts.Load(from)
+	if !found {
+		return fmt.Errorf("%s cannot be renamed: %w", from, errors.ErrUnsupported)
+	}
+	if strings.HasSuffix(to, ".claim") {
+		f.drafts.Store(to, data)
+	} else if err := f.write(to, data.([]byte), mode); err != nil {
+		return err
+	}
+	f.drafts.Delete(from)
+	return nil
+}
+
+func (f files) Remove(location string) error {
+	if _, found := f.drafts.LoadAndDelete(location); found {
+		return nil
+	}
+	dir, name, err := f.locate(location)
+	if err != nil {
+		return err
+	}
+	return dir.Remove(f.ctx, name)
+}

@@ -1,0 +1,190 @@
+package lakehouse
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strconv"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/ch-arrow/charrow/cmd/internal/formats"
+	"github.com/ch-arrow/charrow/cmd/internal/job"
+	"github.com/ch-arrow/charrow/cmd/internal/load"
+	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/lake"
+	"github.com/ch-arrow/charrow/internal/stream"
+	"github.com/ch-arrow/charrow/internal/wire"
+	"github.com/ch-arrow/charrow/typemap"
+)
+
+// view opens the table for reading, at the snapshot that was asked for.
+func (o *Options) view(ctx context.Context, j *job.Job) (*view, error) {
+	if len(j.Inputs) > 0 {
+		return nil, job.Misusef("name the Iceberg table with --catalog and --iceberg-table, not as an argument")
+	}
+	p, err := o.open(ctx, j)
+	if err != nil {
+		return nil, err
+	}
+	t, err := p.load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if o.Snapshot == "" {
+		return newView(ctx, t, nil)
+	}
+	snapshot, err := findSnapshot(t, o.Snapshot)
+	if err != nil {
+		return nil, err
+	}
+	return newView(ctx, t, snapshot)
+}
+
+func findSnapshot(t *table.Table, name string) (*table.Snapshot, error) {
+	snapshot := t.SnapshotByName(name)
+	if id, err := strconv.ParseInt(name, 10, 64); err == nil && snapshot == nil {
+		snapshot = t.SnapshotByID(id)
+	}
+	for _, format := range []string{time.RFC3339, time.DateTime} {
+		if at, err := time.Parse(format, name); err == nil && snapshot == nil {
+			snapshot = t.SnapshotAsOf(at.UnixMilli(), true)
+		}
+	}
+	if snapshot != nil {
+		return snapshot, nil
+	}
+	const most = 5
+	var latest []string
+	for _, s := range history(t, t.CurrentSnapshot()) {
+		if len(latest) < most {
+			at := time.UnixMilli(s.TimestampMs).UTC().Format("2006-01-02T15:04:05.000Z")
+			latest = append(latest, fmt.Sprintf("%d at %s", s.SnapshotID, at))
+		}
+	}
+	return nil, fmt.Errorf("the Iceberg table has no snapshot with the id, branch, tag or time %q; its latest are %q",
+		name, latest)
+}
+
+// Load inserts the rows of the table, at some snapshot, into one of ClickHouse.
+func (o *Options) Load(j *job.Job, ctx context.Context) error {
+	return j.LoadFrom(ctx, func(ctx context.Context) ([]formats.File, load.Origin, error) {
+		v, err := o.view(ctx, j)
+		if err != nil {
+			return nil, load.Origin{}, err
+		}
+		l, err := v.planLoad(j.Config)
+		if err != nil {
+			return nil, load.Origin{}, err
+		}
+		j.Config.Columns, j.Config.Exclude, j.InputFormat.Format = nil, nil, formats.Parquet
+		files, rows := []formats.File{}, int64(0)
+		for _, task := range v.files {
+			file := v.input(ctx, task, l.columns)
+			file.Optional = l.dropped
+			files, rows = append(files, file), rows+task.File.Count()
+		}
+		if len(files) == 0 {
+			files = append(files, v.noRows(ctx, l.types))
+		}
+		j.Meter.ExpectRows(rows)
+		return files, load.Declared(l.types, v.layout.Table), v.audit(ctx, v.files)
+	})
+}
+
+// loading is the columns of a load.
+type loading struct {
+	columns []wanted
+	// dropped names those that the source no longer has. types are the others, for a new table.
+	dropped []string
+	types   []typemap.Column
+}
+
+func (v *view) planLoad(config stream.Config) (l loading, _ error) {
+	var all []wanted
+	var names []string
+	for _, field := range v.schema.Fields() {
+		c, err := v.wantedOf(field)
+		if err != nil {
+			return l, err
+		}
+		all, names = append(all, c), append(names, c.name)
+	}
+	chosen, err := config.Choose(names)
+	if err != nil {
+		return l, err
+	}
+	for _, at := range chosen {
+		c, isNamed := all[at], config.Columns != nil
+		known, isLatest := v.layout.find(c.field.ID)
+		if known.Computed && !isNamed {
+			continue
+		}
+		l.columns = append(l.columns, c)
+		if c.origin.Type != nil && !isLatest && !isNamed {
+			l.dropped = append(l.dropped, c.name)
+			continue
+		}
+		t, err := typeOf(c)
+		if err != nil {
+			return l, wire.InColumn(c.name, err)
+		}
+		l.types = append(l.types, typemap.Column{Name: c.name, Type: t})
+	}
+	return l, nil
+}
+
+// wantedOf gives a field the name and the type that it had in the source, if we wrote it.
+func (v *view) wantedOf(field iceberg.NestedField) (c wanted, err error) {
+	c = wanted{field: field, name: field.Name}
+	known, found := v.layout.find(field.ID)
+	if found {
+		c.name = known.Name
+	}
+	for i := len(v.layouts) - 1; i >= 0 && !found; i-- {
+		known, found = v.layouts[i].find(field.ID)
+	}
+	if found {
+		c.origin, err = known.Origin()
+	}
+	return c, err
+}
+
+func typeOf(c wanted) (*typemap.Type, error) {
+	if c.origin.Type != nil {
+		return c.origin.Type, nil
+	}
+	for _, l := range leavesOf([]iceberg.NestedField{c.field}, false) {
+		switch l.Type.(type) {
+		case iceberg.VariantType, iceberg.GeometryType, iceberg.GeographyType:
+			return nil, fmt.Errorf("Iceberg's type %s cannot be loaded; leave the column out with --exclude", l.Type)
+		}
+	}
+	schema, err := table.SchemaToArrowSchema(iceberg.NewSchema(0, c.field), nil, false, false)
+	if err != nil {
+		return nil, err
+	}
+	return typemap.Infer(schema.Field(0))
+}
+
+// noRows stands for the files of a table that has none.
+func (v *view) noRows(ctx context.Context, columns []typemap.Column) formats.File {
+	open := func() (io.ReadCloser, error) {
+		f, err := filesOf(ctx, v.Table)
+		if err != nil {
+			return nil, err
+		}
+		return f.Open(v.MetadataLocation())
+	}
+	empty := func(config stream.Config, _ lake.Opener) (array.RecordReader, error) {
+		schema, err := config.Mapping.Schema(columns)
+		if err != nil {
+			return nil, err
+		}
+		return column.NewReader(schema, nil, nil), nil
+	}
+	return formats.File{Name: v.MetadataLocation(), Open: open, Extend: empty}
+}

@@ -1,0 +1,95 @@
+package lakehouse
+
+import (
+	"crypto/rand"
+	"fmt"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+)
+
+// The name of a data file says whose it is, so that whatever a killed run has left can be told from the work of one
+// that is still running:
+//
+//	5f3a91c2-g7-k2mxq4ab-00001-p20260131.parquet   a sync's, from generation 7, of the partition 20260131
+//	5f3a91c2-t1767225600-k2mxq4ab-00001.parquet    that of an append or a replacement, begun at that Unix time
+//
+// The first part is from the table's UUID, and the third is random. A sync can commit only to the generation that it
+// began from, and the others only for some time.
+var namePattern = regexp.MustCompile(`^(\w{8}-([gt])(\d{1,18})-\w{8})-(?:\d+(-p[\w-]*)?\.parquet$)?`)
+
+// A run that began at a time gives up after commitWithin. Its files are swept after sweepAfter, which allows for clocks
+// that differ.
+const (
+	commitWithin = 48 * time.Hour
+	sweepAfter   = 72 * time.Hour
+)
+
+// run starts the names of the files of one attempt to write.
+type run string
+
+func prefixOf(t *table.Table) string { return t.Metadata().TableUUID().String()[:8] }
+
+func newRun(t *table.Table, kind rune, number int64) run {
+	return run(fmt.Sprintf("%s-%c%d-%.8s", prefixOf(t), kind, number, strings.ToLower(rand.Text())))
+}
+
+func (r run) fileName(number int64, partition *string) string {
+	if partition == nil {
+		return fmt.Sprintf("%s-%05d.parquet", r, number)
+	}
+	return fmt.Sprintf("%s-%05d-p%s.parquet", r, number, *partition)
+}
+
+// fileName is a name, taken apart. Its run is empty if the file is not one of ours for this table.
+type fileName struct {
+	run run
+	// generation is that of a sync, and began is the time of any other run.
+	generation int64
+	began      time.Time
+	// partition is set for a sync's.
+	partition *string
+}
+
+// parseName also takes the start of a name, which is all that is known of an unfinished file.
+func parseName(t *table.Table, location string) (name fileName) {
+	parts := namePattern.FindStringSubmatch(path.Base(location))
+	if parts == nil || !strings.HasPrefix(parts[1], prefixOf(t)) {
+		return name
+	}
+	name.run = run(parts[1])
+	number, _ := strconv.ParseInt(parts[3], 10, 64) // the pattern has only so many digits
+	if parts[2] == "g" {
+		name.generation = number
+	} else {
+		name.began = time.Unix(number, 0)
+	}
+	if id, ok := strings.CutPrefix(parts[4], "-p"); ok {
+		name.partition = &id
+	}
+	return name
+}
+
+// isOver reports whether the file's run can no longer commit to a table in some generation.
+func (n fileName) isOver(generation int64) bool {
+	if n.began.IsZero() {
+		return n.run != "" && n.generation < generation
+	}
+	return time.Since(n.began) > sweepAfter
+}
+
+var (
+	partitionID = regexp.MustCompile(`^[\w-]*$`)
+	notPlain    = regexp.MustCompile(`[^\w.-]`)
+)
+
+// directoryName is only for people, as engines take a file's partition from the manifest.
+// It has nothing that one of them might read as an escape.
+func directoryName(name, value string) string {
+	name, value = notPlain.ReplaceAllString(name, "_"), notPlain.ReplaceAllString(value, "_")
+	return fmt.Sprintf("%.60s=%.60s/", strings.TrimLeft(name, "._"), value)
+}
