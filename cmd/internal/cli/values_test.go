@@ -18,7 +18,7 @@ func TestNames(t *testing.T) {
 		assert.Equal(t, want, got)
 	}
 	for _, text := range []string{"", "a,,b", "`a", "f(a"} {
-		assert.Error(t, names(new([]string)).Set(text), text)
+		assert.Error(t, Names(new([]string)).Set(text), text)
 	}
 }
 
