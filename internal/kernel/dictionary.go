@@ -19,70 +19,88 @@ type Dictionary struct {
 	Offsets []int32
 	Len     int
 
-	// A slot has a value's number plus 1, which is where keys has its key, or else 0.
-	// An integer is its own key, and so is a short string with its length. A longer one has its hash for a key.
-	slots      []int32
-	keys       []uint64
+	table      []uint64 // the memory of the slots; it is empty until the first value shows their size
+	expected   int
 	multiplier uint64
 	shift      uint
+}
+
+// slot has all that is needed to know a value, or to find its bytes, so that a value costs one cache miss or two.
+//
+// An integer is its own key. A string's key has its size, up to 255, in the top byte. Below that is the string
+// itself if it is short, and otherwise its hash.
+type slot[K uint32 | uint64] struct {
+	key K
+	// entry is the value's number plus 1, or 0 in a free slot. A string's has its start in Data in the upper half.
+	entry K
 }
 
 const (
 	probeBatch = 256
 	// goldenRatio spreads runs of integers with hardly a collision.
 	goldenRatio = 0x9e3779b97f4a7c15
-	hashed      = 1 << 63 // set in the key of a string that is not short
 	shortString = 7
+	longestSize = 255
+	cachedBytes = 512 << 10
 )
 
 // The seeds and the multiplier change where values lie in the table, never their numbers.
-var (
-	hashSeed  = maphash.MakeSeed()
-	wordSeeds = Bytes16{rand.Uint64(), rand.Uint64()}
-)
+var hashSeed = maphash.MakeSeed()
 
 // Reset empties d, and makes room for about n values.
 func (d *Dictionary) Reset(n int) {
-	d.Data, d.Len, d.multiplier = d.Data[:0], 0, goldenRatio
+	d.Data, d.Len, d.table, d.expected, d.multiplier = d.Data[:0], 0, d.table[:0], n, goldenRatio
 	d.Offsets = append(Reserve(d.Memory, d.Offsets[:0], 1), 0)
-	d.keys = append(Reserve(d.Memory, d.keys[:0], n+1), 0)
-	d.rehash(slotsFor(n))
 }
 
 // Free gives d's memory back. It needs a Reset before it is used again.
 func (d *Dictionary) Free() {
 	Release(d.Memory, d.Data)
 	Release(d.Memory, d.Offsets)
-	Release(d.Memory, d.slots)
-	Release(d.Memory, d.keys)
+	Release(d.Memory, d.table)
 	*d = Dictionary{Memory: d.Memory}
 }
 
-// Size returns the bytes that d uses.
-func (d *Dictionary) Size() int {
-	return len(d.Data) + 4*len(d.Offsets) + 4*len(d.slots) + 8*len(d.keys)
+// Size returns the bytes that d uses, with half as much again for the room that its values have to grow.
+func (d *Dictionary) Size() int { return (len(d.Data)+4*len(d.Offsets))/2*3 + 8*len(d.table) }
+
+// slotsFor keeps a table at most two thirds full, and one that fits the cache anyway much emptier.
+func slotsFor[K uint32 | uint64](n int) int {
+	return 1 << bits.Len(uint(max((n+probeBatch)/2*3, min(8*n, cachedBytes/Size[slot[K]]()))-1))
 }
 
-// slotsFor keeps a table at most half full, and one that fits the cache anyway much emptier.
-func slotsFor(n int) int { return 1 << bits.Len(uint(max(2*(n+probeBatch), min(8*n, 1<<17))-1)) }
+// rehash moves the values to a table with so many slots.
+func rehash[K uint32 | uint64](d *Dictionary, size int) {
+	old, words := d.table, size*Size[slot[K]]()/8
+	if len(old) > 0 {
+		d.table = nil
+		defer Release(d.Memory, old)
+	}
+	d.table, d.shift = Reserve(d.Memory, d.table, words)[:words], uint(64-bits.Len(uint(size-1)))
+	clear(d.table)
+	slots := View[slot[K]](d.table)
+	slots[0].key = 1 // or the key 0 would find itself here, whereas 1 belongs in the upper half
 
-// rehash places the oldest values first. They tend to be the most frequent, and so get their first slot.
-func (d *Dictionary) rehash(size int) {
-	d.slots, d.shift = Reserve(d.Memory, d.slots[:0], size)[:size], uint(64-bits.Len(uint(size-1)))
-	clear(d.slots)
-	for n, key := range d.keys[1:] {
-		i := key * d.multiplier >> (d.shift & 63)
-		for d.slots[i] != 0 {
+	// Gathering the used slots first spares a branch that cannot be foreseen.
+	used, n := View[slot[K]](old), 0
+	for _, s := range used {
+		used[n] = s
+		n += isNotZero(uint64(s.entry))
+	}
+	for _, s := range used[:n] {
+		i := uint64(s.key) * d.multiplier >> (d.shift & 63)
+		for slots[i].entry != 0 {
 			i = (i + 1) & uint64(size-1)
 		}
-		d.slots[i] = int32(n + 1)
+		slots[i] = s
 	}
 }
 
 // probe is the scratch memory for one batch.
 type probe struct {
-	keys, differences [probeBatch]uint64
-	places            [probeBatch]int32
+	keys, entries [probeBatch]uint64
+	// These list some of the batch's values.
+	long, missed [probeBatch]uint8
 }
 
 // AddFixed sets numbers[i] to the number of value i of data.
@@ -106,13 +124,13 @@ func (d *Dictionary) AddFixed(numbers []int32, data []byte, width int) {
 	}
 }
 
-func addIntegers[T uint32 | uint64](d *Dictionary, numbers []int32, values []T) {
+func addIntegers[K uint32 | uint64](d *Dictionary, numbers []int32, values []K) {
 	var p probe
 	for i := 0; i < len(numbers); i += probeBatch {
 		end := min(i+probeBatch, len(numbers))
 		batch := values[i:end]
-		fresh := number(d, &p, numbers[i:end], batch)
-		entries := Reserve(d.Memory, View[T](d.Data), len(fresh))
+		fresh := number(d, &p, numbers[i:end], batch, nil)
+		entries := Reserve(d.Memory, View[K](d.Data), len(fresh))
 		for _, j := range fresh {
 			entries = append(entries, batch[j])
 		}
@@ -120,55 +138,55 @@ func addIntegers[T uint32 | uint64](d *Dictionary, numbers []int32, values []T) 
 	}
 }
 
-// number sets the numbers of a batch of keys, and returns where those are that it had not met.
-func number[T uint32 | uint64](d *Dictionary, p *probe, numbers []int32, keys []T) (fresh []int32) {
-	if lookUp(d, p, numbers, keys) {
+// number sets the numbers and entries of a batch of keys, and returns where those are that it had not met.
+// The caller appends these to Data. offsets are nil unless the keys are of strings.
+func number[K uint32 | uint64](d *Dictionary, p *probe, numbers []int32, keys []K, offsets []int32) (fresh []uint8) {
+	if len(d.table) == 0 {
+		rehash[K](d, slotsFor[K](d.expected))
+	}
+	misses := lookUp(d, p, numbers, keys)
+	if misses == 0 {
 		return nil
 	}
-	misses := 0
-	for i, difference := range p.differences[:len(keys)] {
-		p.places[uint8(misses)] = int32(i)
-		misses += isNotZero(difference)
-	}
-
-	known, slots, steps := Reserve(d.Memory, d.keys, misses), d.slots, 0
-	fresh = p.places[:0]
-	for _, i := range p.places[:misses] {
-		key := uint64(keys[i])
-		slot := key * d.multiplier >> (d.shift & 63)
-		for slots[slot] != 0 && known[slots[slot]] != key {
-			slot = (slot + 1) & uint64(len(slots)-1)
+	slots, start, steps := View[slot[K]](d.table), uint64(len(d.Data)), 0
+	fresh = p.missed[:0]
+	for _, i := range p.missed[:misses] {
+		key := keys[i]
+		place := uint64(key) * d.multiplier >> (d.shift & 63)
+		for slots[place].entry != 0 && slots[place].key != key {
+			place = (place + 1) & uint64(len(slots)-1)
 			steps++
 		}
-		if slots[slot] == 0 {
-			slots[slot] = int32(len(known))
-			known, fresh = append(known, key), append(fresh, i)
+		s := &slots[place]
+		if s.entry == 0 {
+			d.Len++
+			*s, fresh = slot[K]{key, K(start<<32 | uint64(d.Len))}, append(fresh, i)
+			if offsets != nil {
+				start += uint64(offsets[int(i)+1] - offsets[i])
+			}
 		}
-		numbers[i] = slots[slot] - 1
+		numbers[i], p.entries[i] = int32(s.entry)-1, uint64(s.entry)
 	}
-	d.keys, d.Len = known, len(known)-1
 
-	crowded := steps > 8*probeBatch
+	crowded := steps > 16*probeBatch
 	if crowded { // these keys and this multiplier do not get on
-		d.multiplier = rand.Uint64() | 1
+		d.multiplier = rand.Uint64() | 1<<63 | 1
 	}
-	if size := slotsFor(d.Len); crowded || size > len(slots) {
-		d.rehash(max(size, len(slots)))
+	if size := slotsFor[K](d.Len); crowded || size > len(slots) {
+		rehash[K](d, max(size, len(slots)))
 	}
 	return fresh
 }
 
-// lookUp numbers the keys that lie in their first slot, and gives each other a difference that is not 0.
-func lookUp[T uint32 | uint64](d *Dictionary, p *probe, numbers []int32, keys []T) (foundAll bool) {
-	slots, known, multiplier, shift := View[byte](d.slots), View[byte](d.keys), d.multiplier, d.shift&63
-	var all uint64
+// lookUpGo numbers the keys that lie in their first slot, lists the others as missed, and returns their count.
+func lookUpGo[K uint32 | uint64](d *Dictionary, p *probe, numbers []int32, keys []K) (misses int) {
+	slots, multiplier, shift := View[slot[K]](d.table), d.multiplier, d.shift&63
 	for i, key := range keys[:len(numbers)] {
-		n := *at[int32](slots, int(uint64(key)*multiplier>>shift)*4) - 1
-		difference := *at[uint64](known, int(n)*8+8) ^ uint64(key) | uint64(n>>31)
-		numbers[i], p.differences[uint8(i)] = n, difference
-		all |= difference
+		s := slots[uint64(key)*multiplier>>shift]
+		numbers[i], p.entries[uint8(i)], p.missed[uint8(misses)] = int32(s.entry)-1, uint64(s.entry), uint8(i)
+		misses += isNotZero(uint64(s.key ^ key))
 	}
-	return all == 0
+	return misses
 }
 
 func isNotZero(x uint64) int {
@@ -187,40 +205,33 @@ func (d *Dictionary) AddStrings(numbers []int32, data []byte, offsets []int32) {
 }
 
 func (d *Dictionary) addStrings(p *probe, numbers []int32, data []byte, offsets []int32) {
-	var room [probeBatch]uint8
-	long := room[:shortKeys(p, &room, data, offsets[:len(numbers)+1])]
-	for _, i := range long {
-		p.keys[i] = hash(data[offsets[i]:offsets[int(i)+1]]) | hashed
+	offsets = offsets[:len(numbers)+1]
+	long := p.long[:shortKeys(p, data, offsets)]
+	hashKeys(p, long, data, offsets)
+	fresh := number(d, p, numbers, p.keys[:len(numbers)], offsets)
+	if len(d.Data) > cachedBytes {
+		prefetch(p, long, d.Data)
 	}
-	for _, i := range number(d, p, numbers, p.keys[:len(numbers)]) {
-		d.appendString(data[offsets[i]:offsets[i+1]])
-	}
-	d.verify(numbers, data, offsets, long)
-}
+	d.appendStrings(fresh, data, offsets)
 
-// verify compares the strings that have a hash for their key with their entries.
-func (d *Dictionary) verify(numbers []int32, data []byte, offsets []int32, long []uint8) {
-	var bounds [2 * probeBatch]int32
-	for j, i := range long {
-		bounds[2*j], bounds[2*j+1] = d.Offsets[numbers[i]], d.Offsets[numbers[i]+1]
-	}
-	if len(d.Data) > 1<<18 {
-		prefetch(d.Data, bounds[:2*len(long)])
-	}
-	for j, i := range long {
-		value := data[offsets[i]:offsets[int(i)+1]]
-		if !bytes.Equal(value, d.Data[bounds[2*j]:bounds[2*j+1]]) {
+	for len(long) > 0 {
+		long = long[countEqual(p, long, data, offsets, d.Data):]
+		if len(long) == 0 {
+			break
+		}
+		i := int(long[0])
+		if !bytes.Equal(data[offsets[i]:offsets[i+1]], d.Data[d.Offsets[numbers[i]]:d.Offsets[numbers[i]+1]]) {
 			// It only shares its hash with another, so it gets an entry of its own.
-			d.appendString(value)
-			d.keys = append(Reserve(d.Memory, d.keys, 1), rand.Uint64()|hashed)
+			d.appendStrings(long[:1], data, offsets)
 			numbers[i] = int32(d.Len)
 			d.Len++
 		}
+		long = long[1:]
 	}
 }
 
-// shortKeys sets the keys of the short strings, lists the others in long, and returns their count.
-func shortKeys(p *probe, long *[probeBatch]uint8, data []byte, offsets []int32) (count int) {
+// shortKeysGo sets the keys of the short strings, lists the others as long, and returns their count.
+func shortKeysGo(p *probe, data []byte, offsets []int32) (count int) {
 	start := int(offsets[0])
 	for i, end := range offsets[1:] {
 		var word uint64
@@ -231,7 +242,7 @@ func shortKeys(p *probe, long *[probeBatch]uint8, data []byte, offsets []int32) 
 		}
 		size := uint64(int(end) - start)
 		p.keys[uint8(i)] = word&keep[size&shortString].Low | size<<56
-		long[uint8(count)] = uint8(i)
+		p.long[uint8(count)] = uint8(i)
 		count += isNotZero(size &^ shortString)
 		start = int(end)
 	}
@@ -245,16 +256,38 @@ func lastWord(rest []byte) (word uint64) {
 	return word
 }
 
-// hash takes a value of at least 8 bytes.
-func hash(value []byte) uint64 {
-	if len(value) > 16 {
-		return maphash.Bytes(hashSeed, value)
+// hashKeysGo sets the keys of the long strings. Its twin has another hash, so a process keeps to one of them.
+func hashKeysGo(p *probe, long []uint8, data []byte, offsets []int32) {
+	for _, i := range long {
+		value := data[offsets[i]:offsets[int(i)+1]]
+		p.keys[i] = maphash.Bytes(hashSeed, value)>>8 | uint64(min(len(value), longestSize))<<56
 	}
-	high, low := bits.Mul64(*at[uint64](value, 0)^wordSeeds.Low, *at[uint64](value, len(value)-8)^wordSeeds.High)
-	return high ^ low + uint64(len(value))
 }
 
-func (d *Dictionary) appendString(value []byte) {
-	d.Data = append(Reserve(d.Memory, d.Data, len(value)), value...)
-	d.Offsets = append(Reserve(d.Memory, d.Offsets, 1), int32(len(d.Data)))
+// countEqualGo returns how many of the long strings, from the first on, are plainly those that their entries name.
+// It stops at one whose key does not have its whole size, and its twin also near the end of data or known.
+func countEqualGo(p *probe, long []uint8, data []byte, offsets []int32, known []byte) int {
+	for n, i := range long {
+		value := data[offsets[i]:offsets[int(i)+1]]
+		if len(value) >= longestSize || !bytes.Equal(value, known[p.entries[i]>>32:][:len(value)]) {
+			return n
+		}
+	}
+	return len(long)
+}
+
+// appendStrings appends some of a batch's strings.
+func (d *Dictionary) appendStrings(some []uint8, data []byte, offsets []int32) {
+	if len(some) == 0 {
+		return
+	}
+	var starts [probeBatch]int32
+	first, end := len(d.Offsets)-1, len(d.Data)
+	d.Offsets = Reserve(d.Memory, d.Offsets, len(some))
+	for j, i := range some {
+		end += int(offsets[int(i)+1] - offsets[i])
+		starts[j], d.Offsets = offsets[i], append(d.Offsets, int32(end))
+	}
+	d.Data = Reserve(d.Memory, d.Data, end-len(d.Data))[:end]
+	CopyStrings(d.Data, d.Offsets[first:], data, starts[:len(some)])
 }

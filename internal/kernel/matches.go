@@ -5,12 +5,11 @@ import (
 	"slices"
 )
 
-// Sequence is some literal bytes, and then a copy of Length bytes from Offset bytes back.
-type Sequence struct{ Literals, Length, Offset uint32 }
-
 const (
 	// MatchWindow is the most bytes in which a Matcher finds repeats.
 	MatchWindow = 1 << 22
+	// MatchBlock is the most bytes for one call of Find.
+	MatchBlock = 128 << 10
 	// matchMargin is the bytes at the end in which no match starts, so that loads may go too far.
 	matchMargin = 40
 )
@@ -18,15 +17,18 @@ const (
 // Matcher finds the repeats in some bytes, greedily and with one candidate for each hash.
 //
 // Its time goes by the number of matches rather than of bytes, as each costs a mispredicted branch or two.
-// So it is fastest when it takes no short ones.
+// So it is fastest when it takes no short ones. It codes each match at once, while it waits for memory anyway.
 type Matcher struct {
 	// An entry has a position, and above that some more bits of its hash, which spare most looks at the bytes.
 	table [1 << 16]uint32
-	shift uint
-	least int
-	mask  uint64 // of so many bytes
+	// Counts are those of the sequences that Find returned last.
+	Counts SymbolCounts
+	shift  uint
+	least  int
+	mask   uint64 // of so many bytes
 
-	offset int // of the last match
+	// offset is that of the last match, and so is previous, but only within one call of Find.
+	offset, previous int
 	// anchor is where that ended. Before it, Find has found count sequences, and written their literals.
 	anchor, count, written int
 }
@@ -44,9 +46,13 @@ func (m *Matcher) Reset(n, least int) {
 func (m *Matcher) Find(sequences []Sequence, literals, src []byte, start int) ([]Sequence, []byte) {
 	sequences = slices.Grow(sequences[:0], (len(src)-start)/4+1)
 	literals = slices.Grow(literals[:0], len(src)-start+matchMargin)
-	m.anchor, m.count, m.written = start, 0, 0
+	m.begin(start)
 	findMatches(m, sequences[:cap(sequences)], literals[:cap(literals)], src)
 	return sequences[:m.count], append(literals[:m.written], src[m.anchor:]...)
+}
+
+func (m *Matcher) begin(start int) {
+	m.Counts, m.previous, m.anchor, m.count, m.written = SymbolCounts{}, 0, start, 0, 0
 }
 
 func findMatchesGo(m *Matcher, sequences []Sequence, literals, src []byte) {
@@ -60,8 +66,8 @@ func findMatchesGo(m *Matcher, sequences []Sequence, literals, src []byte) {
 			back = min(bits.LeadingZeros64(difference)/8, position-m.anchor)
 		}
 		m.written += copy(literals[m.written:], src[m.anchor:position])
-		sequences[m.count] = Sequence{uint32(position - m.anchor), uint32(end - position), uint32(offset)}
-		m.anchor, m.offset, m.count = end, offset, m.count+1
+		sequences[m.count] = m.Counts.Add(position-m.anchor, end-position, offset, m.previous)
+		m.anchor, m.offset, m.previous, m.count = end, offset, offset, m.count+1
 		if end < len(src)-matchMargin {
 			m.enter(src, position+2)
 			m.enter(src, end-2)

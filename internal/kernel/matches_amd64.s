@@ -16,6 +16,23 @@
 	ORL   position, AX               \
 	MOVL  AX, (R9)(DX*4)
 
+// LENGTH is Sequence.add for the extra bits in R14 and their count in R15. It stores the symbol and counts it.
+// It changes the length, AX and R11.
+#define LENGTH(length, codes, symbol, counts) \
+	LEAQ    codes(SB), R11             \
+	LZCNTL  length, AX                 \
+	ADDL    $const_smallLength, AX     \
+	CMPL    length, $const_smallLength \
+	CMOVLCS length, AX                 \
+	MOVWLZX (R11)(AX*2), AX            \
+	BZHIL   AX, length, length         \
+	SHLXQ   AX, R14, R14               \
+	ORQ     length, R14                \
+	ADDL    AX, R15                    \
+	SHRL    $8, AX                     \
+	MOVB    AX, symbol(R8)             \
+	INCL    (Matcher_Counts+counts)(R9)(AX*4)
+
 // This does what findMatchesGo does.
 //
 // SI src, DI the end of the literals, R8 that of the sequences, R9 m and its table, R11 the multiplier, R12 the shift,
@@ -120,13 +137,6 @@ backward:
 emit:
 	MOVQ R10, DX
 	SUBQ R14, DX
-	MOVL DX, Sequence_Literals(R8)
-	MOVQ CX, AX
-	SUBQ R10, AX
-	MOVL AX, Sequence_Length(R8)
-	MOVL R13, Sequence_Offset(R8)
-	ADDQ $Sequence__size, R8
-	INCQ Matcher_count(R9)
 	MOVQ DI, AX
 	ADDQ DX, DI
 
@@ -137,6 +147,30 @@ copy:
 	ADDQ    $32, AX
 	CMPQ    AX, DI
 	JCS     copy
+
+	// This is SymbolCounts.Add, of DX literals.
+	LEAL    const_repeatCodes(R13), R14
+	MOVL    R13, AX
+	XORL    Matcher_previous(R9), AX
+	MOVQ    R13, Matcher_previous(R9)
+	CMPL    DX, $1
+	ADCL    $0, AX
+	MOVL    $const_sameOffset, AX
+	CMOVLEQ AX, R14
+	LZCNTL  R14, R15
+	XORL    $31, R15
+	BZHIL   R15, R14, R14
+	MOVB    R15, Sequence_Offset(R8)
+	INCL    (Matcher_Counts+SymbolCounts_Offsets)(R9)(R15*4)
+	LEAQ    -const_shortestMatch(CX), BX
+	SUBQ    R10, BX
+	LENGTH(BX, ·matchCodes, Sequence_Length, SymbolCounts_Lengths)
+	LENGTH(DX, ·literalCodes, Sequence_Literals, SymbolCounts_Literals)
+	MOVQ    R14, Sequence_Extra(R8)
+	MOVB    R15, Sequence_ExtraBits(R8)
+	ADDQ    $Sequence__size, R8
+	INCQ    Matcher_count(R9)
+	MOVQ    $const_goldenRatio, R11
 
 	MOVQ CX, R14
 	MOVQ CX, BX

@@ -20,23 +20,13 @@ func TestMatchesAreThoseOfThePlainTwin(t *testing.T) {
 		for _, block := range [][2]int{{0, len(src) / 2}, {len(src) / 2, len(src)}} {
 			sequences, literals := fast.Find(nil, nil, src[:block[1]], block[0])
 			want, wantLiterals := make([]Sequence, len(src)), make([]byte, len(src))
-			plain.anchor, plain.count, plain.written = block[0], 0, 0
+			plain.begin(block[0])
 			findMatchesGo(plain, want, wantLiterals, src[:block[1]])
 			require.Equal(t, want[:plain.count], sequences)
 			require.Equal(t, string(wantLiterals[:plain.written])+string(src[plain.anchor:block[1]]), string(literals))
+			require.Equal(t, plain.Counts, fast.Counts)
 			found += len(sequences)
 		}
 	})
 	require.Greater(t, found, 1000)
-}
-
-func TestStringsThatShareAHashGetTheirOwnEntries(t *testing.T) {
-	data, numbers := []byte("the first string, and then the second one"), make([]int32, 1)
-	var d Dictionary
-	d.Reset(0)
-	d.AddStrings(numbers, data, []int32{0, 20})
-	d.keys[1] = hash(data[20:]) | hashed
-	d.rehash(len(d.slots))
-	d.AddStrings(numbers, data, []int32{20, int32(len(data))})
-	require.Equal(t, []any{int32(1), 2, data}, []any{numbers[0], d.Len, d.Data})
 }

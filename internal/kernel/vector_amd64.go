@@ -193,13 +193,8 @@ func joinShortAVX2(dst, data []byte, offsets []int32, written int) (count, nowWr
 //go:noescape
 func copyShortAVX2(dst []byte, offsets []int32, src []byte, starts []int32) (count int)
 
-// prefetch starts loading the first bytes at each of the starts.
-//
-//go:noescape
-func prefetch(data []byte, starts []int32)
-
 func findMatches(m *Matcher, sequences []Sequence, literals, src []byte) {
-	if !hasAVX2 || !cpu.X86.HasBMI1 || !cpu.X86.HasBMI2 {
+	if !HasBMI {
 		findMatchesGo(m, sequences, literals, src)
 		return
 	}

@@ -484,20 +484,3 @@ tail:
 done:
 	VZEROUPPER
 	RET
-
-TEXT ·prefetch(SB), NOSPLIT, $0-48
-	MOVQ data_base+0(FP), SI
-	MOVQ starts_base+24(FP), DX
-	MOVQ starts_len+32(FP), CX
-
-loop:
-	SUBQ       $1, CX
-	JLT        done
-	MOVLQZX    (DX), AX
-	PREFETCHT0 (SI)(AX*1)
-	PREFETCHT0 63(SI)(AX*1)
-	ADDQ       $4, DX
-	JMP        loop
-
-done:
-	RET

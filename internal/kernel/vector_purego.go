@@ -23,7 +23,19 @@ func copyShort(dst []byte, offsets []int32, src []byte, starts []int32) int {
 	return copyShortGo(dst, offsets, src, starts)
 }
 
-func prefetch(_ []byte, _ []int32) {}
+func lookUp[K uint32 | uint64](d *Dictionary, p *probe, numbers []int32, keys []K) (misses int) {
+	return lookUpGo(d, p, numbers, keys)
+}
+
+func shortKeys(p *probe, data []byte, offsets []int32) int { return shortKeysGo(p, data, offsets) }
+func hashKeys(p *probe, long []uint8, data []byte, offsets []int32) {
+	hashKeysGo(p, long, data, offsets)
+}
+func prefetch(_ *probe, _ []uint8, _ []byte) {}
+
+func countEqual(p *probe, long []uint8, data []byte, offsets []int32, known []byte) int {
+	return countEqualGo(p, long, data, offsets, known)
+}
 
 // Interleave writes the cells of each row to dst, which has Slack bytes to spare, and sets ends to where each row ends.
 func Interleave(dst []byte, ends []uint32, cells []Cell) { interleaveGo(dst, ends, cells) }

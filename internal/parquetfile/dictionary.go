@@ -54,7 +54,7 @@ func (d *dictionary) free() {
 
 // size has half as much again, for the room that slices have to grow.
 func (d *dictionary) size() int {
-	return (d.Size() + len(d.printed.data) + 4*len(d.printed.offsets) + 4*len(d.outer)) / 2 * 3
+	return d.Size() + (len(d.printed.data)+4*len(d.printed.offsets)+4*len(d.outer))/2*3
 }
 
 // entries returns the values as the file has them.

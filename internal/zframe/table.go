@@ -17,6 +17,7 @@ type table struct {
 	// symbols has, for each, what gives the bits to shed, and where its states are, less n.
 	symbols [64]struct{ shed, states int32 }
 	states  [512]uint16
+	state   uint32
 }
 
 // build makes the code for the counts, which add up to total, and returns its mode.
@@ -105,9 +106,9 @@ func (t *table) describe(dst []byte) []byte {
 	return w.finish(dst)
 }
 
-// start returns a state of the symbol.
-func (t *table) start(symbol uint8) uint32 {
-	return uint32(t.states[t.symbols[symbol].states+t.shares[symbol]])
+// start takes a state of the symbol.
+func (t *table) start(symbol uint8) {
+	t.state = uint32(t.states[t.symbols[symbol].states+t.shares[symbol]])
 }
 
 // step returns the state after a symbol, and how many bits the one before sheds.

@@ -7,25 +7,21 @@ package zframe
 
 import (
 	"encoding/binary"
-	"errors"
 	"slices"
-
-	"github.com/klauspost/compress"
-	"github.com/klauspost/compress/huff0"
 
 	"github.com/ch-arrow/charrow/internal/kernel"
 )
 
 // Encoder compresses. Its zero value is ready for use.
 type Encoder struct {
-	matcher   kernel.Matcher
-	huffman   huff0.Scratch
-	literals  []byte
-	sequences []kernel.Sequence
-	coder     sequenceCoder
+	matcher     kernel.Matcher
+	literals    []byte
+	sequences   []sequence
+	ofLiterals  literalCoder
+	ofSequences sequenceCoder
 }
 
-const blockSize = 128 << 10
+const blockSize = kernel.MatchBlock
 
 // Append appends a frame of src, with matches of at least 4 to 8 bytes, or for 0 with none.
 func (e *Encoder) Append(dst, src []byte, leastMatch int) []byte {
@@ -42,6 +38,8 @@ func (e *Encoder) Append(dst, src []byte, leastMatch int) []byte {
 	}
 	dst = binary.LittleEndian.AppendUint32(dst, uint32(len(src)))
 
+	e.ofLiterals.forget()
+	e.ofLiterals.varied = false
 	for start := 0; ; start += blockSize {
 		window, end := start-start%kernel.MatchWindow, min(start+blockSize, len(src))
 		literals := src[start:end]
@@ -66,52 +64,19 @@ func (e *Encoder) appendBlock(dst, block, literals []byte, last bool) []byte {
 	if last {
 		flags = isLast
 	}
-	dst = e.appendLiterals(appendBytesOf(dst, headerSize, 0), literals)
-	dst = e.coder.append(dst, e.sequences)
+	dst = e.ofLiterals.append(appendBytesOf(dst, headerSize, 0), literals)
+	dst = e.ofSequences.append(dst, e.sequences, &e.matcher.Counts)
 	if len(dst)-start-headerSize < len(block) {
 		flags |= isCompressed
 	} else {
 		dst = append(dst[:start+headerSize], block...)
+		e.ofLiterals.forget()
 	}
 	header := flags | (len(dst)-start-headerSize)<<3
 	dst[start], dst[start+1], dst[start+2] = byte(header), byte(header>>8), byte(header>>16)
 	return dst
 }
 
-func (e *Encoder) appendLiterals(dst, literals []byte) []byte {
-	const (
-		// The types of literals, each with its longest sizes: 20 bits, or two of 18 and four streams.
-		raw, repeated, coded = 0 | 3<<2, 1 | 3<<2, 2 | 3<<2
-		leastCoded           = 192 // below which a table of codes is not worth its time
-		nearlyRandom         = 0.985
-	)
-	size := uint64(len(literals)) << 4
-	if len(literals) >= leastCoded && Entropy(literals) < nearlyRandom {
-		e.huffman.Reuse, e.huffman.WantLogLess = huff0.ReusePolicyNone, 6
-		codes, _, err := huff0.Compress4X(literals, &e.huffman)
-		if err == nil {
-			return append(appendBytesOf(dst, 5, coded|size|uint64(len(codes))<<22), codes...)
-		}
-		if errors.Is(err, huff0.ErrUseRLE) {
-			return append(appendBytesOf(dst, 3, repeated|size), literals[0])
-		}
-	}
-	return append(appendBytesOf(dst, 3, raw|size), literals...)
-}
-
 func appendBytesOf(dst []byte, n int, value uint64) []byte {
 	return binary.LittleEndian.AppendUint64(slices.Grow(dst, 8), value)[:len(dst)+n]
-}
-
-// Entropy returns about what share of its size data would have in ideal codes, going by a sample.
-func Entropy(data []byte) float64 {
-	const pieces, pieceSize = 16, 256
-	var sample [pieces * pieceSize]byte
-	if len(data) > len(sample) {
-		for i := range pieces {
-			copy(sample[i*pieceSize:][:pieceSize], data[i*(len(data)/pieces):])
-		}
-		data = sample[:]
-	}
-	return float64(compress.ShannonEntropyBits(data)) / float64(8*max(len(data), 1))
 }

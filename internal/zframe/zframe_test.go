@@ -66,10 +66,11 @@ func TestZstdReadsOurFrames(t *testing.T) {
 }
 
 func TestTheMostSequencesOfABlock(t *testing.T) {
-	sequences := make([]kernel.Sequence, blockSize/4-1)
-	kernel.Fill(sequences, kernel.Sequence{Length: 4, Offset: 4})
-	sequences[0].Literals = 4
-	src, e := bytes.Repeat([]byte("abcd"), blockSize/4), &Encoder{sequences: sequences}
+	src, e := bytes.Repeat([]byte("abcd"), blockSize/4), new(Encoder)
+	e.sequences = append(e.sequences, e.matcher.Counts.Add(4, 4, 4, 0))
+	for range blockSize/4 - 2 {
+		e.sequences = append(e.sequences, e.matcher.Counts.Add(0, 4, 4, 4))
+	}
 	header := new(Encoder).Append(nil, src, 0)[:9]
 	back, err := newDecoder(t).DecodeAll(e.appendBlock(header, src, src[:4], true), nil)
 	require.NoError(t, err)
