@@ -18,7 +18,8 @@ import (
 type Reader struct{ batches *column.Reader }
 
 // NewReader returns a Reader of a file of the given size. It reads the footer, which holds the schema.
-// Until the Reader is released, it may call src from another goroutine, though from one at a time.
+// Until the Reader is released, it may call src from another goroutine, though from one at a time
+// unless src is an *os.File.
 func NewReader(src io.ReaderAt, size int64, options ...Option) (*Reader, error) {
 	batches, err := parquetfile.NewReader(src, size, parquetfile.NewConfig(options...))
 	if err != nil {

@@ -108,32 +108,22 @@ func (q *Queue[T]) hasRoom(l load) bool {
 }
 
 // Next returns the next result. The one before it no longer counts against the limit.
-func (q *Queue[T]) Next() (T, error) { return q.NextHelping(nil) }
-
-// NextHelping is Next, which does the work that it is sent for as long as no task has been handed over.
-func (q *Queue[T]) NextHelping(help <-chan func()) (value T, err error) {
+func (q *Queue[T]) Next() (value T, err error) {
 	q.mutex.Lock()
 	q.held = load{q.held.shares - q.inUse.shares, q.held.bytes - q.inUse.bytes}
 	q.inUse = load{}
 	q.mutex.Unlock()
 	q.changed.Signal()
-	for {
-		if len(q.results) > 0 {
-			help = nil
-		}
-		select {
-		case work := <-help:
-			work()
-		case r := <-q.results:
-			if r == nil {
-				return value, ErrStopped
-			}
-			r.running.Wait()
-			q.inUse = r.load
-			return r.value, r.err
-		case <-q.stopped:
+	select {
+	case r := <-q.results:
+		if r == nil {
 			return value, ErrStopped
 		}
+		r.running.Wait()
+		q.inUse = r.load
+		return r.value, r.err
+	case <-q.stopped:
+		return value, ErrStopped
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/kernel"
-	"github.com/ch-arrow/charrow/internal/wire"
 )
 
 // An INT96 is the nanoseconds of a day, and then that day's Julian number. No Arrow unit holds every one.
@@ -37,14 +36,17 @@ func (p *planner) int96Type(l *leafReader, hint arrow.DataType) arrow.DataType {
 
 // hasFarYears reads a whole column. A failure comes up again when its rows are read.
 func (p *planner) hasFarYears(l *leafReader) bool {
+	var loaded column.Owner
+	defer loaded.Release()
 	defer l.close()
 	for _, group := range p.groups {
 		meta := &p.footer.RowGroups[group].Columns[l.element.leaf].MetaData
-		chunk := make([]byte, meta.TotalCompressedSize)
-		if wire.ReadAt(p.src, chunk, startOf(meta)) != nil {
+		l.close()
+		loaded.Release()
+		chunk, err := extentOf(p.src, meta).load(&loaded)
+		if err != nil {
 			return false
 		}
-		l.close()
 		for err := l.open(chunk, meta); err == nil && l.page != nil; err = l.turnPage() {
 			l.releaseSpent()
 			for i := range l.page.values.Len {

@@ -11,7 +11,7 @@ import (
 
 // leafReader reads one column of a file, so many rows at a time.
 type leafReader struct {
-	pageDecoder
+	pageQueue
 	element *element
 	convert valueConverter
 	unread  int64 // entries of the chunk, by the footer
@@ -23,21 +23,23 @@ type leafReader struct {
 	def, rep []byte // of the rows read last
 }
 
-func (l *leafReader) open(chunk []byte, meta *format.ColumnMetaData) error {
-	l.chunk, l.codec, l.unread = chunk, meta.Codec, meta.NumValues
+func (l *leafReader) open(chunk extent, meta *format.ColumnMetaData) error {
+	l.unread = meta.NumValues
+	if err := l.pageQueue.open(chunk, meta.Codec); err != nil {
+		return err
+	}
 	return l.turnPage()
 }
 
 func (l *leafReader) close() {
-	l.spent, l.page, l.dictionary = append(l.spent, l.page, l.dictionary), nil, nil
+	l.spent, l.page = append(l.spent, l.page), nil
 	l.releaseSpent()
+	l.pageQueue.close()
 }
 
 func (l *leafReader) releaseSpent() {
 	for _, p := range l.spent {
-		if p != nil {
-			p.memory.Release()
-		}
+		p.release()
 	}
 	l.spent = nil
 }

@@ -22,7 +22,10 @@ import (
 	"github.com/ch-arrow/charrow/internal/wire"
 )
 
-var errPage = corrupt("a page does not hold what its header says")
+var (
+	errPage   = corrupt("a page does not hold what its header says")
+	errHeader = corrupt("a page header is damaged")
+)
 
 // pageDecoder decodes a column chunk with parquet-go's codecs and encodings. Its own page reader
 // misreads DuckDB's deltas, and fails on pyarrow's version 2 pages if they are empty or miscount their NULLs.
@@ -31,7 +34,6 @@ type pageDecoder struct {
 	maxDef, maxRep byte
 	filler         int // the limit of that name
 
-	chunk      []byte // the pages that are left
 	codec      format.CompressionCodec
 	dictionary *decodedPage
 }
@@ -39,41 +41,42 @@ type pageDecoder struct {
 // decodedPage is decoded levels and values, in memory of its own.
 type decodedPage struct {
 	memory   column.Owner
+	checked  bool // by its checksum
 	entries  int
 	def, rep []byte         // nil where the level is always 0
 	values   *column.Column // that are not NULL
 	starts   []int32        // of its strings in their Data, if they do not follow one another
 }
 
-// next returns the next data page, or nil after the last.
-func (d *pageDecoder) next() (*decodedPage, error) {
-	for len(d.chunk) > 0 {
-		header, body, err := d.cut()
-		if err != nil {
-			return nil, err
-		}
-		p := &decodedPage{}
-		switch header.Type {
-		case format.DictionaryPage:
-			if d.dictionary != nil {
-				return nil, errPage
-			}
-			d.dictionary = p
-			if err := d.entries(p, header, body); err != nil {
-				return nil, err
-			}
-			continue
-		case format.DataPage:
-			err = d.version1(p, header, body)
-		case format.DataPageV2:
-			err = d.version2(p, header, body)
-		}
-		if err != nil || p.entries > 0 {
-			return p, err
-		}
+func (p *decodedPage) release() {
+	if p != nil {
 		p.memory.Release()
 	}
-	return nil, nil
+}
+
+// decodePage reads and decodes a page into p. One that is not a data page gives it no entries.
+func (d *pageDecoder) decodePage(p *decodedPage, header format.PageHeader, stored extent) error {
+	stored, err := stored.load(&p.memory)
+	if err != nil {
+		return err
+	}
+	body := stored.loaded
+	p.checked = header.CRC != 0
+	if p.checked && header.CRC != int32(crc32.ChecksumIEEE(body)) {
+		return corrupt("a page does not match its checksum")
+	}
+	switch header.Type {
+	case format.DictionaryPage:
+		if p != d.dictionary {
+			return errPage
+		}
+		return d.entries(p, header, body)
+	case format.DataPage:
+		return d.version1(p, header, body)
+	case format.DataPageV2:
+		return d.version2(p, header, body)
+	}
+	return nil
 }
 
 func (d *pageDecoder) entries(p *decodedPage, header format.PageHeader, body []byte) error {
@@ -89,31 +92,32 @@ func (d *pageDecoder) entries(p *decodedPage, header format.PageHeader, body []b
 	return nil
 }
 
-// cut returns the next page of the chunk, once its checksum and its claims are checked.
-func (d *pageDecoder) cut() (header format.PageHeader, body []byte, _ error) {
+// checkClaims refuses a header whose page cannot be what it says, in the bytes that are left of its chunk.
+func (d *pageDecoder) checkClaims(header format.PageHeader, left int64) error {
 	const mostCompressed = 1 << 15 // zstd's limit
-	start, err := unmarshal(d.chunk, &header)
 	counts := []int32{
 		header.DataPageHeader.V.NumValues, header.DataPageHeaderV2.V.NumValues, header.DictionaryPageHeader.V.NumValues,
 	}
-	size := int(header.CompressedPageSize)
-	if err != nil || size < 0 || size > len(d.chunk)-start || min(header.UncompressedPageSize, slices.Min(counts)) < 0 {
-		return header, nil, corrupt("a page header is damaged")
+	size := int64(header.CompressedPageSize)
+	if size < 0 || size > left || min(header.UncompressedPageSize, slices.Min(counts)) < 0 {
+		return errHeader
 	}
-	body, d.chunk = d.chunk[start:][:size], d.chunk[start+size:]
-	if header.CRC != 0 && header.CRC != int32(crc32.ChecksumIEEE(body)) {
-		return header, nil, corrupt("a page does not match its checksum")
-	}
-	claim := max(int64(header.UncompressedPageSize), 8*int64(slices.Max(counts))) - mostCompressed*int64(size)
-	_, err = wire.Check(uint64(max(claim, 0)), "Filler", d.filler)
-	return header, body, err
+	claim := max(int64(header.UncompressedPageSize), 8*int64(slices.Max(counts))) - mostCompressed*size
+	_, err := wire.Check(uint64(max(claim, 0)), "Filler", d.filler)
+	return err
 }
 
-var zstdDecoder = sync.OnceValue(func() *zstd.Decoder {
-	// It fails only on invalid options.
-	decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true))
-	return decoder
-})
+// zstdDecoders are by whether a page has been checked. Then the checksum of its frame would only prove that again.
+var zstdDecoders = map[bool]func() *zstd.Decoder{false: zstdDecoder(false), true: zstdDecoder(true)}
+
+func zstdDecoder(checked bool) func() *zstd.Decoder {
+	return sync.OnceValue(func() *zstd.Decoder {
+		// It fails only on invalid options.
+		decoder, _ := zstd.NewReader(nil,
+			zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true), zstd.IgnoreChecksum(checked))
+		return decoder
+	})
+}
 
 // decompress keeps zstd and snappy from believing a size other than the header's.
 func (d *pageDecoder) decompress(p *decodedPage, body []byte, size int32) (_ []byte, err error) {
@@ -127,7 +131,7 @@ func (d *pageDecoder) decompress(p *decodedPage, body []byte, size int32) (_ []b
 	err = wire.Guard(func() (err error) {
 		switch d.codec {
 		case format.Zstd:
-			body, err = zstdDecoder().DecodeAll(body, room[:0])
+			body, err = zstdDecoders[p.checked]().DecodeAll(body, room[:0])
 		case format.Lz4Raw: // parquet-go would try ever larger buffers on a corrupt page
 			var n int
 			n, err = lz4.UncompressBlock(body, room[:size])

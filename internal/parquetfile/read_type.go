@@ -85,9 +85,11 @@ func (p *planner) leaf(
 	if _, isNull := logical.(*format.NullType); isNull {
 		physical, known = physicalTypes[format.Int32], true // it has no values, of whatever type
 	}
-	l := &leafReader{element: e, pageDecoder: pageDecoder{
+	l := &leafReader{element: e}
+	l.helpers = &p.helpers
+	l.pageDecoder = pageDecoder{
 		physicalType: physical, maxDef: at.present, maxRep: at.lists, filler: p.config.Stream.Layout.Limits.Filler,
-	}}
+	}
 	dt := physical.plain
 	switch {
 	case !known:

@@ -7,17 +7,14 @@ import (
 	"math"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/parquet-go/parquet-go/format"
 
-	"github.com/ch-arrow/charrow/internal/ahead"
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/convert"
 	"github.com/ch-arrow/charrow/internal/pandas"
-	"github.com/ch-arrow/charrow/internal/stream"
 	"github.com/ch-arrow/charrow/internal/wire"
 )
 
@@ -33,19 +30,28 @@ type reader struct {
 	tasks  []columnTask
 	leaves []*leafReader // of the tasks, in the order of the file
 	index  *pandas.Range
-	help   chan func() // work for the caller, while it waits
 
-	// The row group that is being read.
+	schedule schedule
+	helpers  helpers
+
+	// The row group that is being planned.
 	group     int
-	data      [][]byte
+	loaded    column.Owner
 	row, left int64
-	batchRows int64
+	rowSizes  []float64 // of each task
 }
 
 // columnTask makes some columns of a batch from one of the file.
 type columnTask struct {
 	node    *node // nil for pandas' index
 	targets []int
+}
+
+func (t columnTask) leaves() []*leafReader {
+	if t.node == nil {
+		return nil
+	}
+	return t.node.leaves
 }
 
 // NewReader returns the batches of a file of the given size. It reads the footer, and no rows before the first batch.
@@ -64,10 +70,8 @@ func NewReader(src io.ReaderAt, size int64, c Config) (*column.Reader, error) {
 	if err := r.plan(); err != nil {
 		return nil, err
 	}
-	if c.Concurrency == 1 {
-		return column.NewReader(r.shape.Schema, r.next, r.closeGroup), nil
-	}
-	return r.readAhead(), nil
+	r.prepareSchedule()
+	return column.NewReader(r.shape.Schema, r.next, r.close), nil
 }
 
 func (r *reader) chooseGroups() error {
@@ -131,198 +135,202 @@ func (r *reader) plan() error {
 	}
 	r.tasks = slices.DeleteFunc(tasks, func(t columnTask) bool { return t.targets == nil })
 	for _, t := range r.tasks {
-		if t.node != nil {
-			r.leaves = append(r.leaves, t.node.leaves...)
-		}
+		r.leaves = append(r.leaves, t.leaves()...)
 	}
 	slices.SortFunc(r.leaves, func(a, b *leafReader) int { return a.element.leaf - b.element.leaf })
 	return nil
 }
 
-// readAhead decodes batches while the one before them is used.
-//
-// The caller counts as one of the workers, and joins them only while it has to wait. So a caller that is the
-// slowest stage, such as a writer in a system call, never has to win its core back from them.
-func (r *reader) readAhead() *column.Reader {
-	// A few batches bridge the start of a row group. Of those of full size, there is room for one besides that in use.
+// prepareSchedule lets batches be decoded while the one before them is used.
+func (r *reader) prepareSchedule() {
+	// Of batches of full size, there is room for one besides that in use, and for some pages.
 	_, batchBytes := r.config.Stream.BatchSize()
-	limit := ahead.Limit{Tasks: 3, Bytes: min(batchBytes, math.MaxInt/5) * 5 / 2}
-	r.help = make(chan func(), 1)
-	decode := func() (task ahead.Task[[]arrow.RecordBatch], err error) {
-		task.Done, err = r.next()
-		if task.Done == nil {
-			return task, cmp.Or(err, io.EOF)
-		}
-		task.Size = int(stream.SizeOf(task.Done[0]))
-		return task, nil
+	s := &r.schedule
+	s.plan, s.help, s.changed.L = r.nextStage, r.help, &s.mutex
+	s.columns, s.maxWorkers, s.maxBytes = len(r.tasks), r.config.Concurrency-1, min(batchBytes, math.MaxInt/5)*5/2
+	for i := range r.tasks {
+		s.waiting = append(s.waiting, i)
 	}
-	var queue *ahead.Queue[[]arrow.RecordBatch]
-	return column.NewReader(r.shape.Schema, func() ([]arrow.RecordBatch, error) {
-		if queue == nil {
-			queue = ahead.Start(limit, decode)
-		}
-		batches, err := queue.NextHelping(r.help)
-		if err == io.EOF { //nolint:errorlint // decode's own
-			return nil, nil
-		}
-		return batches, err
-	}, func() {
-		if queue != nil {
-			queue.Drain(stream.ReleaseAll)
-		}
-		r.closeGroup()
-	})
+	r.helpers.count, r.helpers.wake = s.maxWorkers, s.wake
+	r.helpers.room.Add(int64(batchBytes / 2))
 }
 
-// inParallel calls do with each index below n, and returns the error of the lowest one that failed.
-func (r *reader) inParallel(n int, do func(i int) error) error {
-	errs := make([]error, n)
-	var taken atomic.Int64
-	var left sync.WaitGroup
-	left.Add(n)
-	work := func() {
-		for i := int(taken.Add(1)) - 1; i < n; i = int(taken.Add(1)) - 1 {
-			errs[i] = do(i)
-			left.Done()
+func (r *reader) next() ([]arrow.RecordBatch, error) {
+	for {
+		done, err := r.schedule.next()
+		if done == nil {
+			r.closeGroup()
+			return nil, nil
+		}
+		if done.batch != nil {
+			defer done.batch.release()
+		}
+		if err != nil {
+			return nil, err
+		}
+		if b := done.batch; b != nil {
+			return []arrow.RecordBatch{array.NewRecordBatch(r.shape.Schema, b.arrays, b.rows)}, nil
 		}
 	}
-	for range min(n, r.config.Concurrency-1) - 1 {
-		go work()
+}
+
+func (r *reader) close() {
+	for _, t := range r.schedule.stop() {
+		if t.batch != nil {
+			t.batch.release()
+		}
 	}
-	if r.help != nil && n > 1 {
-		r.help <- work
-	}
-	work()
-	select {
-	case <-r.help: // the caller has not come for it
-	default:
-	}
-	left.Wait()
-	return cmp.Or(errs...)
+	r.closeGroup()
 }
 
 func (r *reader) closeGroup() {
 	for _, l := range r.leaves {
 		l.close()
 	}
-	for _, data := range r.data {
-		column.Recycler.Free(data)
-	}
-	r.data = nil
+	r.loaded.Release()
 }
 
-// load reads the chunks of the chosen leaves. Neighbours are read together, as each read is a request on S3.
-func (r *reader) load(group *format.RowGroup) ([][]byte, error) {
-	const mostPadding = 64 << 10 // some writers put metadata between chunks
-	extent := func(i int) (start, end int64) {
-		meta := &group.Columns[r.leaves[i].element.leaf].MetaData
-		return startOf(meta), startOf(meta) + meta.TotalCompressedSize
-	}
-	chunks := make([][]byte, 0, len(r.leaves))
-	for len(chunks) < len(r.leaves) {
-		first, last := extent(len(chunks))
-		next := len(chunks) + 1
-		for ; next < len(r.leaves); next++ {
-			start, end := extent(next)
-			isNeighbour := r.leaves[next].element.leaf == r.leaves[next-1].element.leaf+1
-			if !isNeighbour || start < first || start > last+mostPadding {
-				break
-			}
-			last = max(last, end)
+// help returns the decoding of a page that a task will need.
+func (r *reader) help(task int) func() {
+	for _, l := range r.tasks[task].leaves() {
+		if l.wantsHelp() {
+			return l.decodeAhead
 		}
-		data := column.Recycler.Allocate(int(last - first))
-		r.data = append(r.data, data)
-		if err := wire.ReadAt(r.src, data, first); err != nil {
-			return nil, err
-		}
-		for len(chunks) < next {
-			start, end := extent(len(chunks))
-			chunks = append(chunks, data[start-first:end-first])
-		}
-	}
-	return chunks, nil
-}
-
-func (r *reader) openGroup() error {
-	group := &r.footer.RowGroups[r.group]
-	r.row, r.left = r.starts[r.group], group.NumRows
-	chunks, err := r.load(group)
-	if err != nil {
-		return err
-	}
-	sizes := make([]float64, len(r.leaves))
-	if err := r.inParallel(len(r.leaves), func(i int) error {
-		l := r.leaves[i]
-		meta := &group.Columns[l.element.leaf].MetaData
-		if err := l.open(chunks[i], meta); err != nil {
-			return wire.InColumn(l.element.path, err)
-		}
-		sizes[i] = max(float64(meta.TotalUncompressedSize), 0) + float64(meta.NumValues)*l.valueSize()
-		return nil
-	}); err != nil {
-		return err
-	}
-	rowSize := 1.0
-	for _, size := range sizes {
-		rowSize += size / float64(r.left)
-	}
-	rows, bytes := r.config.Stream.BatchSize()
-	r.batchRows = int64(min(float64(rows), 1+float64(bytes)/rowSize))
-	if r.config.SmallBatches {
-		const cachedBytes, fewestRows = 8 << 20, 4096 // with fewer, the cost of each column outweighs the cache
-		r.batchRows = min(r.batchRows, max(fewestRows, int64(cachedBytes/rowSize)))
 	}
 	return nil
 }
 
-func (r *reader) next() ([]arrow.RecordBatch, error) {
-	var err error
-	if r.left == 0 {
-		r.closeGroup()
-		if len(r.groups) == 0 {
-			return nil, nil
-		}
+// nextStage opens a row group, and plans its first batch, only once all work before that is done.
+func (r *reader) nextStage(settled bool) *stage {
+	switch {
+	case r.left == 0 && settled && len(r.groups) > 0:
 		r.group, r.groups = r.groups[0], r.groups[1:]
-		err = r.openGroup()
+		return r.openStage()
+	case r.left > 0 && (settled || r.row > r.starts[r.group]):
+		return r.batchStage()
 	}
-	var batch arrow.RecordBatch
-	if err == nil {
-		batch, err = r.readBatch(min(r.left, r.batchRows))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("row group %d: %w", r.group+1, err)
-	}
-	return []arrow.RecordBatch{batch}, nil
+	return nil
 }
 
-func (r *reader) readBatch(rows int64) (arrow.RecordBatch, error) {
-	arrays := make([]arrow.Array, len(r.shape.Columns))
-	defer func() {
-		for _, values := range arrays {
-			if values != nil {
-				values.Release()
+// inGroup names the row group in the errors of run.
+func inGroup(group int, run func(task int) error) func(task int) error {
+	return func(task int) error {
+		if err := run(task); err != nil {
+			return fmt.Errorf("row group %d: %w", group+1, err)
+		}
+		return nil
+	}
+}
+
+// openStage decodes the first page of each leaf, which shows how large its values are.
+func (r *reader) openStage() *stage {
+	group := &r.footer.RowGroups[r.group]
+	r.row, r.left, r.rowSizes = r.starts[r.group], group.NumRows, make([]float64, len(r.tasks))
+	load := sync.OnceValues(func() (map[*leafReader]extent, error) {
+		r.closeGroup()
+		return r.load(group)
+	})
+	return &stage{run: inGroup(r.group, func(task int) error {
+		chunks, err := load()
+		if err != nil {
+			return err
+		}
+		for _, l := range r.tasks[task].leaves() {
+			meta := &group.Columns[l.element.leaf].MetaData
+			if err := l.open(chunks[l], meta); err != nil {
+				return wire.InColumn(l.element.path, err)
+			}
+			size := max(float64(meta.TotalUncompressedSize), 0) + float64(meta.NumValues)*l.valueSize()
+			r.rowSizes[task] += size / float64(group.NumRows)
+		}
+		return nil
+	})}
+}
+
+// load returns the chunks of the chosen leaves. Neighbours are read together, as each read is a request on S3.
+// Large chunks of a local file are left there, so that each page is read by the core that decodes it.
+func (r *reader) load(group *format.RowGroup) (map[*leafReader]extent, error) {
+	const mostPadding = 64 << 10 // some writers put metadata between chunks
+	const largeChunk = 64 << 10
+	chunkOf := func(l *leafReader) extent { return extentOf(r.src, &group.Columns[l.element.leaf].MetaData) }
+	chunks, local := make(map[*leafReader]extent, len(r.leaves)), isLocal(r.src)
+	for rest := r.leaves; len(rest) > 0; {
+		all, n := chunkOf(rest[0]), 1
+		for ; n < len(rest); n++ {
+			chunk, isNeighbour := chunkOf(rest[n]), rest[n].element.leaf == rest[n-1].element.leaf+1
+			if !isNeighbour || chunk.start < all.start || chunk.start > all.end()+mostPadding {
+				break
+			}
+			all.size = max(all.end(), chunk.end()) - all.start
+		}
+		if !local || all.size/int64(n) < largeChunk {
+			var err error
+			all, err = all.load(&r.loaded)
+			if err != nil {
+				return nil, err
 			}
 		}
-	}()
-	run := func(i int) error { return r.run(r.tasks[i], int(rows), arrays) }
-	if err := r.inParallel(len(r.tasks), run); err != nil {
-		return nil, err
+		for _, l := range rest[:n] {
+			chunks[l] = all.slice(chunkOf(l).start-all.start, chunkOf(l).size)
+		}
+		rest = rest[n:]
 	}
+	return chunks, nil
+}
+
+func (r *reader) batchStage() *stage {
+	rowSize := 1.0
+	for _, size := range r.rowSizes {
+		rowSize += size
+	}
+	maxRows, maxBytes := r.config.Stream.BatchSize()
+	rows := min(r.left, int64(min(float64(maxRows), 1+float64(maxBytes)/rowSize)))
+	if r.config.SmallBatches {
+		const cachedBytes, fewestRows = 8 << 20, 4096 // with fewer, the cost of each column outweighs the cache
+		rows = min(rows, max(fewestRows, int64(cachedBytes/rowSize)))
+	}
+	b := &batchParts{first: r.row, rows: rows, isLast: rows == r.left}
+	b.arrays = make([]arrow.Array, len(r.shape.Columns))
 	r.row, r.left = r.row+rows, r.left-rows
-	return array.NewRecordBatch(r.shape.Schema, arrays, rows), nil
+	run := func(task int) error { return r.run(r.tasks[task], b) }
+	return &stage{run: inGroup(r.group, run), batch: b, size: int(min(float64(rows)*rowSize, float64(maxBytes)))}
+}
+
+// batchParts is a batch in the making.
+type batchParts struct {
+	first, rows int64
+	isLast      bool // of its row group
+	arrays      []arrow.Array
+}
+
+func (b *batchParts) size() (size int) {
+	for _, values := range b.arrays {
+		if values != nil {
+			size += int(values.Data().SizeInBytes())
+		}
+	}
+	return size
+}
+
+func (b *batchParts) release() {
+	for _, values := range b.arrays {
+		if values != nil {
+			values.Release()
+		}
+	}
 }
 
 // run reads the next rows of one column, and sets the arrays that are made of it.
-func (r *reader) run(t columnTask, rows int, arrays []arrow.Array) error {
+func (r *reader) run(t columnTask, b *batchParts) error {
 	owner := column.Owner{Memory: r.config.Stream.Allocator()}
 	defer owner.Release()
 	var values *column.Column
 	if t.node == nil {
-		values = r.index.Values(&owner, r.row, rows)
+		values = r.index.Values(&owner, b.first, int(b.rows))
 	} else {
 		defer t.node.releasePages()
 		var err error
-		values, err = t.node.readRows(&owner, rows, int64(rows) == r.left)
+		values, err = t.node.readRows(&owner, int(b.rows), b.isLast)
 		if err != nil {
 			return wire.InColumn(t.node.Name, err)
 		}
@@ -330,10 +338,10 @@ func (r *reader) run(t columnTask, rows int, arrays []arrow.Array) error {
 	for _, i := range t.targets {
 		field := r.shape.Schema.Field(i)
 		c, err := column.Try(&owner, func(a *column.Arena) (*column.Column, error) {
-			return r.shape.Columns[i].Convert(a, values, r.row)
+			return r.shape.Columns[i].Convert(a, values, b.first)
 		})
 		if err == nil {
-			arrays[i], err = owner.Export(field, c)
+			b.arrays[i], err = owner.Export(field, c)
 		}
 		if err != nil {
 			return wire.InColumn(field.Name, err)

@@ -1,0 +1,245 @@
+package parquetfile
+
+import (
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/wire"
+)
+
+// extent is bytes of a file, which may be in memory already.
+type extent struct {
+	src         io.ReaderAt
+	start, size int64
+	loaded      []byte
+}
+
+func extentOf(src io.ReaderAt, meta *format.ColumnMetaData) extent {
+	return extent{src: src, start: startOf(meta), size: meta.TotalCompressedSize}
+}
+
+func (e extent) end() int64 { return e.start + e.size }
+
+// slice returns size bytes of e, from an offset in it.
+func (e extent) slice(offset, size int64) extent {
+	e.start, e.size = e.start+offset, size
+	if e.loaded != nil {
+		e.loaded = e.loaded[offset:][:size]
+	}
+	return e
+}
+
+// load returns e with its bytes in memory.
+func (e extent) load(o *column.Owner) (extent, error) {
+	if e.loaded != nil || e.size == 0 {
+		return e, nil
+	}
+	e.loaded = o.Scratch(int(e.size))
+	return e, wire.ReadAt(e.src, e.loaded, e.start)
+}
+
+// isLocal reports whether several goroutines may read src at once, and cheaply.
+func isLocal(src io.ReaderAt) bool {
+	if file, ok := src.(interface{ IsLocal() bool }); ok {
+		return file.IsLocal()
+	}
+	_, isFile := src.(*os.File)
+	return isFile
+}
+
+// pageQueue cuts a column chunk into pages. One goroutine takes them in their order,
+// and any other may decode some before they are needed.
+type pageQueue struct {
+	pageDecoder
+	mutex sync.Mutex
+	chunk extent // the pages that are left
+	ahead []*queuedPage
+	// lastSize is that of the last page that was cut, once it is decompressed.
+	lastSize int64
+	helpers  *helpers
+}
+
+// helpers are the goroutines that may decode the pages of a reader's queues before they are needed.
+type helpers struct {
+	count int
+	wake  func()
+	// room is the bytes that are left for such pages, once they are decompressed.
+	room atomic.Int64
+}
+
+// queuedPage is a page that may be decoded by any goroutine.
+type queuedPage struct {
+	header format.PageHeader
+	body   extent
+	done   chan struct{} // is closed once the rest is set
+
+	decoded *decodedPage // nil if the header is damaged
+	err     error
+}
+
+// open starts on a chunk, and decodes its dictionary, before any other goroutine can have a page.
+func (q *pageQueue) open(chunk extent, codec format.CompressionCodec) error {
+	q.codec = codec
+	if chunk.size == 0 {
+		return nil
+	}
+	p, rest := q.cut(chunk)
+	if p.err != nil {
+		return p.err
+	}
+	if p.header.Type == format.DictionaryPage {
+		q.dictionary, chunk = &decodedPage{}, rest
+		if err := q.decodePage(q.dictionary, p.header, p.body); err != nil {
+			return err
+		}
+	}
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	q.chunk = chunk
+	return nil
+}
+
+// close frees the dictionary and the pages that were not taken, of which none may be in the making.
+func (q *pageQueue) close() {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	for _, p := range q.ahead {
+		q.helpers.room.Add(p.size())
+		p.decoded.release()
+	}
+	q.dictionary.release()
+	q.dictionary, q.chunk, q.ahead, q.lastSize = nil, extent{}, nil, 0
+}
+
+// cut returns the first page of a chunk, and the rest. Nothing follows a page with an error.
+func (q *pageQueue) cut(chunk extent) (p *queuedPage, rest extent) {
+	p = &queuedPage{done: make(chan struct{})}
+	start, err := readHeader(chunk, &p.header)
+	if err == nil {
+		err = q.checkClaims(p.header, chunk.size-start)
+	}
+	if err != nil {
+		return &queuedPage{done: p.done, err: err}, extent{}
+	}
+	p.body = chunk.slice(start, int64(p.header.CompressedPageSize))
+	end := start + p.body.size
+	return p, chunk.slice(end, chunk.size-end)
+}
+
+// readHeader returns the size of the header that a chunk starts with. As nothing tells that, it tries ever more bytes.
+func readHeader(chunk extent, header *format.PageHeader) (int64, error) {
+	var memory column.Owner
+	defer memory.Release()
+	for size := int64(256); ; size *= 16 {
+		head, err := chunk.slice(0, min(size, chunk.size)).load(&memory)
+		if err != nil {
+			return 0, err
+		}
+		*header = format.PageHeader{}
+		if n, err := unmarshal(head.loaded, header); err == nil {
+			return int64(n), nil
+		}
+		if size >= chunk.size {
+			return 0, errHeader
+		}
+	}
+}
+
+// wantsHelp reports whether a page is worth a goroutine, and the limits leave room for one more ahead.
+func (q *pageQueue) wantsHelp() bool {
+	const smallPage, pagesPerHelper = 32 << 10, 3
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	return q.chunk.size > 0 && q.lastSize >= smallPage && q.lastSize <= q.helpers.room.Load() &&
+		len(q.ahead) < pagesPerHelper*q.helpers.count
+}
+
+// decodeAhead decodes the first page that nobody has begun.
+func (q *pageQueue) decodeAhead() {
+	p := q.claim()
+	if p == nil {
+		return
+	}
+	defer close(p.done)
+	if p.err == nil {
+		p.decoded = &decodedPage{}
+		p.err = q.decodePage(p.decoded, p.header, p.body)
+	}
+}
+
+// claim moves the next page of the chunk to those that are ahead. It returns nil after the last.
+func (q *pageQueue) claim() (p *queuedPage) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	if q.chunk.size == 0 {
+		return nil
+	}
+	p, q.chunk = q.cut(q.chunk)
+	q.ahead, q.lastSize = append(q.ahead, p), p.size()
+	q.helpers.room.Add(-p.size())
+	return p
+}
+
+// next returns the next page that has values, or nil after the last.
+func (q *pageQueue) next() (*decodedPage, error) {
+	for {
+		p := q.take()
+		if p == nil {
+			return nil, nil
+		}
+		if p.err != nil || p.decoded.entries > 0 {
+			return p.decoded, p.err
+		}
+		p.decoded.release()
+	}
+}
+
+// take returns the next page. While another goroutine decodes that, it decodes later ones.
+func (q *pageQueue) take() *queuedPage {
+	p := q.first()
+	if p == nil {
+		q.decodeAhead()
+		p = q.first()
+	}
+	if p == nil {
+		return nil
+	}
+	for !p.isDone() && q.wantsHelp() {
+		q.decodeAhead()
+	}
+	<-p.done
+	q.mutex.Lock()
+	q.ahead = slices.Delete(q.ahead, 0, 1)
+	q.mutex.Unlock()
+	q.helpers.room.Add(p.size())
+	if q.wantsHelp() {
+		q.helpers.wake()
+	}
+	return p
+}
+
+func (q *pageQueue) first() *queuedPage {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	if len(q.ahead) == 0 {
+		return nil
+	}
+	return q.ahead[0]
+}
+
+func (p *queuedPage) size() int64 { return int64(p.header.UncompressedPageSize) }
+
+func (p *queuedPage) isDone() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
+}
