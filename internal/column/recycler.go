@@ -21,6 +21,9 @@ const (
 	classesPerPower = 4
 	minClassSize    = 256
 	slabSize        = 16 << 20
+	// A buffer below smallSize is cheap to make, so only smallKept of each class are kept. A wide table frees
+	// so many that they would crowd out the classes that it needs next.
+	smallSize, smallKept = 4 << 10, 1 << 10
 )
 
 type freeLists [bits.UintSize * classesPerPower][][]byte
@@ -53,7 +56,7 @@ func (r *recycler) Allocate(n int) []byte {
 	switch {
 	case size > slabSize/4:
 		return kernel.Large(size)[:n]
-	case r.made < slabSize/2 || size < 4<<10:
+	case r.made < slabSize/2 || size < smallSize:
 		return memory.NewGoAllocator().Allocate(size)[:n]
 	case size > len(r.slab):
 		r.slab = kernel.Large(slabSize)
@@ -98,7 +101,9 @@ func (r *recycler) Free(b []byte) {
 			time.AfterFunc(idleTime, r.age)
 		}
 	}
-	r.fresh[class] = append(r.fresh[class], b)
+	if size >= smallSize || len(r.fresh[class]) < smallKept {
+		r.fresh[class] = append(r.fresh[class], b)
+	}
 }
 
 func (r *recycler) age() {

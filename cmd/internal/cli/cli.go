@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"runtime/metrics"
 	"syscall"
 	"time"
 	_ "time/tzdata" // Windows and small containers have no zone database
@@ -48,12 +49,33 @@ func Main(root *cobra.Command) {
 
 // ballast is never touched. It spares a small heap from being collected all the time:
 // 200,000 rows into 2,000 partitions take 0.44 s of CPU with it, and 0.65 s without (AMD EPYC, Go 1.26).
-var ballast []byte //nolint:unused // it only has to be there
+var ballast []byte
 
 // tuneCollector suits a heap that is mostly buffers that stay in use: garbage should add little to it.
 func tuneCollector() {
 	ballast = make([]byte, 128<<20)
 	debug.SetGCPercent(8)
+}
+
+// limitCollector has garbage collected, and free memory given back, before they take the process past --memory.
+// The runtime counts the ballast, and does not count the program's own pages.
+//
+// The limit gives way to what is in use, such as a block that is too large, as collecting would only waste time.
+func limitCollector(memory int) {
+	const programSize, leastRoom = 24 << 20, 16 << 20
+	untouched := int64(len(ballast))
+	inherited := debug.SetMemoryLimit(-1) - untouched // from GOMEMLIMIT
+	limit := min(int64(memory)-programSize, inherited) + untouched
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	for current := int64(0); ; {
+		metrics.Read(live)
+		wanted := max(limit, int64(live[0].Value.Uint64())+leastRoom)
+		if wanted != current { // setting it stops every goroutine
+			debug.SetMemoryLimit(wanted)
+			current = wanted
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
 }
 
 // Run runs a command, and returns its exit status.
@@ -110,6 +132,9 @@ func Command(use, short string, action job.Action, groups ...Flags) *cobra.Comma
 		})
 		if j.Progress == "" && command.Flags().Lookup("progress") != nil && job.IsTerminal(j.Stderr) {
 			j.Progress = progress.Bar
+		}
+		if ballast != nil { // so the command is the whole process
+			go limitCollector(j.Memory)
 		}
 		return j.Run(command.Context(), action)
 	}
