@@ -29,6 +29,8 @@ func TestMemoryHolds(t *testing.T) {
 		{"wide", "number % 100 AS k, cityHash64(number) AS n, " + strings.Join(columns, ", "), 3100, 100, 128, 2,
 			"--partition-by k"},
 		{"many partitions", "number AS id, cityHash64(number) % 50000 AS k", 1_000_000, 65409, 128, 2, "--partition-by k"},
+		{"large blocks", "number AS id, arrayMap(i -> cityHash64(number, i), range(400)) AS a, repeat(hex(id), 100) AS s",
+			100_000, 65409, 128, 2, ""},
 		{"dictionaries", hashes, 28_000_000, 65409, 1024, 16, ""},
 		{"high level", "number AS id, toString(cityHash64(number) % 100000) AS s", 5_000_000, 65409, 1024, 64,
 			"--compression-level 12"},

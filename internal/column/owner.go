@@ -69,6 +69,29 @@ func (o *Owner) BorrowAll(c *Column) {
 	}
 }
 
+// Size returns the bytes that o has handed out.
+func (o *Owner) Size() (size int) {
+	for _, r := range o.regions {
+		size += len(r.bytes)
+	}
+	return size
+}
+
+// Share makes the Columns of other last until o is released too.
+func (o *Owner) Share(other *Owner) {
+	for _, b := range other.scratch {
+		other.regions = append(other.regions, region{bytes: b, buffer: memory.NewBufferWithAllocator(b, Recycler)})
+	}
+	other.scratch = nil
+	for i := range other.regions {
+		r := &other.regions[i]
+		if r.buffer == nil && r.owned {
+			r.buffer = memory.NewBufferWithAllocator(r.bytes, other.allocator())
+		}
+		o.hold(r.buffer)
+	}
+}
+
 // hold keeps buffer alive, and lets Export alias it.
 func (o *Owner) hold(buffer *memory.Buffer) []byte {
 	if buffer == nil {

@@ -50,6 +50,22 @@ func splitShortGo(dst []byte, ends []int32, src []byte, read, written int, base 
 	return len(ends), read, written
 }
 
+// SkipStrings passes up to n strings with a length in front. It stops at one that is cut off, and returns
+// the strings and the bytes that it passed.
+func SkipStrings(src []byte, n int) (count, read int) {
+	for ; count < n && read < len(src); count++ {
+		size, prefix := uint64(src[read]), 1
+		if size >= 0x80 {
+			size, prefix = binary.Uvarint(src[read:])
+		}
+		if prefix <= 0 || size > uint64(len(src)-read-prefix) {
+			break
+		}
+		read += prefix + int(size)
+	}
+	return count, read
+}
+
 // JoinStrings undoes SplitStrings, for as many strings as dst has room for.
 func JoinStrings(dst, data []byte, offsets []int32) (count, written int) {
 	for count < len(offsets)-1 {

@@ -19,6 +19,16 @@ func (l *array) ReadPrefix(r *Reader) error              { return l.elems.ReadPr
 func (l *array) WritePrefix(w *Writer, c *column.Column) { l.elems.WritePrefix(w, c.Children[0]) }
 
 func (l *array) Read(r *Reader, n int) (*column.Column, error) {
+	spans, err := r.spans(n)
+	if err != nil {
+		return nil, err
+	}
+	elems, err := l.elems.Read(r, int(spans[n]))
+	return column.NewList(spans, elems), err
+}
+
+// spans reads the ends of n arrays.
+func (r *Reader) spans(n int) ([]int64, error) {
 	if _, err := r.Expect(n, 8); err != nil {
 		return nil, err
 	}
@@ -34,8 +44,7 @@ func (l *array) Read(r *Reader, n int) (*column.Column, error) {
 	if uint64(spans[n]) > maxCount {
 		return nil, fmt.Errorf("the input claims %d elements", spans[n])
 	}
-	elems, err := l.elems.Read(r, int(spans[n]))
-	return column.NewList(spans, elems), err
+	return spans, nil
 }
 
 func (l *array) Write(w *Writer, c *column.Column) {

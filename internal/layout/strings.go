@@ -89,9 +89,7 @@ func (l *stringLayout) readStuck(r *Reader, data []byte, done, n int) ([]byte, i
 	}
 	used := len(data) + size
 	if used > cap(data) {
-		expected := float64(used) / float64(done+1) * float64(n) * 1.06
-		room := min(max(expected, 1.25*float64(cap(data))), float64(16*len(data)+size+64<<10), math.MaxInt/2)
-		data = append(r.Arena.Bytes(max(used, int(room)))[:0], data...)
+		data = append(r.Arena.Bytes(nextRoom(data, size, done, n))[:0], data...)
 	}
 	if size < 4<<10 && len(r.Window()) < size {
 		if err := r.More(); err != nil {
@@ -99,6 +97,20 @@ func (l *stringLayout) readStuck(r *Reader, data []byte, done, n int) ([]byte, i
 		}
 	}
 	return data[:used], 1, r.ReadFull(data[len(data):used])
+}
+
+// nextRoom returns the capacity for data, which has done of n strings and no room for another of the given size.
+// It aims at what all n will need, but at most 16 times what has arrived. The steps are counted back from the aim,
+// such as 2 MB and then 24 MB, so that little memory is outgrown.
+func nextRoom(data []byte, size, done, n int) int {
+	const step = 16
+	used, least := len(data)+size, 1.25*float64(cap(data))
+	trusted := min(float64(step*len(data)+size+64<<10), math.MaxInt/2)
+	room := float64(used) / float64(done+1) * float64(n) * 1.06
+	for room > trusted {
+		room /= step * 0.75 // which leaves the next step some play
+	}
+	return max(used, int(min(max(room, least), trusted)))
 }
 
 // readViews returns nil, having read nothing, if there is a fault for Read to find.

@@ -53,6 +53,9 @@ func (c *compressors) compress(body []byte, matches int) []byte {
 		if c.adapting == nil {
 			c.adapting = new(zframe.Encoder)
 		}
+		if cap(c.compressed) < len(body) { // it would grow in many steps, while room that is not used costs nothing
+			c.compressed = make([]byte, 0, len(body)+len(body)/4)
+		}
 		c.compressed = c.adapting.Append(c.compressed[:0], body, matches)
 		return c.compressed
 	}

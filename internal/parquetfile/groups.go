@@ -81,11 +81,15 @@ func (s *segment) task(l *leaf, weight int, run func(w *worker) error) *task {
 // add deals a batch out to segments, and gives up the caller's use of it.
 func (w *Writer) add(b *heldBatch) {
 	defer b.release()
+	large, segmentBytes := b.size > w.budget.mostSegment, w.budget.mostSegment
+	if large { // it has to be cut anyway, and small segments keep few pages waiting beside it
+		segmentBytes = w.budget.leastSegment
+	}
 	for _, piece := range b.pieces {
 		rowSize := 1 + piece.Size()/piece.Len
 		for lo := 0; lo < piece.Len && w.err == nil; {
 			g, s := w.group, w.filling
-			room := min(w.config.GroupBytes-g.bytes, w.budget.mostSegment-s.bytes)
+			room := min(w.config.GroupBytes-g.bytes, segmentBytes-s.bytes)
 			n := min(piece.Len-lo, w.config.GroupRows-g.rows, 1+(room-1)/rowSize)
 			s.parts = append(s.parts, selection{Column: piece, lo: lo, hi: lo + n})
 			s.batches = append(s.batches, b)
@@ -100,7 +104,7 @@ func (w *Writer) add(b *heldBatch) {
 			}
 		}
 	}
-	if b.size > w.budget.mostSegment { // let go of it before the caller makes the next
+	if large { // let go of it before the caller makes the next
 		if w.filling.rows > 0 {
 			w.send(false)
 		}

@@ -42,6 +42,8 @@ type Blocks struct {
 	block int
 	rows  int64
 	first *column.Column // read for its schema, and not yet decoded
+
+	large *largeBlock // nil unless a block is being read in parts
 }
 
 // header is a column as the first block declares it.
@@ -86,7 +88,7 @@ func (r *Blocks) columns() (columns []typemap.Column) {
 }
 
 func (r *Blocks) start() (err error) {
-	r.first, err = r.readBlock()
+	r.first, err = r.readRows()
 	columns := r.columns()
 	switch {
 	case err != nil && columns == nil && r.Revision == 0 && looksLikeRowBinary(r.src.head):
@@ -102,7 +104,8 @@ func (r *Blocks) start() (err error) {
 	}
 	r.parts.NewDecoding = func() (*Decoding, error) { return r.NewDecoding(columns) }
 	r.parts.Decoding, err = r.parts.NewDecoding()
-	r.mayGuess = r.Concurrency > 1 && r.first != nil && r.src.InAnyOrder() && r.Revision == 0 && !r.Layout.BinaryTypes
+	plain := r.Revision == 0 && !r.Layout.BinaryTypes
+	r.mayGuess = r.Concurrency > 1 && r.first != nil && r.large == nil && r.src.InAnyOrder() && plain
 	return err
 }
 
@@ -137,15 +140,16 @@ func (r *Blocks) close() {
 		r.runs.close()
 	}
 	r.parts.Close()
+	r.endLarge()
 }
 
-// read returns the next block that has rows.
+// read returns the next block that has rows, or the next part of one.
 func (r *Blocks) read(d *Decoding) (Part, error) {
 	rows := r.first
 	r.first, r.layouts = nil, d.Layouts
 	for rows == nil || rows.Len == 0 {
 		var err error
-		rows, err = r.readBlock()
+		rows, err = r.readRows()
 		if rows == nil {
 			return Part{}, err
 		}
@@ -162,13 +166,20 @@ func (r *Blocks) readBlock() (*column.Column, error) {
 	if data := r.src.InMemory(); data != nil {
 		r.src.Owner.Borrow(data)
 	}
+	if r.splits() && r.large == nil {
+		r.src.Fence = r.src.Offset() + int64(r.BlockBytes)
+	}
 	rows, err := r.readColumns()
 	if err != nil {
-		located := wire.Locate(err)
-		located.Block, located.Offset, located.Err = r.block, r.src.Offset(), Truncated(located.Err)
-		return nil, located
+		return nil, r.located(err)
 	}
 	return rows, nil
+}
+
+func (r *Blocks) located(err error) error {
+	located := wire.Locate(err)
+	located.Block, located.Offset, located.Err = r.block, r.src.Offset(), Truncated(located.Err)
+	return located
 }
 
 func (r *Blocks) readColumns() (*column.Column, error) {
@@ -339,6 +350,9 @@ func (r *Blocks) readBody(i, rows int) (*column.Column, error) {
 	return r.src.Do(owner, func() (*column.Column, error) {
 		if err := r.layouts[i].ReadPrefix(&r.src.Reader); err != nil {
 			return nil, err
+		}
+		if r.large != nil {
+			return nil, r.large.locate(r.src, r.layouts[i], rows)
 		}
 		return r.layouts[i].Read(&r.src.Reader, rows)
 	})

@@ -29,6 +29,8 @@ type Config struct {
 	BatchRows, BatchBytes int // 0 for the format's default
 	Concurrency           int // 0 and 1 for no goroutines
 	AheadBytes            int // about the most input in the making or in use at once; 0 for the default
+	// BlockBytes, unless it is 0, is the largest Native block of a file that is read whole.
+	BlockBytes int
 
 	// For writers.
 	NullAsEmpty, NullAsDefault, Round bool

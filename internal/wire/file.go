@@ -62,5 +62,28 @@ func (in *Input) MoveTo(whole *Input, offset int64) {
 	}
 	file := File{io.NewSectionReader(whole.src.(File).Outer())}
 	_, _ = file.Seek(offset, io.SeekStart) // which fails only below 0
-	*in = Input{src: file, buffer: in.buffer[:0], base: offset, proven: in.proven}
+	*in = Input{src: file, buffer: in.buffer[:0], base: offset, start: offset, proven: in.proven}
+}
+
+// SeekTo moves to another offset of a file, within the window if it can.
+func (in *Input) SeekTo(offset int64) {
+	if distance := offset - in.Offset(); distance >= 0 && distance <= int64(len(in.Window())) {
+		in.Skip(int(distance))
+	} else {
+		in.MoveTo(in, offset)
+	}
+}
+
+// Pass consumes count values of a fixed width from a file. It reads only the last byte, to know that they are there.
+func (in *Input) Pass(count, width int) error {
+	if int64(count) > (math.MaxInt64/2-in.Offset())/int64(width) {
+		return io.ErrUnexpectedEOF
+	}
+	size := int64(count) * int64(width)
+	if size == 0 {
+		return nil
+	}
+	in.SeekTo(in.Offset() + size - 1)
+	_, err := in.Byte()
+	return err
 }

@@ -38,6 +38,10 @@ type Input struct {
 	base   int64 // the offset of buffer[0]
 	proven int   // the largest claim that was believed
 	err    error // what src gave after the window's last byte
+
+	start int64 // where MoveTo went
+	// Fence, unless it is 0, is the offset past which Expect refuses claims with ErrFence.
+	Fence int64
 }
 
 // NewInput returns an Input on a stream.
@@ -106,7 +110,7 @@ func (in *Input) fill(n, readSize int) error {
 		}
 		have := len(in.buffer)
 		// Reads grow with what has been consumed, so that a short input takes little memory.
-		extra := min(readSize, max(smallRead, int(min(in.base, largeRead))))
+		extra := min(readSize, max(smallRead, int(min(in.base-in.start, largeRead))))
 		want := max(n, have+extra)
 		nearlyFull := cap(in.buffer)-have < min(want-have, smallRead)
 		if nearlyFull || cap(in.buffer) < min(want, 2*largeRead) {
@@ -134,6 +138,9 @@ func (in *Input) failure() error {
 	return in.err
 }
 
+// ErrFence is the error for a claim that reaches past an Input's Fence.
+var ErrFence = errors.New("the values reach past the fence")
+
 // Expect vets the claim that count values of at least width bytes follow,
 // before memory is allocated for them, and returns their size. A claim of 1 GiB
 // on a stream, for instance, is believed once 64 MiB have arrived in the window.
@@ -144,6 +151,8 @@ func (in *Input) Expect(count, width int) (int, error) {
 	size := count * width
 	var err error
 	switch {
+	case in.Fence > 0 && int64(size) > in.Fence-in.Offset():
+		return 0, ErrFence
 	case in.src == nil:
 		err = in.Fill(size)
 	case size > max(trustedSize, 2*in.proven):

@@ -20,6 +20,8 @@ const (
 	unitMemory = 64 << 20
 	// Blocks are read ahead, and aheadPerCore bytes of them keep a core busy.
 	aheadPerCore = 16 << 20
+	// A block of a file is read whole up to wholeBlock bytes. A larger one is read in parts, and its strings twice.
+	wholeBlock = 32 << 20
 	// partitionMemory is what a partition of the output takes, with its file's record.
 	partitionMemory = 1 << 10
 )
@@ -33,6 +35,7 @@ func (j *Job) planMemory() {
 	}
 	share := (j.Memory - baseMemory) / max(d.Parallel, 1)
 	j.blockBytes = max(1, min(share/24, 32<<20))
+	j.Config.BlockBytes = max(1, min(share/8, wholeBlock))
 	j.Config.Concurrency = runtime.GOMAXPROCS(0)
 	j.Config.AheadBytes = max(1, min(share/8, j.Config.Concurrency*aheadPerCore))
 	j.Stores.PartSize, files.FooterBytes = share/32, share/6
