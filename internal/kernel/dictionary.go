@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"math/bits"
 	"math/rand/v2"
+	"runtime"
 )
 
 // Dictionary numbers distinct values in the order of their first appearance.
@@ -63,6 +64,22 @@ func (d *Dictionary) Free() {
 
 // Size returns the bytes that d uses, with half as much again for the room that its values have to grow.
 func (d *Dictionary) Size() int { return (len(d.Data)+4*len(d.Offsets))/2*3 + 8*len(d.table) }
+
+// Warm reads a table of the cache's size in order, ahead of n values that would miss most of it at random.
+// That pays when many dictionaries take turns, as those of a wide table or of many partitions do.
+func (d *Dictionary) Warm(n int) {
+	const line = 64
+	table := View[byte](d.table)
+	if size := len(table) + len(d.Data); size <= 2*cachedBytes && size/line <= 2*n {
+		var all byte
+		for _, b := range [][]byte{d.Data, table} {
+			for i := 0; i < len(b); i += line {
+				all |= b[i]
+			}
+		}
+		runtime.KeepAlive(all)
+	}
+}
 
 // slotsFor keeps a table at most two thirds full, and one that fits the cache anyway much emptier.
 func slotsFor[K uint32 | uint64](n int) int {

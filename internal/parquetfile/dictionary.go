@@ -186,6 +186,7 @@ func (e *encoder) encodeIndexed(w *worker, s *segment, p *page, forced bool) err
 		w.load(l, p, func(s selection) { w.addIndexed(l, d, s) })
 	} else {
 		v := w.loadValues(l, p)
+		d.Warm(v.n)
 		w.numbers = appendNumbers(w.numbers, &d.Dictionary, l, v)
 		if e.chosen && d.growth.forecast(v, len(d.Data), e.choice.values) > mostNew {
 			const chunks = 8

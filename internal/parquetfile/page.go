@@ -68,10 +68,13 @@ func (l *leaf) cutPage(parts []selection, bytes int) (p *page, rest []selection)
 	p = &page{}
 	for size := 0; len(parts) > 0 && size < bytes/2 && p.rows < pageRows/2; {
 		part := parts[0]
-		n := 1 + sort.Search(min(part.count(), pageRows-p.rows)-1, func(i int) bool {
-			part.hi = part.lo + i + 1
-			return size+l.weight(part) >= bytes
-		})
+		n := min(part.count(), pageRows-p.rows)
+		if size+l.weight(part) >= bytes {
+			n = 1 + sort.Search(n-1, func(i int) bool {
+				part.hi = part.lo + i + 1
+				return size+l.weight(part) >= bytes
+			})
+		}
 		part.hi = part.lo + n
 		p.parts, p.rows, size = append(p.parts, part), p.rows+n, size+l.weight(part)
 		parts[0].lo += n

@@ -18,8 +18,9 @@ func groupsOf(a *column.Arena, keys *column.Column) (groups, firstRows []int32) 
 	for _, key := range keys.Children {
 		groups = refine(a, groups, a.Index(a.Flatten(key)))
 	}
-	for row, group := range groups {
-		if int(group) == len(firstRows) {
+	last := int(kernel.Max(groups))
+	for row := 0; len(firstRows) <= last; row++ {
+		if int(groups[row]) == len(firstRows) {
 			firstRows = append(firstRows, int32(row))
 		}
 	}
@@ -63,14 +64,18 @@ func appendKey(dst []byte, keys *column.Column, row int) []byte {
 
 // sortByGroup returns the rows of group 0, then those of group 1 and so on, and how many each has.
 func sortByGroup(a *column.Arena, groups []int32, n int) (order, counts []int32) {
-	within, counts := a.Positions(groups, n)
-	starts := make([]int32, n)
+	counts = make([]int32, n)
+	for _, group := range groups {
+		counts[group]++
+	}
+	next := make([]int32, n)
 	for group := 1; group < n; group++ {
-		starts[group] = starts[group-1] + counts[group-1]
+		next[group] = next[group-1] + counts[group-1]
 	}
 	order = column.Make[int32](a, len(groups))
 	for row, group := range groups {
-		order[starts[group]+within[row]] = int32(row)
+		order[next[group]] = int32(row)
+		next[group]++
 	}
 	return order, counts
 }
