@@ -3,6 +3,7 @@ package arrowconv_test
 import (
 	"bytes"
 	"math/big"
+	"path"
 	"strings"
 	"testing"
 
@@ -19,10 +20,13 @@ import (
 )
 
 // Version 0.1 stored wide integers as bare bytes.
-func TestArrowFilesOfTheFirstReleaseOpenWhole(t *testing.T) {
-	for _, name := range []string{"scalars.arrow", "scalars.arrows", "sparse.arrow", "dynamic.arrow"} {
-		source, _, _ := strings.Cut(name, ".")
-		r, err := arrowipc.NewReader(bytes.NewReader(Golden(t, "stored-v1/"+name)))
+func TestArrowFilesOfEveryReleaseOpenWhole(t *testing.T) {
+	for _, name := range []string{
+		"v1/scalars.arrow", "v1/scalars.arrows", "v1/sparse.arrow", "v1/dynamic.arrow",
+		"v2/scalars.arrow", "v2/sparse.arrow", "v2/dynamic.arrow",
+	} {
+		source, _, _ := strings.Cut(path.Base(name), ".")
+		r, err := arrowipc.NewReader(bytes.NewReader(Golden(t, "stored-"+name)))
 		got, err := Collect(t, r, err)
 		require.NoError(t, err)
 		want := read(t, Golden(t, source+".native"))

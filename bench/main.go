@@ -42,7 +42,7 @@ var suites = []suite{
 	{"command", commandSuite}, {"frames", framesSuite}, {"scaling", scalingSuite},
 	{"decode", decodeSuite}, {"encode", encodeSuite},
 	{"rowbinary", rowBinarySuite}, {"events", eventsSuite}, {"server", serverSuite}, {"dataset", datasetSuite}, {"matrix", matrixSuite},
-	{"service", serviceSuite},
+	{"service", serviceSuite}, {"iceberg", icebergSuite},
 	{"ahead", aheadSuite}, {"back", backSuite}, {"load", loadSuite}, {"reader", readerSuite},
 }
 
@@ -63,7 +63,7 @@ func main() {
 	if *results != "" {
 		os.Stdout = must(os.Create(*results))
 	}
-	command("go", "build", "-C", engine.Root(), "-o", binary, "./cmd/ch2parquet")
+	command("go", "build", "-C", engine.Root(), "-o", dataDir, "./cmd/...")
 	server = must(engine.Start())
 	defer server.Stop()
 	defer startProfile()()

@@ -20,6 +20,11 @@ func requireInstalled(t *testing.T, command, version string) {
 	runIn(t, dir, nil, command, golden("sample.native"), "-o", "out.parquet")
 	assert.Equal(t, "100\t1762.50", python(t, "sql", "SELECT count(*), sum(price) FROM '"+dir+"/out.parquet'"))
 	assert.Equal(t, "ch2parquet version "+version, runIn(t, dir, nil, command, "--version"))
+
+	command = filepath.Join(filepath.Dir(command), "ch2iceberg")
+	runIn(t, dir, nil, command, "sync", golden("sample.native"), "--catalog", ".", "--iceberg-table", "db.sample")
+	assert.Equal(t, "1762.50", pythonIn(t, "lakehouse.py", "read", dir, "sample", "scan(t).collect()['price'].sum()"))
+	assert.Equal(t, "ch2iceberg version "+version, runIn(t, dir, nil, command, "--version"))
 }
 
 func TestInstalling(t *testing.T) {
@@ -42,7 +47,7 @@ func TestInstalling(t *testing.T) {
 			".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
 	}
 
-	runIn(t, home, fromGit, "go", "install", module+"/cmd/ch2parquet@"+version)
+	runIn(t, home, fromGit, "go", "install", module+"/cmd/...@"+version)
 	requireInstalled(t, filepath.Join(home, "ch2parquet"), version)
 
 	program := save(t, "main.go", load(t, engine.Root("examples", "aggregate", "main.go")))

@@ -32,8 +32,7 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(dir)
 	binary = filepath.Join(dir, "ch2parquet")
-	if out, err := exec.Command("go", "build", "-o", binary,
-		engine.Root("cmd", "ch2parquet")).CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-o", dir, engine.Root("cmd", "...")).CombinedOutput(); err != nil {
 		log.Panicf("%v: %s", err, out)
 	}
 	server, err = engine.Start()
@@ -140,10 +139,15 @@ func requireSameRows(t *testing.T, want, got string, settings ...string) {
 // python runs a function of test/readers.py with JSON arguments, and returns what it prints.
 func python(t *testing.T, function string, args ...any) string {
 	t.Helper()
+	return pythonIn(t, "readers.py", function, args...)
+}
+
+func pythonIn(t *testing.T, script, function string, args ...any) string {
+	t.Helper()
 	encoded, err := json.Marshal(args)
 	require.NoError(t, err)
 	var stderr bytes.Buffer
-	command := exec.Command(engine.Tool("python"), engine.Root("test", "readers.py"), function)
+	command := exec.Command(engine.Tool("python"), engine.Root("test", script), function)
 	command.Stdin, command.Stderr = bytes.NewReader(encoded), &stderr
 	out, err := command.Output()
 	require.NoError(t, err, "%s%s", out, stderr.String())

@@ -28,6 +28,7 @@ INTERVALS = {
 }  # fmt: skip
 MONTHS = ("IntervalMonth", "IntervalQuarter", "IntervalYear")
 IN_MICROSECONDS = ("spark", "delta", "iceberg", "portable in pyarrow")
+OF_ICEBERG = ("table in pyiceberg", "table in polars", "table in clickhouse", "table in spark")
 WKB_CODES = {"Point": 1, "LineString": 2, "Ring": 2, "Polygon": 3, "MultiLineString": 5, "MultiPolygon": 6}
 
 
@@ -137,7 +138,7 @@ def present(array, t):
     if kind == "Variant":
         members = {e["name"]: meanings(array.field(i + 1), e) for i, e in enumerate(elems)}
         names = meanings(array.field(0), {"kind": "String", "elems": [], "geo": False})
-        return [name and (name.decode(), members[name.decode()][i]) for i, name in enumerate(names)]
+        return [(name.decode(), members[name.decode()][i]) if name else None for i, name in enumerate(names)]
     if kind == "Tuple":
         fields = [meanings(array.field(i), e) for i, e in enumerate(elems)]
         return [[field[i] for field in fields] for i in range(len(array))]
@@ -153,7 +154,7 @@ def present(array, t):
     if kind in MONTHS and pa.types.is_integer(dt):
         return [("months", (n or 0) * INTERVALS[kind[8:]]) for n in array.to_pylist()]
     if kind == "DateTime64" and pa.types.is_integer(dt):
-        return [("instant", Fraction(n or 0, 10 ** t["scale"])) for n in array.to_pylist()]
+        return [("instant", Fraction(n or 0, 10 ** (9 if t["scale"] > 6 and t.get("in nanoseconds") else t["scale"]))) for n in array.to_pylist()]
     if kind in MONTHS:
         return [v and ("months", v["months"] if isinstance(v, dict) else v.months) for v in array.to_pylist()]
     if pa.types.is_date32(dt):
@@ -175,6 +176,8 @@ def leaf(value, t):
             return ipaddress.ip_address(value)
         case "UUID", str():
             return uuid.UUID(value).bytes
+        case "UUID", bytes() if len(value) == 36:
+            return uuid.UUID(value.decode()).bytes
         case "UUID" | "String" | "FixedString" | "Enum8" | "Enum16", _:
             return value.encode() if isinstance(value, str) else value
         case _, float():
@@ -229,7 +232,7 @@ def as_read(value, t, reader, top):
         return value[0], as_read(value[1], next(e for e in elems if e["name"] == value[0]), reader, False)
     if reader in IN_MICROSECONDS and isinstance(value, tuple) and value[0] == "instant":
         return value[0], Fraction(math.floor(value[1] * 10**6), 10**6)
-    if reader in ("duckdb", "clickhouse", *IN_MICROSECONDS) and isinstance(value, tuple) and value[0] == "duration":
+    if reader in ("duckdb", "clickhouse", *IN_MICROSECONDS, *OF_ICEBERG) and isinstance(value, tuple) and value[0] == "duration":
         digits = {"IntervalNanosecond": 9, "IntervalMicrosecond": 6, "IntervalMillisecond": 3}.get(kind, t["scale"])
         return value[1] * 1000 ** math.ceil(digits / 3)
     if reader.endswith("duckdb") and isinstance(value, tuple) and value[0] in ("instant", "duration"):
@@ -264,7 +267,13 @@ READERS = {
     "duckdb": read_duckdb,
     "polars": lambda path, name: polars.read_parquet(path).select(polars.nth(pq.read_schema(path).names.index(name))).to_arrow(),
     "portable in pyarrow": lambda path, name: pq.read_table(path, columns=[name]),
-} | dict.fromkeys(("clickhouse", "spark", "delta", "iceberg"), lambda path, name: pa.ipc.open_stream(path).read_all().select([name]))
+} | dict.fromkeys(
+    ("clickhouse", "spark", "delta", "iceberg", *OF_ICEBERG), lambda path, name: pa.ipc.open_stream(path).read_all().select([name])
+)
+
+
+def in_nanoseconds(t):
+    return {**t, "in nanoseconds": True, "elems": [in_nanoseconds(elem) for elem in t["elems"]]}
 
 
 def compare(jobs):
@@ -281,7 +290,7 @@ def compare(jobs):
                 try:
                     table = READERS[reader](path, name)
                     table.validate(full=True)
-                    got = meanings(table.column(0), t)
+                    got = meanings(table.column(0), in_nanoseconds(t) if reader in OF_ICEBERG else t)
                     problem = next((f"{g} is not {w}" for g, w in zip(got, want, strict=True) if g != w), None)
                 except BaseException as error:  # noqa: BLE001 - polars panics with one
                     problem = repr(error)

@@ -27,6 +27,15 @@ import (
 
 const s3Key, s3Secret, s3Bucket = fakestore.KeyID, fakestore.Secret, fakestore.Bucket
 
+var weedPorts = []string{"master.port", "volume.port", "filer.port", "s3.port", "s3.port.iceberg"}
+
+// firstWeedPort is below the ports that the system hands out, even with 10000 added for gRPC.
+func firstWeedPort() int { return 20000 + os.Getpid()%400*len(weedPorts) }
+
+func weedAddress(port string) string {
+	return fmt.Sprint("127.0.0.1:", firstWeedPort()+slices.Index(weedPorts, port))
+}
+
 // startS3 starts SeaweedFS on loopback, and points the command at it with static credentials.
 func startS3(t *testing.T) (client *s3.Client, endpoint string) {
 	t.Helper()
@@ -34,15 +43,14 @@ func startS3(t *testing.T) (client *s3.Client, endpoint string) {
 		"actions": ["Admin", "Read", "Write", "List"]}]}`, s3Key, s3Secret)
 	args := []string{
 		"server", "-s3", "-dir=" + t.TempDir(), "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
-		"-s3.config=" + save(t, "s3.json", []byte(identities)), "-s3.port.iceberg=0",
+		"-s3.config=" + save(t, "s3.json", []byte(identities)),
 		"-master.volumeSizeLimitMB=256", "-volume.max=64", "-volume.minFreeSpace=0",
 		"-master.telemetry=false", "-master.peers=none",
 	}
-	port := 20000 + os.Getpid()%500*4 // below the ports that the system hands out, even with 10000 added for gRPC
-	for i, name := range []string{"master", "volume", "filer", "s3"} {
-		args = append(args, fmt.Sprintf("-%s.port=%d", name, port+i))
-		endpoint = fmt.Sprintf("http://127.0.0.1:%d", port+i)
+	for i, name := range weedPorts {
+		args = append(args, fmt.Sprintf("-%s=%d", name, firstWeedPort()+i))
 	}
+	endpoint = "http://" + weedAddress("s3.port")
 	fakestore.Point(t, endpoint)
 	startProcess(t, exec.Command(engine.Tool("weed"), args...))
 

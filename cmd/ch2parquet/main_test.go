@@ -121,7 +121,10 @@ func TestStoredDataset(t *testing.T) {
 	rows := func(stdin []byte, input string) []string {
 		return slices.Sorted(strings.Lines(succeed(t, stdin, "head", "-n", "1000", input)))
 	}
-	assert.Equal(t, rows(testkit.Golden(t, "sample.native"), "-"), rows(nil, "../../testdata/stored-v1/sample/"))
+	for _, stored := range []string{"stored-v1/sample/", "stored-v2/sample/", "stored-v2/sample.parquet"} {
+		assert.Equal(t, rows(testkit.Golden(t, "sample.native"), "-"), rows(nil, "../../testdata/"+stored), stored)
+	}
+	assert.Contains(t, succeed(t, nil, "verify", "../../testdata/stored-v2/sample/"), "3 files are as")
 }
 
 func TestAnExportLeavesADatasetBelowItAlone(t *testing.T) {

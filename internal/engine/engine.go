@@ -56,10 +56,11 @@ func FreePort() (string, error) {
 type Server struct {
 	HTTP, TCP string // as host:port
 	Process   *os.Process
+	// Dir goes with the server. Its table functions for Iceberg read only below that.
+	Dir string
 
 	command *exec.Cmd
 	input   io.Closer
-	dir     string
 }
 
 // configText makes the server the one shard of a cluster, for Distributed tables.
@@ -76,7 +77,7 @@ func Start(elements ...string) (*Server, error) {
 	if err := errors.Join(httpErr, tcpErr, dirErr); err != nil {
 		return nil, err
 	}
-	s := &Server{HTTP: "127.0.0.1:" + httpPort, TCP: "127.0.0.1:" + tcpPort, dir: dir}
+	s := &Server{HTTP: "127.0.0.1:" + httpPort, TCP: "127.0.0.1:" + tcpPort, Dir: dir}
 	config := filepath.Join(dir, configName)
 	text := fmt.Appendf(nil, configText, tcpPort, strings.Join(elements, ""))
 	if err := os.WriteFile(config, text, 0o666); err != nil {
@@ -109,7 +110,7 @@ func Start(elements ...string) (*Server, error) {
 func (s *Server) Stop() {
 	_ = s.input.Close()
 	_ = s.command.Wait()
-	_ = os.RemoveAll(s.dir)
+	_ = os.RemoveAll(s.Dir)
 }
 
 // Query returns the response to sql, sent with the given URL parameters.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/ch-arrow/charrow/internal/parquetfile"
 	. "github.com/ch-arrow/charrow/internal/testkit"
+	"github.com/ch-arrow/charrow/native"
 	"github.com/ch-arrow/charrow/parquetconv"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -72,6 +73,16 @@ func TestOtherWritersFilesAreReadAsPyarrowReadsThem(t *testing.T) {
 			}
 		}
 		r.Release()
+	}
+}
+
+func TestStoredPortableFilesOpenWhole(t *testing.T) {
+	for name, without := range map[string][]string{"scalars": {"dt7", "dt9"}, "sparse": nil, "dynamic": nil} {
+		r, err := native.NewReader(bytes.NewReader(Golden(t, name+".native")), native.WithoutColumns(without...))
+		want, err := Collect(t, r, err)
+		require.NoError(t, err)
+		got := mustRead(t, Golden(t, "stored-v2/"+name+".portable.parquet"))
+		assert.Equal(t, AsRows(t, want), AsRows(t, got), name)
 	}
 }
 

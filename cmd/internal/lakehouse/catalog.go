@@ -130,16 +130,20 @@ func (p *place) ask(ctx context.Context, request func(context.Context) error) er
 		return nil
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("the catalog has not answered in %s; to wait longer, raise --store-timeout", p.timeout)
+	case errors.Is(err, rest.ErrOAuthError):
+		return fmt.Errorf("no OAuth token was granted (%w); check --credential, and name any other server for "+
+			"tokens with --catalog-property oauth2-server-uri=URL", err)
 	case errors.Is(err, rest.ErrUnauthorized) || errors.Is(err, rest.ErrForbidden):
-		return fmt.Errorf("the catalog refuses this login (%w); check --token, --credential or --sigv4", err)
+		return fmt.Errorf("the catalog refuses this login (%w); check --token, --credential, or --sigv4 and --s3-region", err)
 	default:
 		return fmt.Errorf("the catalog: %w", err)
 	}
 }
 
 // load fails with catalog.ErrNoSuchTable if there is none.
-func (p *place) load(ctx context.Context) (t *table.Table, err error) {
-	err = p.ask(ctx, func(ctx context.Context) error {
+func (p *place) load(ctx context.Context) (*table.Table, error) {
+	var t *table.Table
+	err := p.ask(ctx, func(ctx context.Context) (err error) {
 		t, err = p.catalog.LoadTable(ctx, p.name)
 		return err
 	})

@@ -242,6 +242,9 @@ func (d *decision) refuseDoubts() {
 	}
 	for i, c := range d.changes {
 		h := d.holdings[c.ID]
+		if h != nil && len(h.ids) > 1 && c.Unresolved {
+			d.changes[i].Reason = reasonMerged + ", and " + c.Reason
+		}
 		if h == nil || h.intact || d.rules.Shrunk == changes.Replace {
 			continue
 		}

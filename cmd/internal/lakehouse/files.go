@@ -96,20 +96,36 @@ func (f files) dir(location string) (store.Dir, error) {
 func asDirectory(location string) string { return strings.TrimRight(location, "/") + "/" }
 
 func (f files) Open(location string) (iceio.File, error) {
-	dir, name, err := f.locate(location)
+	if !strings.HasSuffix(location, ".avro") {
+		return f.open(location)
+	}
+	data, err := f.ReadFile(location)
 	if err != nil {
 		return nil, err
 	}
+	data = withContent(data)
+	return openFile{inMemory{bytes.NewReader(data)}, entry{Name: location, Size: int64(len(data))}}, nil
+}
+
+type inMemory struct{ *bytes.Reader }
+
+func (inMemory) Close() error { return nil }
+
+func (f files) open(location string) (openFile, error) {
+	dir, name, err := f.locate(location)
+	if err != nil {
+		return openFile{}, err
+	}
 	file, err := dir.Open(f.ctx, name)
 	if err != nil {
-		return nil, err
+		return openFile{}, err
 	}
 	size, err := file.Seek(0, io.SeekEnd)
 	if err == nil {
 		_, err = file.Seek(0, io.SeekStart)
 	}
 	if err != nil {
-		return nil, errors.Join(err, file.Close())
+		return openFile{}, errors.Join(err, file.Close())
 	}
 	return openFile{file, entry{Name: name, Size: size}}, nil
 }
@@ -180,7 +196,7 @@ type metadataFile struct {
 	location string
 }
 
-func (m *metadataFile) Close() error { return m.files.WriteFile(m.location, m.Bytes()) }
+func (m *metadataFile) Close() error { return m.files.WriteFile(m.location, withScale(m.Bytes())) }
 
 func (f files) WriteFile(location string, data []byte) error {
 	if isDraft(location) {

@@ -47,8 +47,8 @@ func (v *view) input(ctx context.Context, task table.FileScanTask, columns []wan
 		}
 		columns := slices.Clone(columns)
 		isAbsent := func(c wanted) bool { return inFile[c.field.ID].ID == 0 }
-		isWhole := outline.Own && parseName(v.Table, file.Name).run != ""
-		if isWhole && slices.ContainsFunc(columns, func(c wanted) bool { return !isAbsent(c) }) {
+		isOurs := outline.Own && v.isOurs(task)
+		if isOurs && slices.ContainsFunc(columns, func(c wanted) bool { return !isAbsent(c) }) {
 			columns = slices.DeleteFunc(columns, isAbsent)
 		}
 
@@ -56,7 +56,7 @@ func (v *view) input(ctx context.Context, task table.FileScanTask, columns []wan
 		config.Columns = nil
 		for _, c := range columns {
 			field := inFile[c.field.ID]
-			isPlain = isPlain && hasFields(field, c.field) && (isWhole || c.origin.Type == nil && !outline.Own)
+			isPlain = isPlain && hasFields(field, c.field, isOurs) && (isOurs || c.origin.Type == nil && !outline.Own)
 			names[field.Name], config.Columns = c.name, append(config.Columns, c.name)
 		}
 		if isPlain {
@@ -68,12 +68,19 @@ func (v *view) input(ctx context.Context, task table.FileScanTask, columns []wan
 }
 
 // hasFields reports whether a field of a file is one of the table, with the same fields in it under the same names.
-func hasFields(inFile parquetfile.Field, field iceberg.NestedField) bool {
+// With orFewer, a struct may lack some.
+func hasFields(inFile parquetfile.Field, field iceberg.NestedField, orFewer bool) bool {
 	_, isStruct := field.Type.(*iceberg.StructType)
-	same := func(a parquetfile.Field, b iceberg.NestedField) bool {
-		return hasFields(a, b) && (!isStruct || a.Name == b.Name)
+	inTable := fieldsIn(field.Type)
+	for _, inner := range inFile.Fields {
+		same := func(other iceberg.NestedField) bool {
+			return hasFields(inner, other, orFewer) && (!isStruct || inner.Name == other.Name)
+		}
+		if !slices.ContainsFunc(inTable, same) {
+			return false
+		}
 	}
-	return inFile.ID == field.ID && slices.EqualFunc(inFile.Fields, fieldsIn(field.Type), same)
+	return inFile.ID == field.ID && (len(inFile.Fields) == len(inTable) || orFewer && isStruct)
 }
 
 func (v *view) open(ctx context.Context, described iceberg.DataFile) (openFile, error) {
@@ -81,14 +88,11 @@ func (v *view) open(ctx context.Context, described iceberg.DataFile) (openFile, 
 	if err != nil {
 		return openFile{}, err
 	}
-	opened, err := f.Open(described.FilePath())
+	opened, err := f.open(described.FilePath())
 	if errors.Is(err, fs.ErrNotExist) {
 		return openFile{}, damaged("it is missing")
 	}
-	if err != nil {
-		return openFile{}, err
-	}
-	return opened.(openFile), nil
+	return opened, err
 }
 
 // damageError is for files that are not as the table says. It counts as lake.ErrDamaged.
@@ -100,7 +104,7 @@ func (damageError) Is(target error) bool { return target == lake.ErrDamaged }
 func damaged(how string, args ...any) error { return damageError(fmt.Sprintf(how, args...)) }
 
 func (v *view) outline(ctx context.Context, described iceberg.DataFile) (outline parquetfile.Outline, _ error) {
-	if format := described.FileFormat(); format != iceberg.ParquetFile {
+	if format := (inCapitals{described}).FileFormat(); format != iceberg.ParquetFile {
 		return outline, fmt.Errorf("it is %s, and only Parquet can be read; have an engine rewrite the table", format)
 	}
 	file, err := v.open(ctx, described)
@@ -125,7 +129,7 @@ func (v *view) scanFile(
 		selected = append(selected, c.field.Name)
 	}
 	scan := v.Scan(append(slices.Clip(v.options), table.WithSelectedFields(selected...))...)
-	schema, records, err := scan.ReadTasks(ctx, []table.FileScanTask{task})
+	schema, records, err := scan.ReadTasks(ctx, []table.FileScanTask{withCapitals(task)})
 	if err != nil {
 		return nil, err
 	}
@@ -169,7 +173,7 @@ func shapeOf(schema *arrow.Schema, columns []wanted, config stream.Config) (*con
 		field.Type = withMeaning(field.Type, stored.Field(0).Type)
 		*field = origin.Record(*field)
 	}
-	options := convert.ShapeOptions{Mapping: config.Mapping, Cast: config.CastOptions(), Stored: true}
+	options := convert.ShapeOptions{Mapping: config.Mapping, Cast: config.CastOptions(), Raw: true, Stored: true}
 	return convert.NewShape(arrow.NewSchema(fields, nil), options)
 }
 

@@ -83,6 +83,7 @@ func takeTerms(j *job.Job) (terms []term, _ error) {
 func newSpec(schema *iceberg.Schema, terms []term) (iceberg.PartitionSpec, error) {
 	var options []iceberg.PartitionOption
 	var names []string
+	named := map[string]term{}
 	for _, column := range schema.Fields() {
 		names = append(names, column.Name)
 	}
@@ -96,6 +97,13 @@ func newSpec(schema *iceberg.Schema, terms []term) (iceberg.PartitionSpec, error
 			return iceberg.PartitionSpec{}, fmt.Errorf("Iceberg cannot partition by %s, as it has that column as %s",
 				t, kindOf(column.Type))
 		}
+		if kind := avroName(t.transform.ResultType(column.Type)); kind != "" {
+			if other, taken := named[kind]; taken {
+				return iceberg.PartitionSpec{}, fmt.Errorf("%s and %s are both %s in Iceberg, and manifests with two "+
+					"of those cannot be written; use bucket(N, %s)", other, t, kind, t.column)
+			}
+			named[kind] = t
+		}
 		name := t.column
 		if kind, _, _ := strings.Cut(t.transform.String(), "["); kind != "identity" {
 			name += "_" + strings.TrimSuffix(kind, "ate") // as Java's library names it
@@ -106,6 +114,17 @@ func newSpec(schema *iceberg.Schema, terms []term) (iceberg.PartitionSpec, error
 		options = append(options, iceberg.AddPartitionFieldBySourceID(column.ID, name, t.transform, schema, nil))
 	}
 	return iceberg.NewPartitionSpecOpts(options...)
+}
+
+// avroName tells apart the types that iceberg-go gives a name in a manifest. It can define each name only once.
+func avroName(t iceberg.Type) string {
+	switch t.(type) {
+	case iceberg.DecimalType:
+		return "a decimal"
+	case iceberg.FixedType:
+		return t.String()
+	}
+	return ""
 }
 
 // checkSpec refuses terms that are not those of a table. No terms stand for the table's.

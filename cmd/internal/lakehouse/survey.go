@@ -55,7 +55,7 @@ func newView(ctx context.Context, t *table.Table, snapshot *table.Snapshot) (*vi
 	slices.SortFunc(v.files, func(a, b table.FileScanTask) int {
 		return strings.Compare(a.File.FilePath(), b.File.FilePath())
 	})
-	return v, nil
+	return v, v.attachStrayDeletes(ctx)
 }
 
 // layoutThen returns the layout of our last commit up to the snapshot. If that has expired, it is the latest.

@@ -1,0 +1,464 @@
+//go:build integration
+
+package test
+
+import (
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// iceberg is a table of ClickHouse, and the Iceberg table db.NAME.
+type iceberg struct {
+	t             *testing.T
+	name, catalog string
+	flags         []string
+}
+
+func newIceberg(t *testing.T, name string) *iceberg {
+	t.Helper()
+	catalog, err := os.MkdirTemp(server.Dir, "catalog")
+	require.NoError(t, err)
+	return &iceberg{t, name, catalog, nil}
+}
+
+// icebergEvents has the table of newEvents.
+func icebergEvents(t *testing.T, name string) *iceberg {
+	t.Helper()
+	t.Parallel()
+	newEvents(t, name)
+	return newIceberg(t, name)
+}
+
+func (i *iceberg) command(args ...string) *exec.Cmd {
+	where := []string{"--catalog", i.catalog, "--iceberg-table", "db." + i.name, "--quiet", "--summary", "-"}
+	return exec.Command(filepath.Join(filepath.Dir(binary), "ch2iceberg"), slices.Concat(args, where, i.flags)...)
+}
+
+func (i *iceberg) try(args ...string) (r report, _ error) {
+	var stderr strings.Builder
+	command := i.command(args...)
+	command.Stderr = &stderr
+	err := command.Run()
+	if json.NewDecoder(strings.NewReader(stderr.String())).Decode(&r) != nil {
+		r.Error = stderr.String()
+	}
+	return r, err
+}
+
+func (i *iceberg) succeeds(args ...string) report {
+	i.t.Helper()
+	r, err := i.try(args...)
+	require.NoError(i.t, err, "%q: %s", args, r.Error)
+	return r
+}
+
+func (i *iceberg) fails(want string, args ...string) report {
+	i.t.Helper()
+	r, err := i.try(args...)
+	require.Error(i.t, err, "%q: %v", args, r)
+	require.Contains(i.t, r.Error, want)
+	return r
+}
+
+func onServer(action, table string, args ...string) []string {
+	return append([]string{action, "--url", "clickhouse://" + server.TCP, "--table", table}, args...)
+}
+
+func (i *iceberg) on(action string, args ...string) []string {
+	return onServer(action, i.name, args...)
+}
+
+func (i *iceberg) sync(args ...string) report {
+	i.t.Helper()
+	return i.succeeds(i.on("sync", args...)...)
+}
+
+func (i *iceberg) verify(args ...string) report {
+	i.t.Helper()
+	return i.succeeds(i.on("verify", args...)...)
+}
+
+// load returns the name of a new table.
+func (i *iceberg) load(args ...string) string {
+	i.t.Helper()
+	query(i.t, "DROP TABLE IF EXISTS "+i.name+"_back")
+	i.succeeds(onServer("load", i.name+"_back", append(args, "--create")...)...)
+	return i.name + "_back"
+}
+
+func (i *iceberg) alter(commands ...string) {
+	i.t.Helper()
+	for _, command := range commands {
+		query(i.t, "ALTER TABLE "+i.name+" "+command, "mutations_sync=1")
+	}
+}
+
+func (i *iceberg) insert(values string) { query(i.t, "INSERT INTO "+i.name+" VALUES "+values) }
+
+func (i *iceberg) python(function string, lines ...any) string {
+	i.t.Helper()
+	return pythonIn(i.t, "lakehouse.py", function, append([]any{i.catalog, i.name}, lines...)...)
+}
+
+func (i *iceberg) dir() string { return filepath.Join(i.catalog, "db", i.name) }
+
+// inEngine is the table as ClickHouse reads it.
+func (i *iceberg) inEngine() string {
+	if strings.HasPrefix(i.catalog, "/") {
+		return "icebergLocal('" + i.dir() + "')"
+	}
+	bucket := strings.TrimPrefix(i.catalog, "s3://")
+	if strings.HasPrefix(i.catalog, "http") {
+		bucket = "lake"
+	}
+	return fmt.Sprintf("icebergS3('http://%s/%s/db/%s/', '%s', '%s')",
+		weedAddress("s3.port"), bucket, i.name, s3Key, s3Secret)
+}
+
+func (i *iceberg) engineGets(values string) string {
+	i.t.Helper()
+	return text(i.t, "SELECT "+values+" FROM "+i.inEngine(), "use_iceberg_metadata_files_cache=0")
+}
+
+const icebergValues = "count(), sum(cityHash64(toUInt64(assumeNotNull(id)), assumeNotNull(note)))"
+
+func (i *iceberg) requireCurrent() {
+	i.t.Helper()
+	require.Equal(i.t, text(i.t, "SELECT "+icebergValues+" FROM "+i.name), i.engineGets(icebergValues))
+}
+
+// files returns the names of all that lie in the directory for data.
+func (i *iceberg) files() (names []string) {
+	i.t.Helper()
+	require.NoError(i.t, filepath.WalkDir(i.dir()+"/data", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			names = append(names, name)
+		}
+		return err
+	}))
+	return names
+}
+
+func (i *iceberg) snapshots() (ids []string) {
+	i.t.Helper()
+	version := string(load(i.t, i.dir()+"/metadata/version-hint.text"))
+	var metadata struct {
+		Snapshots []struct {
+			ID json.Number `json:"snapshot-id"`
+		}
+	}
+	require.NoError(i.t, json.Unmarshal(load(i.t, i.dir()+"/metadata/v"+version+".metadata.json"), &metadata))
+	for _, snapshot := range metadata.Snapshots {
+		ids = append(ids, snapshot.ID.String())
+	}
+	return ids
+}
+
+func TestIcebergSyncCommitsWhatChanged(t *testing.T) {
+	i := icebergEvents(t, "ice_nightly")
+	assert.Len(t, i.sync("--partition-by", "day", "--dry-run").with("written"), 4)
+	assert.NoDirExists(t, i.dir())
+	assert.Len(t, i.sync("--partition-by", "day", "--parallel", "2").with("written"), 4)
+	commits := 1
+	for _, step := range []struct {
+		sql     string
+		written []string
+	}{
+		{"SELECT 1", nil},
+		{"INSERT INTO ice_nightly VALUES (100, '2024-01-02', ''), (101, '2024-01-05', '')", []string{day(2), day(5)}},
+		{"OPTIMIZE TABLE ice_nightly FINAL", nil},
+		{"ALTER TABLE ice_nightly UPDATE note = 'changed' WHERE id = 2", []string{day(3)}},
+	} {
+		query(t, step.sql, "mutations_sync=1")
+		assert.Equal(t, step.written, i.sync("--dry-run").with("written"), step.sql)
+		assert.Equal(t, step.written, i.sync().with("written"), step.sql)
+		commits += min(len(step.written), 1)
+		assert.Len(t, i.snapshots(), commits)
+		i.requireCurrent()
+		i.verify()
+	}
+	i.fails("partitioned by [day], not [month(day)]", i.on("sync", "--partition-by", "month(day)")...)
+
+	i.alter("DROP PARTITION '2024-01-01'", "DELETE WHERE id = 1")
+	i.insert("(102, '2024-01-06', '')")
+	assert.Equal(t, []string{day(6)}, i.fails("it has 25 rows, and its copy 26", i.on("sync")...).with("written"))
+	assert.Equal(t, "103", i.engineGets("count()"))
+	assert.Equal(t, []string{day(2)}, i.fails("not safely archived", i.on("verify")...).with("differs"))
+	assert.Equal(t, []string{day(1)}, i.verify("--partition", day(1)).with("dropped"))
+	i.insert("(103, '2024-01-02', '')")
+	i.fails("rows, or expired values, that it no longer has", i.on("sync")...)
+	i.sync("--shrunk", "replace")
+	assert.Equal(t, "103", i.engineGets("count()"))
+	assert.Equal(t, []string{day(1)}, i.sync("--prune").with("removed"))
+	i.requireCurrent()
+
+	first := i.snapshots()[0]
+	assert.Equal(t, "100", text(t, "SELECT count() FROM "+i.load("--snapshot", first)))
+	assert.Equal(t, "78", text(t, "SELECT count() FROM "+i.load("--snapshot", "2200-01-01 00:00:00")))
+	i.fails("its latest are", onServer("load", "none", "--snapshot", "yesterday")...)
+}
+
+func TestIcebergFindsAndMendsDamage(t *testing.T) {
+	i := icebergEvents(t, "ice_damaged")
+	i.sync("--partition-by", "day")
+	files := i.files()
+	require.NoError(t, os.Remove(files[0]))
+	i.fails("it is missing", "verify")
+	assert.Equal(t, []string{day(1)}, i.sync().with("written"))
+
+	changed := load(t, files[1])
+	changed[40] ^= 1
+	require.NoError(t, os.WriteFile(files[1], changed, 0o666))
+	i.fails("another checksum", "verify")
+	i.fails("another checksum", onServer("load", "ice_damaged_back", "--create")...)
+	assert.Equal(t, []string{day(2)}, i.fails("another checksum", i.on("verify")...).with("differs"))
+	i.sync("--partition", day(2))
+	i.verify()
+
+	hint := i.dir() + "/metadata/version-hint.text" // as a kill after a commit leaves it
+	require.NoError(t, os.WriteFile(hint, []byte("1"), 0o666))
+	i.sync()
+	assert.Len(t, i.snapshots(), 3)
+
+	moved := newIceberg(t, i.name)
+	require.NoError(t, os.Rename(i.catalog+"/db", moved.catalog+"/db"))
+	moved.verify()
+	moved.fails("can only be read", moved.on("sync")...)
+}
+
+func TestIcebergAppendsAndReplaces(t *testing.T) {
+	i := icebergEvents(t, "ice_dumps")
+	first, second := dump(t, "SELECT * FROM ice_dumps WHERE id < 60"), dump(t, "SELECT * FROM ice_dumps WHERE id >= 60")
+	i.succeeds("sync", first, "--partition-by", "bucket(3, id)")
+	i.fails("--append", "sync", second)
+	i.succeeds("sync", second, "--append")
+	i.fails("give a new --run-id", "sync", second, "--append")
+	i.requireCurrent()
+	i.verify()
+	i.fails("which this one could double", i.on("sync")...)
+
+	for range 2 {
+		i.succeeds("sync", "--url", "http://"+server.HTTP, "-q", "SELECT * FROM ice_dumps", "--append", "--run-id", "a")
+	}
+	assert.Equal(t, "200", i.engineGets("count()"))
+	assert.Len(t, i.files(), 9)
+
+	wider := dump(t, "SELECT toUInt64(500) AS id, toDate32('1950-01-01') AS day, 7 AS more")
+	i.succeeds("sync", wider, "--append")
+	assert.Equal(t, "201\t200\t1", i.engineGets("count(), count(note), count(more)"))
+	assert.Equal(t, "201\t200\t1\t1950-01-01", text(t, "SELECT count(), count(note), count(more), min(day) FROM "+i.load()))
+
+	i.succeeds("sync", first, "--replace")
+	assert.Equal(t, "60", i.engineGets("count()"))
+	i.sync("--replace")
+	assert.Empty(t, i.sync().with("written"))
+	i.requireCurrent()
+	i.succeeds("sync", dump(t, "SELECT * FROM ice_dumps LIMIT 0"), "-S", "id UInt64, day Date, note String", "--replace")
+	assert.Equal(t, "0", text(t, "SELECT count() FROM "+i.load()))
+	assert.Len(t, i.sync().with("written"), 4)
+}
+
+func TestIcebergFollowsAlter(t *testing.T) {
+	t.Parallel()
+	query(t, `CREATE OR REPLACE TABLE ice_altered (id Int32, day Date, note String, n Int32, f Float32, d Decimal(9, 2),
+		gone UInt8, u UInt32, pair Tuple(a Int32), span Time64(3)) ENGINE = MergeTree PARTITION BY day ORDER BY id
+		AS SELECT number, toDate('2024-01-01') + number % 2, toString(number), number, 0.5, 1.25, 7, 9, tuple(number), 1
+		FROM numbers(10)`)
+	i := newIceberg(t, "ice_altered")
+	i.sync("--partition-by", "day, truncate(5, n)")
+	i.alter("DROP PARTITION '2024-01-01'", "RENAME COLUMN note TO remark", "MODIFY COLUMN n Int64",
+		"MODIFY COLUMN f Nullable(Float64)", "MODIFY COLUMN d Decimal(30, 2)", "DROP COLUMN gone",
+		"MODIFY COLUMN pair Tuple(a Int64, b String)", "ADD COLUMN added String DEFAULT 'new'")
+	r := i.sync()
+	assert.Equal(t, []string{day(2)}, r.with("written"))
+	assert.Contains(t, strings.Join(r.Notices, "\n"), `the source lacks ["gone"]`)
+	assert.Equal(t, "1 id int, 2 day date, 3 remark string, 4 n long, 5 f double, 6 d decimal(30, 2), 8 u long, "+
+		"9 pair struct<10: a: required long, 12: b: optional string>, 11 span long, 13 added string, 7 gone int",
+		i.python("read", "', '.join(f'{f.field_id} {f.name} {f.field_type}' for f in t.schema().fields)"))
+	assert.Equal(t, "[('0', 0, 0.5, '1.25', None, 7), ('1', 1, 0.5, '1.25', 'new', None)]", i.python("read",
+		"rows = t.scan('id < 2').to_arrow().sort_by('id').to_pylist()",
+		"[(r['remark'], r['pair']['a'], r['f'], str(r['d']), r['added'], r['gone']) for r in rows]"))
+	i.verify()
+	back := i.load()
+	assert.Equal(t, showCreate(t, i.name), showCreate(t, back))
+	assert.Equal(t, "10\t45\t45\t10",
+		text(t, "SELECT count(), sum(toInt8(remark)), sum(pair.a), countIf(added = 'new') FROM "+back))
+	assert.Equal(t, "70\t45", text(t, "SELECT sum(gone), sum(toInt8(note)) FROM "+i.load("--snapshot", i.snapshots()[0])))
+
+	i.alter("MODIFY COLUMN u UInt64")
+	i.fails(`column "u" is long in the Iceberg table, which cannot become decimal(20, 0)`, i.on("sync")...)
+	i.alter("MODIFY COLUMN u UInt32", "MODIFY COLUMN span Time64(6)")
+	i.fails("in another unit", i.on("sync")...)
+	i.alter("MODIFY COLUMN u UInt64")
+	i.sync("--prune") // which leaves no older file
+	assert.Equal(t, "False 45", i.python("read", "rows = t.scan().to_arrow()",
+		"f'{\"gone\" in rows.column_names} {sum(rows[\"u\"].to_pylist())}'"))
+	i.verify()
+}
+
+func TestIcebergRestoresTheDefinition(t *testing.T) {
+	createRich(t)
+	i := newIceberg(t, "rich")
+	i.sync("--as", "s=bytes", "--partition-by", "toYear(ts) AS year, day(ts)")
+	query(t, "DROP TABLE IF EXISTS restored")
+	i.succeeds(onServer("load", "restored", "--create", "--resume")...)
+	requireRestored(t, "rich")
+	i.verify()
+}
+
+// compact has pyiceberg write all rows anew, in one file for each partition.
+const compact = "t.overwrite(t.scan().to_arrow())"
+
+func TestIcebergAfterAnotherEngine(t *testing.T) {
+	t.Run("files of one partition each", func(t *testing.T) {
+		i := icebergEvents(t, "ice_compacted")
+		i.sync("--partition-by", "day")
+		i.python("change", compact)
+		i.alter("DROP PARTITION '2024-01-01'")
+		i.insert("(100, '2024-01-02', '')")
+		assert.Equal(t, []string{day(2)}, i.sync().with("written"))
+		assert.Equal(t, "101", i.engineGets("count()"))
+		i.verify()
+		assert.Equal(t, "101", text(t, "SELECT count() FROM "+i.load()))
+
+		i.python("change", "rows = t.scan('id = 2').to_arrow()", "t.delete('id = 2 or id = 3')",
+			"t.append(rows.set_column(2, rows.field(2), [['theirs']]))")
+		assert.Equal(t, []string{day(3), day(4)}, i.fails("not safely", i.on("verify")...).with("differs"))
+		assert.Equal(t, []string{day(3), day(4)}, i.sync().with("written"))
+		i.verify()
+
+		i.python("change", "t.delete('id = 0')")
+		i.fails("another engine has left 24 of its 25 rows", i.on("sync")...)
+		i.fails("another engine has changed the copy", "verify")
+		i.sync("--shrunk", "keep")
+	})
+	t.Run("files of several", func(t *testing.T) {
+		i := icebergEvents(t, "ice_merged")
+		i.sync()
+		i.python("change", compact)
+		assert.Empty(t, i.sync().with("written"))
+		i.verify()
+		i.insert("(100, '2024-01-02', '')")
+		assert.Len(t, i.sync().with("written"), 4)
+		i.requireCurrent()
+
+		i.python("change", compact)
+		i.alter("DELETE WHERE id = 1")
+		i.insert("(101, '2024-01-02', ''), (102, '2024-01-02', '')")
+		i.fails("that it no longer has", i.on("sync")...)
+		i.alter("DROP PARTITION '2024-01-01'")
+		i.insert("(1, '2024-01-02', '1'), (103, '2024-01-09', '')")
+		assert.Equal(t, []string{day(9)}, i.fails("merged its files", i.on("sync")...).with("written"))
+		assert.Equal(t, "102", i.engineGets("count()"))
+	})
+	t.Run("rows of its own", func(t *testing.T) {
+		i := icebergEvents(t, "ice_shared")
+		i.sync("--partition-by", "day")
+		i.python("change", "rows = t.scan('id = 1').to_arrow()",
+			"t.append(rows.set_column(0, rows.field(0), pa.array([Decimal(500)], rows.field(0).type)))")
+		i.insert("(100, '2024-01-02', '')")
+		assert.Contains(t, i.sync().Notices[0], "no sync wrote")
+		assert.Equal(t, "102", i.engineGets("count()"))
+		i.fails("no sync wrote", i.on("verify")...)
+		i.verify("--partition", day(2))
+
+		i.python("change", compact)
+		i.insert("(101, '2024-01-02', ''), (102, '2024-01-02', '')")
+		i.fails(day(2), i.on("sync")...)
+		assert.Equal(t, "1", i.engineGets("countIf(id = 500)"))
+	})
+	t.Run("deletes of ClickHouse", func(t *testing.T) {
+		i := icebergEvents(t, "ice_deleted")
+		i.sync("--partition-by", "day", "--file-rows", "10")
+		query(t, "CREATE OR REPLACE TABLE ice_deleting ENGINE = IcebergLocal('"+i.dir()+"/')")
+		query(t, "ALTER TABLE ice_deleting DELETE WHERE note IN ('1', '97')", "allow_insert_into_iceberg=1")
+		assert.Equal(t, "98\t0", text(t, "SELECT count(), countIf(id IN (1, 97)) FROM "+i.load()))
+		assert.Equal(t, []string{day(2)}, i.fails("not safely", i.on("verify")...).with("differs"))
+		assert.Equal(t, []string{day(2)}, i.sync().with("written"))
+		i.verify()
+		i.requireCurrent()
+	})
+	t.Run("a rollback, and expiry", func(t *testing.T) {
+		i := icebergEvents(t, "ice_rolled")
+		i.sync()
+		i.alter("UPDATE note = 'changed' WHERE id = 2")
+		i.insert("(100, '2024-01-05', '')")
+		i.sync()
+		i.python("change", "t.manage_snapshots().rollback_to_snapshot("+i.snapshots()[0]+").commit()")
+		assert.Equal(t, []string{day(3), day(5)}, i.sync().with("written"))
+		i.python("change", "t.maintenance.expire_snapshots().older_than(datetime.datetime(2200, 1, 1)).commit()")
+		i.insert("(101, '2024-01-06', '')")
+		assert.Equal(t, []string{day(6)}, i.sync().with("written"))
+		i.requireCurrent()
+		i.verify()
+	})
+}
+
+func TestIcebergSurvivesKills(t *testing.T) {
+	query(t, `CREATE OR REPLACE TABLE ice_killed (id UInt64, day Date, note String) ENGINE = MergeTree PARTITION BY day
+		ORDER BY id AS SELECT number, toDate('2024-01-01') + number % 20, hex(cityHash64(number)) FROM numbers(400000)`)
+	i := newIceberg(t, "ice_killed")
+	start := time.Now()
+	i.sync("--partition-by", "day")
+	took := time.Since(start)
+	for round := range 12 {
+		before := i.engineGets(icebergValues)
+		query(t, fmt.Sprintf("INSERT INTO ice_killed SELECT 1e6 + %d, toDate('2024-01-01') + number, '' FROM numbers(20)", round))
+		command := i.command("sync", "--url", "http://"+server.HTTP, "--table", i.name) // a kill over TCP can abort the engine
+		startProcess(t, command)
+		for written := len(i.files()); len(i.files()) == written && time.Since(start) < time.Minute; {
+			time.Sleep(time.Millisecond)
+		}
+		time.Sleep(took * time.Duration(round) / 10)
+		_, _ = command.Process.Kill(), command.Wait()
+		assert.Contains(t, []string{before, text(t, "SELECT "+icebergValues+" FROM ice_killed")}, i.engineGets(icebergValues))
+	}
+	i.insert("(2000000, '2024-01-01', '')")
+	i.sync()
+	i.requireCurrent()
+	i.verify()
+	assert.Less(t, len(i.snapshots()), 14, "no run was killed")
+	assert.Equal(t, fmt.Sprint(len(i.files())), i.python("read",
+		"len({task.file.file_path for s in t.snapshots() for task in t.scan(snapshot_id=s.snapshot_id).plan_files()})"))
+}
+
+// requireWritersAgree starts several syncs at once, and then several appends, of which two have one id.
+func requireWritersAgree(t *testing.T, i *iceberg) {
+	atOnce := func(n int, args func(run int) []string) {
+		var runs sync.WaitGroup
+		for run := range n {
+			arguments := args(run)
+			runs.Go(func() {
+				r, err := i.try(arguments...)
+				assert.NoError(t, err, r.Error)
+			})
+		}
+		runs.Wait()
+	}
+	newEvents(t, i.name)
+	for round := range 2 {
+		atOnce(3, func(int) []string { return i.on("sync", "--partition-by", "day") })
+		i.requireCurrent()
+		i.verify()
+		i.insert(fmt.Sprintf("(%d, '2024-01-02', '')", 100+round))
+	}
+	atOnce(4, func(run int) []string {
+		rows := dump(t, fmt.Sprintf("SELECT toUInt64(1000 + %d) AS id, toDate(0) AS day, '' AS note", min(run, 2)))
+		return []string{"sync", rows, "--append", "--run-id", fmt.Sprint(min(run, 2))}
+	})
+	assert.Equal(t, "[1000,1001,1002]", i.engineGets("arraySort(groupArrayIf(toUInt64(id), id >= 1000))"))
+}
+
+func TestIcebergWritersAtOnce(t *testing.T) { requireWritersAgree(t, newIceberg(t, "ice_raced")) }
