@@ -347,13 +347,12 @@ func (a *Arena) Spread(c *Column, valid []byte, n int) *Column {
 		kernel.SpreadOffsets(out.Offsets, c.Offsets, valid)
 		return &out
 	}
-	rows := kernel.SetBits(MakeScratch[int32](a, n), valid, 0, n)
 	if c.Shape == Dictionary {
 		out.Index = kernel.View[int32](a.Zeros(4 * n))
-		kernel.Place(kernel.View[byte](out.Index), kernel.View[byte](c.Index), 4, rows)
+		kernel.Place(kernel.View[byte](out.Index), kernel.View[byte](c.Index), 4, valid)
 	} else {
 		out.Data = a.Zeros(n * c.Width)
-		kernel.Place(out.Data, c.Data, c.Width, rows)
+		kernel.Place(out.Data, c.Data, c.Width, valid)
 	}
 	return &out
 }

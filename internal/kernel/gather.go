@@ -8,9 +8,22 @@ import (
 // their running size, which it also returns unwrapped. The index -1 is for an empty string.
 func MeasureStrings(starts, ends, offsets, indexes []int32) (size int64) {
 	starts, ends = starts[:len(indexes)], ends[:len(indexes)]
+	if allBelow(indexes, len(offsets)-1) {
+		return measureStrings(starts, ends, offsets, indexes)
+	}
 	for i, index := range indexes {
 		start, end := offsets[max(index, 0)], offsets[index+1]
 		size += int64(end - start)
+		starts[i], ends[i] = start, int32(size)
+	}
+	return size
+}
+
+func measureStrings(starts, ends, offsets, indexes []int32) (size int64) {
+	starts, ends, following := starts[:len(indexes)], ends[:len(indexes)], offsets[1:]
+	for i, index := range indexes {
+		start := nth(offsets, index)
+		size += int64(nth(following, index) - start)
 		starts[i], ends[i] = start, int32(size)
 	}
 	return size

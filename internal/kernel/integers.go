@@ -1,6 +1,9 @@
 package kernel
 
-import "math/bits"
+import (
+	"math"
+	"math/bits"
+)
 
 type integer interface {
 	~int8 | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64
@@ -234,6 +237,8 @@ func Gather(dst, src []byte, width int, indexes []int32) {
 		gather(View[uint64](dst), View[uint64](src), indexes)
 	case 16:
 		gather(View[Bytes16](dst), View[Bytes16](src), indexes)
+	case 32:
+		gather(View[Bytes32](dst), View[Bytes32](src), indexes)
 	default:
 		for i, index := range indexes {
 			if to := dst[i*width:][:width]; index < 0 {
@@ -245,8 +250,20 @@ func Gather(dst, src []byte, width int, indexes []int32) {
 	}
 }
 
+// allBelow reports whether there are indexes, and each is one of n elements. That takes one vector pass.
+func allBelow(indexes []int32, n int) bool {
+	return len(indexes) > 0 && uint64(Max(View[uint32](indexes))) < uint64(min(n, math.MaxInt32))
+}
+
 func gather[T any](dst, src []T, indexes []int32) {
 	dst = dst[:len(indexes)]
+	if allBelow(indexes, len(src)) {
+		for ; len(indexes) >= 8; dst, indexes = dst[8:], indexes[8:] {
+			to, from := (*[8]T)(dst), (*[8]int32)(indexes)
+			to[0], to[1], to[2], to[3] = nth(src, from[0]), nth(src, from[1]), nth(src, from[2]), nth(src, from[3])
+			to[4], to[5], to[6], to[7] = nth(src, from[4]), nth(src, from[5]), nth(src, from[6]), nth(src, from[7])
+		}
+	}
 	for i, index := range indexes {
 		if uint(index) < uint(len(src)) {
 			dst[i] = src[index]
@@ -256,29 +273,41 @@ func gather[T any](dst, src []T, indexes []int32) {
 	}
 }
 
-// Place copies each value of src to dst at its index.
-func Place(dst, src []byte, width int, indexes []int32) {
+// Place copies the values of src to those of dst whose bit is set, for each of which it has one.
+func Place(dst, src []byte, width int, bitmap []byte) {
 	switch width {
 	case 1:
-		place(dst, src, indexes)
+		place(dst, src, bitmap)
 	case 2:
-		place(View[uint16](dst), View[uint16](src), indexes)
+		place(View[uint16](dst), View[uint16](src), bitmap)
 	case 4:
-		place(View[uint32](dst), View[uint32](src), indexes)
+		place(View[uint32](dst), View[uint32](src), bitmap)
 	case 8:
-		place(View[uint64](dst), View[uint64](src), indexes)
+		place(View[uint64](dst), View[uint64](src), bitmap)
 	case 16:
-		place(View[Bytes16](dst), View[Bytes16](src), indexes)
+		place(View[Bytes16](dst), View[Bytes16](src), bitmap)
 	default:
-		for i, index := range indexes {
-			copy(dst[int(index)*width:][:width], src[i*width:])
+		for i := range len(dst) / width {
+			if bitmap[i/8]>>(i%8)&1 != 0 {
+				src = src[copy(dst[i*width:][:width], src):]
+			}
 		}
 	}
 }
 
-func place[T any](dst, src []T, indexes []int32) {
-	for i, value := range src[:len(indexes)] {
-		dst[indexes[i]] = value
+func place[T any](dst, src []T, bitmap []byte) {
+	next, whole := 0, len(dst)/64
+	for i, word := range View[uint64](bitmap)[:whole] {
+		for block := (*[64]T)(dst[64*i:]); word != 0; word &= word - 1 {
+			block[bits.TrailingZeros64(word)&63] = src[next]
+			next++
+		}
+	}
+	for i := 64 * whole; i < len(dst); i++ {
+		if bitmap[i/8]>>(i%8)&1 != 0 {
+			dst[i] = src[next]
+			next++
+		}
 	}
 }
 

@@ -3,7 +3,10 @@
 // takes the machine to be little-endian.
 package kernel
 
-import "unsafe"
+import (
+	"strings"
+	"unsafe"
+)
 
 // Number is an element of a column's buffer.
 type Number interface {
@@ -31,6 +34,19 @@ func String(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b))
 // at points to a T at b[i], unchecked.
 func at[T any](b []byte, i int) *T {
 	return (*T)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(b)), i))
+}
+
+// nth returns s[i], unchecked.
+func nth[T any](s []T, i int32) T {
+	return *(*T)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(s)), uintptr(i)*unsafe.Sizeof(s[0])))
+}
+
+// Uncleared returns n bytes of Go's heap, of any content. A strings.Builder is the one way to ask for those.
+func Uncleared(n int) []byte {
+	var b strings.Builder
+	b.Grow(n)
+	b.WriteByte(0) // as an empty string need not point anywhere
+	return unsafe.Slice(unsafe.StringData(b.String()), n)
 }
 
 // Structs, unlike arrays, are copied without a call to memmove.

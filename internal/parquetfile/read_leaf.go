@@ -55,9 +55,9 @@ func (l *leafReader) turnPage() (err error) {
 func (l *leafReader) valueSize() float64 {
 	size := float64(l.width)
 	if l.width == 0 && l.dictionary != nil {
-		entries, longest := l.dictionary.values, 0
-		for i := range entries.Len {
-			longest = max(longest, len(entries.Value(i)))
+		offsets, longest := l.dictionary.values.Offsets, int32(0)
+		for i, end := range offsets[1:] {
+			longest = max(longest, end-offsets[i])
 		}
 		size = float64(longest) / 8
 	}

@@ -56,7 +56,12 @@ func (p *decodedPage) release() {
 
 // decodePage reads and decodes a page into p. One that is not a data page gives it no entries.
 func (d *pageDecoder) decodePage(p *decodedPage, header format.PageHeader, stored extent) error {
-	stored, err := stored.load(&p.memory)
+	memory := &p.memory
+	if d.codec != format.Uncompressed && header.Type != format.DataPageV2 { // nothing will point into what is stored
+		memory = &column.Owner{}
+		defer memory.Release()
+	}
+	stored, err := stored.load(memory)
 	if err != nil {
 		return err
 	}
@@ -279,6 +284,8 @@ func (d *pageDecoder) decode(p *decodedPage, encoding format.Encoding, data []by
 	case encoding == format.Plain && kind != parquet.ByteArray:
 	case encoding == format.Plain && p != d.dictionary:
 		return p.locatePlain(data, n)
+	case encoding == format.Plain && d.codec != format.Uncompressed: // so the bytes are the page's own
+		return p.closeUpPlain(data, n)
 	case encoding == format.DeltaLengthByteArray && kind == parquet.ByteArray:
 		return p.locateAfterLengths(data, n)
 	case encoding == format.DeltaBinaryPacked && kind == parquet.Int32: // DuckDB's deltas take up to 33 bits

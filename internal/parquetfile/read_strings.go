@@ -26,6 +26,19 @@ func (p *decodedPage) locatePlain(data []byte, n int) (*column.Column, error) {
 	return &column.Column{Shape: column.Bytes, Len: n, Data: data, Offsets: offsets}, nil
 }
 
+// closeUpPlain moves n strings over the lengths in front of them, so that a dictionary is in memory only once.
+func (p *decodedPage) closeUpPlain(data []byte, n int) (*column.Column, error) {
+	c, err := p.locatePlain(data, n)
+	if err != nil {
+		return nil, err
+	}
+	for i, start := range p.starts {
+		copy(data[c.Offsets[i]:c.Offsets[i+1]], data[start:])
+	}
+	c.Data, p.starts = data[:min(len(data), int(c.Offsets[n])+kernel.Slack)], nil
+	return c, nil
+}
+
 // locateAfterLengths finds n strings that follow the deltas of their lengths.
 func (p *decodedPage) locateAfterLengths(data []byte, n int) (*column.Column, error) {
 	start, count := skipDeltas(data)

@@ -69,11 +69,7 @@ func fromBigEndian(width int) valueConverter {
 	return func(a *column.Arena, c *column.Column) (*column.Column, error) {
 		out := column.NewFixed(a.Bytes(c.Len*width), width)
 		if c.Shape == column.Fixed && c.Width >= 8 && c.Width <= 16 && width == 16 {
-			for i, decimals := 0, kernel.View[kernel.Bytes16](out.Data); i < len(decimals); i++ {
-				value := c.Data[i*c.Width:][:c.Width]
-				high := int64(binary.BigEndian.Uint64(value)) >> (8 * (16 - c.Width))
-				decimals[i] = kernel.Bytes16{Low: binary.BigEndian.Uint64(value[c.Width-8:]), High: uint64(high)}
-			}
+			fromBigEndian16(kernel.View[kernel.Bytes16](out.Data), c.Data, c.Width)
 			return out, nil
 		}
 		for i := range c.Len {
@@ -92,6 +88,17 @@ func fromBigEndian(width int) valueConverter {
 			kernel.Fill(dst[len(value):], sign)
 		}
 		return out, nil
+	}
+}
+
+// fromBigEndian16 takes values of 8 to 16 bytes, each as two words that may overlap.
+func fromBigEndian16(dst []kernel.Bytes16, src []byte, width int) {
+	spare := uint(8 * (16 - width))
+	highs, lows := src, src[min(width-8, len(src)):]
+	for i := range dst {
+		at := i * width
+		high := int64(binary.BigEndian.Uint64(highs[at:at+8])) >> min(spare, 63)
+		dst[i] = kernel.Bytes16{Low: binary.BigEndian.Uint64(lows[at : at+8]), High: uint64(high)}
 	}
 }
 

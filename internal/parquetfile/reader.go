@@ -286,7 +286,7 @@ func (r *reader) batchStage() *stage {
 	maxRows, maxBytes := r.config.Stream.BatchSize()
 	rows := min(r.left, int64(min(float64(maxRows), 1+float64(maxBytes)/rowSize)))
 	if r.config.SmallBatches {
-		const cachedBytes, fewestRows = 8 << 20, 4096 // with fewer, the cost of each column outweighs the cache
+		const cachedBytes, fewestRows = 4 << 20, 8192 // with fewer, the cost of each column outweighs the cache
 		rows = min(rows, max(fewestRows, int64(cachedBytes/rowSize)))
 	}
 	b := &batchParts{first: r.row, rows: rows, isLast: rows == r.left}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/layout"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/typemap"
@@ -92,7 +93,7 @@ func (c *Config) Noticef(format string, args ...any) {
 // Allocator returns where the memory of batches comes from. Nil stands for the recycler, as in a column.Owner.
 func (c *Config) Allocator() memory.Allocator {
 	if c.Memory == nil && !c.Reuse {
-		return memory.DefaultAllocator
+		return column.Heap
 	}
 	return c.Memory
 }
