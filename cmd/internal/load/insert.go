@@ -120,8 +120,7 @@ func (e readError) Unwrap() error { return e.error }
 
 // insert sends the rows of a run to a table. Its error does not say how many may have arrived: l.sent does, for all.
 func (l *loader) insert(ctx context.Context, table sqltext.Table, r *run) error {
-	s := r.files[0].shape
-	src := column.NewReader(s.schema, func() ([]arrow.RecordBatch, error) {
+	src := column.NewReader(r.shape().schema, func() ([]arrow.RecordBatch, error) {
 		batch, err := r.next()
 		if err != nil {
 			return nil, readError{err}
@@ -137,21 +136,38 @@ func (l *loader) insert(ctx context.Context, table sqltext.Table, r *run) error 
 		return []arrow.RecordBatch{batch}, nil
 	}, r.close)
 	defer src.Release()
+	if l.relay == nil {
+		return l.send(ctx, table, r, src, 0)
+	}
+	return l.relay.run(ctx, src, func(ctx context.Context, g *leg) error {
+		return l.send(ctx, table, r, g.batches, g.firstRow, g.options...)
+	})
+}
 
-	options := l.insertOptions(s)
+// send inserts batches of a run, from one of its rows on, with one statement.
+func (l *loader) send(
+	ctx context.Context, table sqltext.Table, r *run, src array.RecordReader, firstRow int64, more ...client.Option,
+) error {
+	options := append(l.insertOptions(r.shape()), more...)
 	if n := l.statements.Add(1); n > 1 && l.profile.Given(tokenSetting) { // or the table would drop it as a repeat
 		options = append(options, client.WithSetting(tokenSetting, fmt.Sprint(l.profile.Value(tokenSetting), "-", n)))
 	}
 	rows, err := l.client.Insert(ctx, table.String(), src, options...)
 	if failure, ok := errors.AsType[*client.InsertError](err); ok {
-		rows, err = failure.RowsSent, r.locate(failure.Err)
+		rows, err = failure.RowsSent, r.locate(failure.Err, firstRow)
 	}
 	l.sent.Add(rows)
 	return err
 }
 
+func (r *run) shape() *shape {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return r.files[0].shape
+}
+
 // locate names the file of a value that could not be cast, and counts its row from the start of that file.
-func (r *run) locate(err error) error {
+func (r *run) locate(err error, firstRow int64) error {
 	position, ofValue := errors.AsType[*typemap.Error](err)
 	if _, named := errors.AsType[readError](err); named || !ofValue {
 		return err
@@ -159,7 +175,9 @@ func (r *run) locate(err error) error {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	inFile := *position
-	inFile.Row = max(0, inFile.Row-r.before)
+	if inFile.Row > 0 {
+		inFile.Row = max(0, firstRow+inFile.Row-r.before)
+	}
 	return fmt.Errorf("%s: %w", r.files[len(r.files)-1].Name, &inFile)
 }
 

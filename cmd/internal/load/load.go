@@ -48,6 +48,7 @@ type loader struct {
 	inputs  []*input
 	// partOptions keep the inserts from making many small parts.
 	partOptions []client.Option
+	relay       *relay   // nil if a run is one insert
 	resumer     *resumer // once it has begun
 
 	restores       bool     // the table has a stored definition

@@ -14,12 +14,16 @@ import (
 const (
 	partitionsSetting = "max_partitions_per_insert_block"
 	blockRowsSetting  = "min_insert_block_size_rows"
+	blockBytesSetting = "min_insert_block_size_bytes"
+
+	blockRows, blockBytes = 1 << 20, 256 << 20
+	partitionedRows       = 16_000_000
 	// maxPartitions is every day of 27 years. A key that gives more is a mistake, which the server should still catch.
 	maxPartitions = 10000
 )
 
 // boundingMemory are settings with which somebody has chosen how much an insert may hold.
-var boundingMemory = []string{blockRowsSetting, "min_insert_block_size_bytes", "max_memory_usage"}
+var boundingMemory = []string{blockRowsSetting, blockBytesSetting, "max_memory_usage"}
 
 // planParts lets a block have many partitions. For a table that has partitions it also has blocks end only at their
 // size in bytes, so that rows in no order still make parts of some size.
@@ -29,9 +33,17 @@ func (l *loader) planParts(ctx context.Context) {
 	if slices.ContainsFunc(boundingMemory, isSet) {
 		return
 	}
-	rows, err := l.ask(ctx, "SELECT partition_key != '' FROM system.tables WHERE "+inSystemTables(l.table))
-	if err == nil && len(rows) > 0 && rows[0][0] == "1" { // after an error the rows are stored all the same
-		l.partOptions = append(l.partOptions, l.prefer(blockRowsSetting, "16000000")...)
+	rows, err := l.ask(ctx, "SELECT partition_key != '', engine, empty(dependencies_table) FROM system.tables WHERE "+
+		inSystemTables(l.table))
+	if err != nil || len(rows) == 0 || len(rows[0]) != 3 { // the rows are stored all the same
+		return
+	}
+	partitioned, engine, hasViews := rows[0][0] == "1", rows[0][1], rows[0][2] != "1"
+	if partitioned {
+		l.partOptions = append(l.partOptions, l.prefer(blockRowsSetting, strconv.Itoa(partitionedRows))...)
+	}
+	if slices.Contains(plainEngines, engine) && !hasViews && !slices.ContainsFunc(needingOneInsert, isSet) {
+		l.planRelay(partitioned)
 	}
 }
 
