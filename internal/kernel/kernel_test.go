@@ -180,11 +180,11 @@ func TestStrings(t *testing.T) {
 		}
 
 		var b Bounds
+		b.AddAll(data, offsets)
 		indexes, picked, pickedEnds := make([]int32, n), []byte{}, []int32{0}
 		cells := []Cell{{Data: data, Narrow: 32}, {Data: data, Narrow: -1}}
 		rows := []byte{}
 		for i := range values {
-			b.Add(data, int(offsets[i]), int(offsets[i+1]))
 			indexes[i] = r.Int32N(int32(n))
 			picked = append(picked, values[indexes[i]]...)
 			pickedEnds = append(pickedEnds, int32(len(picked)))

@@ -33,6 +33,10 @@ func hashKeys(p *probe, long []uint8, data []byte, offsets []int32) {
 }
 func prefetch(_ *probe, _ []uint8, _ []byte) {}
 
+func countWithin(data []byte, offsets []int32, low, high *glance) int {
+	return countWithinGo(data, offsets, low, high)
+}
+
 func countEqual(p *probe, long []uint8, data []byte, offsets []int32, known []byte) int {
 	return countEqualGo(p, long, data, offsets, known)
 }

@@ -131,7 +131,7 @@ func (w *worker) inspect(l *leaf, p *page, v values) {
 	p.notText = l.textIfValid && !kernel.IsText(v.bytes(), v.offsets)
 	for i := 0; i < v.n && l.bloom; i++ {
 		if v.offsets != nil {
-			p.hashes = append(p.hashes, xxhash.Sum64(v.data[v.offsets[i]:v.offsets[i+1]]))
+			p.hashes = append(p.hashes, xxhash.Sum64(v.at(i)))
 		} else {
 			p.hashes = append(p.hashes, xxhash.Sum64(v.data[i*l.width:][:l.width]))
 		}

@@ -23,8 +23,8 @@ type dictionary struct {
 
 	growth growth
 
-	// Strings have no cheap way to their bounds. inner are those of the first innerEntries entries, and outer
-	// lists the entries, of the first sorted, that are not between them. A page mostly has its bounds among these few.
+	// Strings have no cheap way to their bounds. inner are those of the first innerEntries entries, and outer lists
+	// those and any others, of the first sorted, that lie beyond. A page mostly has its bounds among these few.
 	inner  kernel.Bounds
 	outer  []int32
 	sorted int
@@ -139,16 +139,16 @@ func (w *worker) printNew(l *leaf, d *dictionary) {
 
 // boundsOfEntries returns the bounds of the strings that the numbers name.
 func (w *worker) boundsOfEntries(d *dictionary, entries values, numbers []int32) bounds {
-	if d.sorted < innerEntries {
-		for i := d.sorted; i < min(entries.n, innerEntries); i++ {
-			d.inner.Add(entries.data, int(entries.offsets[i]), int(entries.offsets[i+1]))
-		}
+	for ; d.sorted < min(entries.n, innerEntries); d.sorted++ {
+		d.inner.Add(entries.at(d.sorted))
 		d.inner.Detach()
+		d.outer = append(d.outer, int32(d.sorted))
 	}
-	for ; d.sorted < entries.n; d.sorted++ {
-		if !d.inner.Surround(entries.data, int(entries.offsets[d.sorted]), int(entries.offsets[d.sorted+1])) {
+	for d.sorted < entries.n {
+		if !d.inner.Holds(entries.at(d.sorted)) {
 			d.outer = append(d.outer, int32(d.sorted))
 		}
+		d.sorted += 1 + d.inner.CountWithin(entries.data, entries.offsets[d.sorted+1:])
 	}
 	used := kernel.WithLen(w.marks, entries.n)
 	w.marks = used
@@ -159,7 +159,7 @@ func (w *worker) boundsOfEntries(d *dictionary, entries values, numbers []int32)
 	var b kernel.Bounds
 	for _, i := range d.outer {
 		if used[i] != 0 {
-			b.Add(entries.data, int(entries.offsets[i]), int(entries.offsets[i+1]))
+			b.Add(entries.at(int(i)))
 		}
 	}
 	if b.Covers(&d.inner) {
@@ -167,7 +167,7 @@ func (w *worker) boundsOfEntries(d *dictionary, entries values, numbers []int32)
 	}
 	for i, isUsed := range used {
 		if isUsed != 0 {
-			b.Add(entries.data, int(entries.offsets[i]), int(entries.offsets[i+1]))
+			b.Add(entries.at(i))
 		}
 	}
 	return stringBounds(b)

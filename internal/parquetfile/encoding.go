@@ -62,7 +62,7 @@ func (w *worker) encode(l *leaf, encoding format.Encoding, v values) []byte {
 func appendPlain(dst []byte, strings values) []byte {
 	dst = slices.Grow(dst, 4*strings.n+len(strings.bytes()))
 	for i := range strings.n {
-		value := strings.data[strings.offsets[i]:strings.offsets[i+1]]
+		value := strings.at(i)
 		dst = append(binary.LittleEndian.AppendUint32(dst, uint32(len(value))), value...)
 	}
 	return dst

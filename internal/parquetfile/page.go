@@ -102,6 +102,9 @@ func (v values) first(n, width int) values {
 	return v
 }
 
+// at returns string i.
+func (v values) at(i int) []byte { return v.data[v.offsets[i]:v.offsets[i+1]] }
+
 func (v values) bytes() []byte {
 	if v.offsets == nil {
 		return v.data

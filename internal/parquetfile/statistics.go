@@ -10,6 +10,7 @@ import (
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
+	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/kernel"
 )
 
@@ -43,9 +44,7 @@ func (l *leaf) boundsOf(v values) bounds {
 		return bounds{}
 	case v.offsets != nil:
 		var b kernel.Bounds
-		for i := range v.n {
-			b.Add(v.data, int(v.offsets[i]), int(v.offsets[i+1]))
-		}
+		b.AddAll(v.data, v.offsets)
 		return stringBounds(b)
 	case l.physical == format.Boolean:
 		allTrue := bytes.IndexByte(v.data, 0) < 0
@@ -111,22 +110,24 @@ func (l *leaf) fixedBounds(v values) bounds {
 	if l.width > maxFixedBound {
 		return bounds{unknown: true}
 	}
-	var bySign [2]kernel.Bounds
-	var signBit byte
-	if l.order == decimalOrder {
-		signBit = 1
+	var b kernel.Bounds
+	b.AddFixed(v.data, l.width)
+	if l.order == decimalOrder && b.Min[0]>>7 != b.Max[0]>>7 { // negative ones sort last, unless their signs are flipped
+		flipped := flipSigns(append(column.Recycler.Allocate(len(v.data))[:0], v.data...), l.width)
+		defer column.Recycler.Free(flipped)
+		b = kernel.Bounds{}
+		b.AddFixed(flipped, l.width)
+		b.Min, b.Max = flipSigns(b.Min, l.width), flipSigns(b.Max, l.width)
 	}
-	for i := 0; i < len(v.data); i += l.width {
-		bySign[v.data[i]>>7&signBit].Add(v.data, i, i+l.width)
+	b.Detach()
+	return bounds{min: b.Min, max: b.Max}
+}
+
+func flipSigns(decimals []byte, width int) []byte {
+	for i := 0; i < len(decimals); i += width {
+		decimals[i] ^= 0x80
 	}
-	positive, negative := bySign[0], bySign[1]
-	if negative.Min != nil {
-		positive.Min = negative.Min
-	}
-	if positive.Max == nil {
-		positive.Max = negative.Max
-	}
-	return bounds{min: slices.Clone(positive.Min), max: slices.Clone(positive.Max)}
+	return decimals
 }
 
 // stringBounds shortens long bounds, and keeps text valid in doing so.

@@ -4,25 +4,16 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"math"
 	"math/big"
 	"math/bits"
 	"slices"
 	"strconv"
 
-	"github.com/ch-arrow/charrow/internal/kernel"
 	"github.com/ch-arrow/charrow/internal/number"
 )
 
 // magnitude is an unsigned 256-bit integer, lowest word first.
 type magnitude [4]uint64
-
-func (m *magnitude) negate() {
-	var borrow uint64
-	for i := range m {
-		m[i], borrow = bits.Sub64(0, m[i], borrow)
-	}
-}
 
 // push appends a digit of a base up to 2^30, and reports whether the result fits.
 func (m *magnitude) push(base, digit uint64) bool {
@@ -44,30 +35,52 @@ func (m *magnitude) exceeds(limit *magnitude) bool {
 	return borrow != 0
 }
 
-// appendDigits prints m sixteen digits at a time, and leaves it 0.
-func (m *magnitude) appendDigits(dst []byte) []byte {
-	const most = 80
-	var room [most]byte
-	start := most
-	for top := len(m) - 1; ; {
-		for top > 0 && m[top] == 0 {
-			top--
-		}
-		rest := m[top] % 1e16
-		m[top] /= 1e16
-		for i := top - 1; i >= 0; i-- {
-			m[i], rest = bits.Div64(rest, m[i], 1e16)
-		}
-		high, low := spellEight(rest/1e8), spellEight(rest%1e8)
-		start -= 16
-		binary.LittleEndian.PutUint64(room[start:], high|'0'*ones)
-		binary.LittleEndian.PutUint64(room[start+8:], low|'0'*ones)
-		if top == 0 && m[0] == 0 {
-			zeros := bits.TrailingZeros64(high) / 8
-			zeros += zeros / 8 * (bits.TrailingZeros64(low|1<<56) / 8)
-			return append(dst, room[start+zeros:]...)
-		}
+// divide sets m to its quotient by 10^16, and returns the remainder.
+func (m *magnitude) divide() (rest uint64) {
+	for i := len(m) - 1; i >= 0; i-- {
+		m[i], rest = bits.Div64(rest, m[i], 1e16)
 	}
+	return rest
+}
+
+// appendDigits prints m sixteen digits at a time, and changes it.
+func (m *magnitude) appendDigits(dst []byte) []byte {
+	if m[2]|m[3] == 0 && m[1] < 1e16 {
+		return appendWords(dst, m[1], m[0])
+	}
+	rest := m.divide()
+	return appendSixteen(m.appendDigits(dst), rest)
+}
+
+// appendWords prints a number of two words, of which the higher is below 10^16.
+func appendWords(dst []byte, high, low uint64) []byte {
+	if high == 0 && low < 1e16 {
+		return appendLeading(dst, low)
+	}
+	first, last := bits.Div64(high, low, 1e16)
+	if first < 1e16 {
+		return appendSixteen(appendLeading(dst, first), last)
+	}
+	return appendSixteen(appendSixteen(appendLeading(dst, first/1e16), first%1e16), last)
+}
+
+// appendLeading prints a number below 10^16.
+func appendLeading(dst []byte, n uint64) []byte {
+	if n < 1e8 {
+		return appendTrimmed(dst, spellEight(n))
+	}
+	return binary.LittleEndian.AppendUint64(appendTrimmed(dst, spellEight(n/1e8)), spellEight(n%1e8)|'0'*ones)
+}
+
+// appendTrimmed prints the digits of spellEight, less leading zeros.
+func appendTrimmed(dst []byte, digits uint64) []byte {
+	zeros := bits.TrailingZeros64(digits|1<<56) / 8
+	return binary.LittleEndian.AppendUint64(dst, (digits|'0'*ones)>>(8*zeros&63))[:len(dst)+8-zeros]
+}
+
+func appendSixteen(dst []byte, n uint64) []byte {
+	dst = binary.LittleEndian.AppendUint64(dst, spellEight(n/1e8)|'0'*ones)
+	return binary.LittleEndian.AppendUint64(dst, spellEight(n%1e8)|'0'*ones)
 }
 
 const ones = 0x0101010101010101
@@ -91,6 +104,22 @@ func appendPadded(dst []byte, n uint64, digits int) []byte {
 	return dst
 }
 
+// load sets m to the absolute value of an integer, and returns 1 if that is negative.
+// It takes no branch on the sign, which would often be guessed wrong.
+func (m *magnitude) load(value []byte, signed bool) (sign uint64) {
+	if signed {
+		sign = uint64(value[len(value)-1] >> 7)
+	}
+	if len(value) < 8 {
+		m[0] = (uint64(number.Small(value, signed)) ^ -sign) + sign
+	}
+	carry := sign
+	for i := range min(len(value)/8, len(m)) {
+		m[i], carry = bits.Add64(binary.LittleEndian.Uint64(value[8*i:])^-sign, 0, carry)
+	}
+	return sign
+}
+
 // FormatDecimal prints integers of any width that have scale digits after the point, less trailing zeros.
 func FormatDecimal(signed bool, scale int) Formatter {
 	return func(dst, value []byte) []byte {
@@ -98,15 +127,8 @@ func FormatDecimal(signed bool, scale int) Formatter {
 			return strconv.AppendInt(dst, number.Small(value, signed), 10)
 		}
 		var m magnitude
-		negative := signed && value[len(value)-1] >= 0x80
-		if negative {
-			m = magnitude{math.MaxUint64, math.MaxUint64, math.MaxUint64, math.MaxUint64}
-		}
-		copy(kernel.View[byte](m[:]), value)
-		if negative {
-			m.negate()
-			dst = append(dst, '-')
-		}
+		sign := m.load(value, signed)
+		dst = append(dst, '-')[:len(dst)+int(sign)]
 		start := len(dst)
 		dst = m.appendDigits(dst)
 		if scale == 0 {
