@@ -20,9 +20,8 @@ func clickHouseInsertsIntoIceberg(partitionBy string) contender {
 	return func() time.Duration {
 		sql("DROP TABLE IF EXISTS lake SYNC")
 		check(os.RemoveAll(dir))
-		columns := sql("SELECT arrayStringConcat(groupArray(backQuote || name || backQuote || ' ' || type), ', ') " +
-			"FROM (SELECT char(96) AS backQuote, name, type FROM system.columns WHERE table = 'big') FORMAT TSVRaw")
-		sql(fmt.Sprintf("CREATE TABLE lake (%s) ENGINE = IcebergLocal('%s', Parquet) %s", columns, dir, partitionBy))
+		sql(fmt.Sprintf("CREATE TABLE lake ENGINE = IcebergLocal('%s', Parquet) %s EMPTY AS SELECT * FROM big",
+			dir, partitionBy))
 		return inServer("INSERT INTO lake SELECT * FROM big SETTINGS allow_insert_into_iceberg = 1")()
 	}
 }
@@ -30,13 +29,14 @@ func clickHouseInsertsIntoIceberg(partitionBy string) contender {
 func icebergSuite() {
 	dataset, catalog, theirs := output("dataset")+"/", output("catalog"), output("warehouse")
 	type job struct{ name, source, column string }
-	jobs := []job{{"10 million events", fmt.Sprintf("("+events+")", eventOrders[0][1], int(10e6)), ""}}
-	jobs = append(jobs, job{"the same, by day", jobs[0].source, "day"})
-	for _, w := range tables(slices.Concat([]string{"lineitem", "strings"}, heldOut)...) {
-		jobs = append(jobs, job{w.name, w.table("Native"), ""})
+	jobs := []job{{"events", fmt.Sprintf("("+events+")", eventOrders[0][1], int(10e6)), ""}}
+	jobs = append(jobs, job{"events by day", jobs[0].source, "day"})
+	for _, w := range tables("lineitem", "trades", "flows") {
+		repeated := strings.Repeat(" UNION ALL SELECT * FROM "+w.table("Native"), 4)
+		jobs = append(jobs, job{w.name, "(SELECT * FROM " + w.table("Native") + repeated + ") LIMIT 10000000", ""})
 	}
-	t := newTable("A table to Iceberg, ms", "a dataset", "ch2iceberg", "cost", "pyiceberg, from memory", "vs.",
-		"ClickHouse's INSERT", "vs.", "`verify`", "`load`", "`ch2parquet load`")
+	t := newTable("10 million rows to Iceberg, ms", "ch2iceberg", "a dataset", "cost", "a portable dataset", "cost",
+		"pyiceberg, from memory", "vs.", "ClickHouse's INSERT", "vs.", "`verify`", "`load` into Null")
 	for _, j := range jobs {
 		if !selected(j.name) {
 			continue
@@ -51,16 +51,16 @@ func icebergSuite() {
 		sql("CREATE OR REPLACE TABLE nowhere AS big ENGINE = Null")
 		into := []string{"load", "--url", "clickhouse://" + server.TCP, "--table", "nowhere"}
 		ms := race(
-			ch2parquet(dataset, args...),
 			fresh(catalog, ch2iceberg(catalog, append([]string{"sync"}, args...)...)),
+			ch2parquet(dataset, args...),
+			ch2parquet(dataset, append([]string{"--compat", "portable"}, args...)...),
 			fresh(theirs, frames(append([]string{"append", catalog + "/db/t", theirs}, strings.Fields(j.column)...)...)),
 			orNil(clickHouseInsertsIntoIceberg(clause)),
 			ch2iceberg(catalog, append([]string{"verify"}, from...)...),
 			ch2iceberg(catalog, into...),
-			timed(func() { command(binary, append(into, dataset)...) }),
 		)
-		t.row(j.name, ms[0], ms[1], ratio(ms[1]/ms[0]), ms[2], ratio(ms[2]/ms[1]), ms[3], ratio(ms[3]/ms[1]),
-			ms[4], ms[5], ms[6])
+		t.row(j.name, ms[0], ms[1], ratio(ms[0]/ms[1]), ms[2], ratio(ms[0]/ms[2]),
+			ms[3], ratio(ms[3]/ms[0]), ms[4], ratio(ms[4]/ms[0]), ms[5], ms[6])
 	}
 	t.mean()
 	sql("DROP TABLE big")

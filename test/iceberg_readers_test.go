@@ -129,6 +129,20 @@ func TestIcebergEnginesPrune(t *testing.T) {
 	requirePruning(t, newIceberg(t, "ice_pruned"))
 }
 
+func TestIcebergEnginesFindRowsBesideAnEmptyString(t *testing.T) {
+	t.Parallel()
+	query(t, "CREATE OR REPLACE TABLE ice_blank (n Int32, c Nullable(String)) ENGINE = MergeTree PARTITION BY n ORDER BY ()")
+	i := newIceberg(t, "ice_blank")
+	for _, rows := range []string{"(1, ''), (2, 'US')", "(3, '')", "(4, ''), (5, NULL)", "(2, 'US'), (4, '')"} {
+		i.insert(rows)
+		i.sync("--partition-by", "c")
+	}
+	assert.Equal(t, "[4, 2, 1, 4, 2]", i.python("read", `[len(t.scan(f).to_arrow()) for f in ("c = ''", "c = 'US'", "c is null")]`+
+		` + [len(scan(t).filter(polars.col('c') == c).collect()) for c in ('', 'US')]`))
+	assert.Equal(t, "4", text(t, "SELECT count(n) FROM "+i.inEngine()+" WHERE c = ''"))
+	i.verify()
+}
+
 // requireLoadOfPyiceberg has files from before a column was renamed, widened, dropped, and added under an old name.
 func requireLoadOfPyiceberg(t *testing.T, i *iceberg) {
 	t.Helper()
@@ -161,6 +175,27 @@ func TestIcebergLoadsTablesOfPyiceberg(t *testing.T) {
 	i := newIceberg(t, "ice_python")
 	requireLoadOfPyiceberg(t, i)
 	i.fails("write through that", "sync", dump(t, "SELECT 1 AS id"), "--append")
+}
+
+// A Hive table's files have neither field ids nor their partition's columns.
+func TestIcebergLoadsATableThatWasTakenOver(t *testing.T) {
+	t.Parallel()
+	i := newIceberg(t, "ice_hive")
+	pythonIn(t, "lakehouse.py", "write", i.catalog,
+		"from pyiceberg.manifest import DataFile", "from pyiceberg.typedef import Record",
+		"keys = {'s': pa.string(), 'n': pa.int32(), 'd': pa.date32(), 'm': pa.decimal128(9, 2), 'b': pa.bool_()}",
+		"t = catalog.create_table('db.ice_hive', pa.schema({'a': pa.int64()} | keys))",
+		"with t.update_spec() as spec: [spec.add_identity(name) for name in keys]",
+		"path = '"+i.catalog+"/hive.parquet'", "pq.write_table(pa.table({'a': [1, 2]}), path)",
+		"file = DataFile.from_args(content=0, file_path=path, file_format='PARQUET', record_count=2,"+
+			" file_size_in_bytes=os.path.getsize(path), partition=Record('one', -5, 3, Decimal('-1.25'), True))",
+		"file.spec_id = t.spec().spec_id",
+		"with t.transaction() as x:",
+		"  x.set_properties({'schema.name-mapping.default': t.schema().name_mapping.model_dump_json()})",
+		"  with x.update_snapshot().fast_append() as a: a.append_data_file(file)", "0")
+	assert.Equal(t, "1\tone\t-5\t1970-01-04\t-1.25\ttrue\n2\tone\t-5\t1970-01-04\t-1.25\ttrue",
+		text(t, "SELECT * FROM "+i.load()))
+	assert.Equal(t, "one\none", text(t, "SELECT * FROM "+i.load("--columns", "s")))
 }
 
 func TestIcebergLoadsTablesOfClickHouse(t *testing.T) {

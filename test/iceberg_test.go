@@ -336,7 +336,9 @@ func TestIcebergAfterAnotherEngine(t *testing.T) {
 		i.python("change", "rows = t.scan('id = 2').to_arrow()", "t.delete('id = 2 or id = 3')",
 			"t.append(rows.set_column(2, rows.field(2), [['theirs']]))")
 		assert.Equal(t, []string{day(3), day(4)}, i.fails("not safely", i.on("verify")...).with("differs"))
-		assert.Equal(t, []string{day(3), day(4)}, i.sync().with("written"))
+		assert.Equal(t, []string{day(4)}, i.fails("or changed some", i.on("sync")...).with("written"))
+		assert.Equal(t, "1", i.engineGets("countIf(note = 'theirs')"))
+		assert.Equal(t, []string{day(3)}, i.sync("--shrunk", "replace").with("written"))
 		i.verify()
 
 		i.python("change", "t.delete('id = 0')")
@@ -378,6 +380,42 @@ func TestIcebergAfterAnotherEngine(t *testing.T) {
 		i.insert("(101, '2024-01-02', ''), (102, '2024-01-02', '')")
 		i.fails(day(2), i.on("sync")...)
 		assert.Equal(t, "1", i.engineGets("countIf(id = 500)"))
+	})
+	for _, syncsBetween := range []bool{false, true} {
+		t.Run("rows of its own, and fewer of ours", func(t *testing.T) {
+			t.Parallel()
+			i := newIceberg(t, fmt.Sprint("ice_keyless_", syncsBetween))
+			query(t, "CREATE OR REPLACE TABLE "+i.name+" ENGINE = MergeTree ORDER BY () AS "+
+				"SELECT toInt64(number) AS id, 'ours' AS note FROM numbers(10)")
+			i.sync()
+			i.python("change", "t.append(pa.Table.from_pylist([{'id': 77, 'note': 'theirs'}], t.schema().as_arrow()))")
+			if syncsBetween {
+				i.sync()
+			}
+			i.python("change", "t.delete('id < 2')")
+			_, err := i.try(i.on("sync")...)
+			assert.Equal(t, syncsBetween, err == nil)
+			assert.Equal(t, map[bool]string{false: "9\t1", true: "11\t1"}[syncsBetween],
+				i.engineGets("count(), countIf(note = 'theirs')"))
+		})
+	}
+	t.Run("rows from before an ALTER", func(t *testing.T) {
+		t.Parallel()
+		query(t, `CREATE OR REPLACE TABLE ice_earlier ENGINE = MergeTree PARTITION BY "my part" ORDER BY () AS
+			SELECT toInt32(number) AS "my part", toInt32(1000 - 999 * number) AS v FROM numbers(2)`)
+		query(t, "CREATE OR REPLACE TABLE ice_wide AS ice_earlier")
+		i := newIceberg(t, "ice_earlier")
+		i.sync("--partition-by", "my part")
+		i.alter("DROP PARTITION 0", "ADD COLUMN n Int32 DEFAULT 7", "ADD COLUMN a Array(Int8) DEFAULT [9]")
+		i.sync()
+		i.python("change", compact)
+		i.sync()
+		assert.Equal(t, "1000\t7\n1\t7",
+			text(t, "SELECT v, n FROM "+i.load("--exclude", "a")+" ORDER BY v DESC"))
+		i.alter("MODIFY COLUMN v Int8")
+		i.sync()
+		i.succeeds(onServer("load", "ice_wide", "--exclude", "n,a")...)
+		assert.Equal(t, "1001", text(t, "SELECT sum(v) FROM ice_wide"))
 	})
 	t.Run("deletes of ClickHouse", func(t *testing.T) {
 		i := icebergEvents(t, "ice_deleted")

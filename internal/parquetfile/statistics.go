@@ -3,6 +3,7 @@ package parquetfile
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"math"
 	"slices"
 	"unicode/utf8"
@@ -10,7 +11,6 @@ import (
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
-	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/kernel"
 )
 
@@ -50,6 +50,8 @@ func (l *leaf) boundsOf(v values) bounds {
 		allTrue := bytes.IndexByte(v.data, 0) < 0
 		anyTrue := slices.ContainsFunc(v.data, func(b byte) bool { return b != 0 })
 		return bounds{min: []byte{boolByte(allTrue)}, max: []byte{boolByte(anyTrue)}}
+	case l.order == decimalOrder:
+		return decimalBounds(v.data, l.width)
 	case l.physical == format.FixedLenByteArray:
 		return l.fixedBounds(v)
 	case l.width == 4:
@@ -112,22 +114,28 @@ func (l *leaf) fixedBounds(v values) bounds {
 	}
 	var b kernel.Bounds
 	b.AddFixed(v.data, l.width)
-	if l.order == decimalOrder && b.Min[0]>>7 != b.Max[0]>>7 { // negative ones sort last, unless their signs are flipped
-		flipped := flipSigns(append(column.Recycler.Allocate(len(v.data))[:0], v.data...), l.width)
-		defer column.Recycler.Free(flipped)
-		b = kernel.Bounds{}
-		b.AddFixed(flipped, l.width)
-		b.Min, b.Max = flipSigns(b.Min, l.width), flipSigns(b.Max, l.width)
-	}
 	b.Detach()
 	return bounds{min: b.Min, max: b.Max}
 }
 
-func flipSigns(decimals []byte, width int) []byte {
-	for i := 0; i < len(decimals); i += width {
-		decimals[i] ^= 0x80
+// decimalBounds takes values of 9 to 16 bytes, and compares their first 8 and then their last 8, which may overlap.
+func decimalBounds(data []byte, width int) bounds {
+	words := func(at int) (high int64, low uint64) {
+		value := data[at : at+width]
+		return int64(binary.BigEndian.Uint64(value)), binary.BigEndian.Uint64(value[width-8:])
 	}
-	return decimals
+	least, greatest := 0, 0
+	leastHigh, leastLow := words(0)
+	greatestHigh, greatestLow := leastHigh, leastLow
+	for at := width; at < len(data); at += width {
+		high, low := words(at)
+		if high > greatestHigh || high == greatestHigh && low > greatestLow {
+			greatest, greatestHigh, greatestLow = at, high, low
+		} else if high < leastHigh || high == leastHigh && low < leastLow {
+			least, leastHigh, leastLow = at, high, low
+		}
+	}
+	return bounds{min: slices.Clone(data[least:][:width]), max: slices.Clone(data[greatest:][:width])}
 }
 
 // stringBounds shortens long bounds, and keeps text valid in doing so.

@@ -21,11 +21,16 @@ const maxKeys = 1 << 19
 
 // Lacking returns the partitions that no longer have some row of their copies.
 // It can tell only for a table with a key, and passes over copies that are damaged.
-func (p *Partitions) Lacking(ctx context.Context, copies []Copy) (ids []string, _ error) {
+func (p *Partitions) Lacking(ctx context.Context, copies []Copy) ([]string, error) {
 	names, err := p.keyColumns(ctx)
 	if err != nil {
 		return nil, err
 	}
+	return p.LackingIn(ctx, copies, names)
+}
+
+// LackingIn is Lacking by the named columns, in the place of the key.
+func (p *Partitions) LackingIn(ctx context.Context, copies []Copy, names []string) (ids []string, _ error) {
 	for len(copies) > 0 {
 		batch := firstBatch(copies)
 		copies = copies[len(batch):]
@@ -51,12 +56,14 @@ func firstBatch(copies []Copy) []Copy {
 	var rows int64
 	for i, c := range copies {
 		rows += c.Rows
-		if i > 0 && (rows > maxKeys || &c.Columns[0] != &copies[0].Columns[0]) {
+		if i > 0 && (rows > maxKeys || !sameSlice(c.Columns, copies[0].Columns)) {
 			return copies[:i]
 		}
 	}
 	return copies
 }
+
+func sameSlice(a, b []digest.Column) bool { return len(a) > 0 && len(b) > 0 && &a[0] == &b[0] }
 
 // keyColumns returns those that a row keeps as long as it is whole. A column with a TTL is among them,
 // as a row whose value has expired must not replace one that has it.

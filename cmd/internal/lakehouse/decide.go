@@ -55,7 +55,9 @@ func (s *syncing) decide(ctx context.Context, found *survey, source *export.Part
 			return nil, err
 		}
 	}
-	d.refuseDoubts()
+	if err := d.refuseDoubts(ctx); err != nil {
+		return nil, err
+	}
 	d.holdTogether()
 	return d, nil
 }
@@ -184,8 +186,6 @@ func (d *decision) applyRules(ctx context.Context) error {
 // lacking checks partitions that share files together, against all rows of the source.
 func (d *decision) lacking(ctx context.Context, ids []string) (lacking []string, _ error) {
 	var apart []export.Copy
-	whole := *d.source
-	whole.ByPartition = false
 	checked := map[*holding]bool{}
 	for _, id := range ids {
 		h := d.holdings[id]
@@ -194,7 +194,7 @@ func (d *decision) lacking(ctx context.Context, ids []string) (lacking []string,
 			continue
 		}
 		if _, known := checked[h]; !known {
-			found, err := whole.Lacking(ctx, []export.Copy{d.copyIn(h, d.records[id].Layout)})
+			found, err := d.sourceOf(h).Lacking(ctx, []export.Copy{d.copyIn(h, d.records[id].Layout)})
 			if err != nil {
 				return nil, err
 			}
@@ -206,6 +206,33 @@ func (d *decision) lacking(ctx context.Context, ids []string) (lacking []string,
 	}
 	found, err := d.source.Lacking(ctx, apart)
 	return append(lacking, found...), err
+}
+
+// sourceOf returns the source in such a way that the rows of a holding are one partition of it.
+func (d *decision) sourceOf(h *holding) *export.Partitions {
+	source := *d.source
+	source.ByPartition = source.ByPartition && len(h.ids) == 1
+	return &source
+}
+
+// hasTheirRows reports whether another engine's files in a holding have a row that the source lacks, in any column.
+func (d *decision) hasTheirRows(ctx context.Context, h *holding) (bool, error) {
+	theirs := &holding{files: slices.DeleteFunc(slices.Clone(h.files), d.isOfPartition)}
+	if !h.doubtful || len(theirs.files) == 0 {
+		return false, nil
+	}
+	copied := d.copyIn(theirs, d.records[h.ids[0]].Layout)
+	copied.ID = h.ids[0]
+	var names []string
+	for _, c := range copied.Columns {
+		names = append(names, c.Name)
+	}
+	found, err := d.sourceOf(h).LackingIn(ctx, []export.Copy{copied}, names)
+	return found != nil, err
+}
+
+func (v *view) isOfPartition(task table.FileScanTask) bool {
+	return parseName(v.Table, task.File.FilePath()).partition != nil
 }
 
 // goes returns the holdings from which some partition is to go.
@@ -235,10 +262,20 @@ func (d *decision) outdateNeighbours() (marked bool) {
 
 // refuseDoubts keeps the copies whose replacement could lose or double the rows of another engine, and fails those
 // that it has changed and that cannot be written again.
-func (d *decision) refuseDoubts() {
-	hasSurplus := len(d.strangers) > 0
+func (d *decision) refuseDoubts(ctx context.Context) (err error) {
+	hasSurplus := len(d.knownStrangers(true)) < len(d.strangers)
 	for _, h := range d.all() {
 		hasSurplus = hasSurplus || d.rows[h] > d.recorded(h)
+	}
+	hasTheirs := map[*holding]bool{}
+	for _, c := range d.changes {
+		h := d.holdings[c.ID]
+		if h != nil && c.Action == changes.Write && c.ID == h.ids[0] && d.rules.Shrunk != changes.Replace {
+			hasTheirs[h], err = d.hasTheirRows(ctx, h)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	for i, c := range d.changes {
 		h := d.holdings[c.ID]
@@ -253,8 +290,8 @@ func (d *decision) refuseDoubts() {
 		case c.Action == changes.Keep && h.doubtful && c.Reason != "" && rows != recorded:
 			reason = fmt.Sprintf("another engine has left %d of its %d rows, and %s", rows, recorded, c.Reason)
 		case c.Action == changes.Keep:
-		case rows > recorded && recorded > 0:
-			reason = "another engine has added rows to its files"
+		case rows > recorded && recorded > 0 || hasTheirs[h]:
+			reason = "another engine has added rows to its files, or changed some"
 		case rows < recorded && hasSurplus:
 			reason = "another engine has taken rows from its files, and may have put them elsewhere"
 		}
@@ -262,6 +299,7 @@ func (d *decision) refuseDoubts() {
 			d.keep(i, reason)
 		}
 	}
+	return nil
 }
 
 func (d *decision) keep(i int, reason string) {

@@ -196,7 +196,16 @@ type metadataFile struct {
 	location string
 }
 
-func (m *metadataFile) Close() error { return m.files.WriteFile(m.location, withScale(m.Bytes())) }
+func (m *metadataFile) Close() (err error) {
+	data := withScale(m.Bytes())
+	if strings.HasPrefix(path.Base(m.location), "snap-") {
+		data, err = withEmptyBounds(data)
+	}
+	if err != nil {
+		return err
+	}
+	return m.files.WriteFile(m.location, data)
+}
 
 func (f files) WriteFile(location string, data []byte) error {
 	if isDraft(location) {

@@ -262,7 +262,7 @@ func (k key) literal(results arrow.Array, row int, inTable iceberg.Type) (iceber
 	}
 	counts, ok := results.(*array.Int64)
 	if !ok {
-		return literalOf(k.result, inTable, slices.Clone(results.(*array.Binary).Value(row)))
+		return literalOf(k.result, inTable, append([]byte{}, results.(*array.Binary).Value(row)...))
 	}
 	value := binary.LittleEndian.AppendUint64(nil, uint64(counts.Value(row)))
 	if inTable.Equals(iceberg.Int32Type{}) || inTable.Equals(iceberg.DateType{}) {

@@ -81,10 +81,8 @@ func tableRows(t *testing.T, o Options) []string {
 	require.NoError(t, v.checkFiles(t.Context(), v.files))
 	l, err := v.planLoad(stream.Config{})
 	require.NoError(t, err)
-	var inputs []formats.File
-	for _, task := range v.files {
-		inputs = append(inputs, v.input(t.Context(), task, l.columns))
-	}
+	inputs, err := v.inputs(t.Context(), l)
+	require.NoError(t, err)
 	r, err := formats.Read(inputs, formats.ReadOptions{Config: stream.Config{Memory: testkit.Allocator(t)}})
 	return rowsOf(t, r, err)
 }

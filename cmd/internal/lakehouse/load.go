@@ -15,6 +15,7 @@ import (
 	"github.com/ch-arrow/charrow/cmd/internal/job"
 	"github.com/ch-arrow/charrow/cmd/internal/load"
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/convert"
 	"github.com/ch-arrow/charrow/internal/lake"
 	"github.com/ch-arrow/charrow/internal/stream"
 	"github.com/ch-arrow/charrow/internal/wire"
@@ -81,18 +82,89 @@ func (o *Options) Load(j *job.Job, ctx context.Context) error {
 			return nil, load.Origin{}, err
 		}
 		j.Config.Columns, j.Config.Exclude, j.InputFormat.Format = nil, nil, formats.Parquet
-		files, rows := []formats.File{}, int64(0)
-		for _, task := range v.files {
-			file := v.input(ctx, task, l.columns)
-			file.Optional = l.dropped
-			files, rows = append(files, file), rows+task.File.Count()
+		files, err := v.inputs(ctx, l)
+		if err != nil {
+			return nil, load.Origin{}, err
 		}
-		if len(files) == 0 {
-			files = append(files, v.noRows(ctx, l.types))
+		var rows int64
+		for _, task := range v.files {
+			rows += task.File.Count()
 		}
 		j.Meter.ExpectRows(rows)
 		return files, load.Declared(l.types, v.layout.Table), v.audit(ctx, v.files)
 	})
+}
+
+func (v *view) inputs(ctx context.Context, l loading) (files []formats.File, _ error) {
+	if len(v.files) == 0 {
+		return []formats.File{v.noRows(ctx, l.types)}, nil
+	}
+	holdings := map[string]*holding{}
+	for _, h := range newSurvey(v).all() {
+		for _, task := range h.files {
+			holdings[task.File.FilePath()] = h
+		}
+	}
+	for _, task := range v.files {
+		columns, err := v.asWritten(l.columns, task, holdings[task.File.FilePath()])
+		if err != nil {
+			return nil, err
+		}
+		file := v.input(ctx, task, columns)
+		file.Optional = l.dropped
+		files = append(files, file)
+	}
+	return files, nil
+}
+
+// asWritten returns the columns as the rows of a file had them when we wrote them. A file that another engine has
+// made of ours does not say so itself. Its holding may be nil.
+func (v *view) asWritten(columns []wanted, task table.FileScanTask, h *holding) (written []wanted, _ error) {
+	var layouts []layout
+	for i := 0; h != nil && !v.isOurs(task) && i < len(h.ids); i++ {
+		if r, isRecorded := v.records[h.ids[i]]; isRecorded && r.Layout <= v.layoutNumber {
+			layouts = append(layouts, v.layouts[r.Layout-1])
+		}
+	}
+	for _, c := range columns {
+		origin, wasWritten, err := commonOrigin(layouts, c.field.ID)
+		if err != nil {
+			return nil, err
+		}
+		nulls, isCounted := task.File.NullValueCounts()[c.field.ID]
+		isBlank := layouts != nil && (isCounted && nulls == task.File.Count() || !isCounted && !h.doubtful)
+		switch {
+		case wasWritten:
+			c.origin = origin
+		case isBlank && c.origin.Type != nil && len(columns) > 1: // it was added later, so the table has a DEFAULT for it
+			continue
+		}
+		if c.origin.Type != nil && !c.field.Required { // the insert then decides what becomes of a NULL
+			c.origin.Type = c.origin.Type.OrNull()
+		}
+		written = append(written, c)
+	}
+	return written, nil
+}
+
+// commonOrigin holds the values that a field had in some layouts. It has no Type if no type does.
+func commonOrigin(layouts []layout, id int) (common typemap.Origin, found bool, _ error) {
+	for _, l := range layouts {
+		c, isThere := l.find(id)
+		if !isThere {
+			continue
+		}
+		origin, err := c.Origin()
+		if err != nil {
+			return common, false, err
+		}
+		if !found {
+			common, found = origin, true
+		} else if common.Type != nil {
+			common.Type = convert.CommonType(common.Type, origin.Type)
+		}
+	}
+	return common, found, nil
 }
 
 // loading is the columns of a load.

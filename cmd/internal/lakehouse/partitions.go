@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -202,6 +203,8 @@ func (a *attempt) change(now *survey, w *writer) (change, error) {
 			records[decided.ID] = a.kept(r, decided)
 		}
 	}
+	isDoubtful := func(r record) bool { return r.Doubtful }
+	c.state.Strangers = now.knownStrangers(slices.ContainsFunc(slices.Collect(maps.Values(records)), isDoubtful))
 	if len(c.added)+len(c.removed) > 0 {
 		c.state.Generation++
 	}

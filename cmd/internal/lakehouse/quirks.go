@@ -2,8 +2,12 @@ package lakehouse
 
 import (
 	"bytes"
+	"compress/flate"
 	"context"
 	"encoding/binary"
+	"errors"
+	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -30,6 +34,47 @@ func withScale(manifest []byte) []byte {
 	}
 	padding := bytes.Repeat([]byte(" "), len(comment)-len(scale))
 	return slices.Concat(manifest[:room], padding, manifest[room+len(comment):at[3]], []byte(scale), manifest[at[3]:])
+}
+
+// withEmptyBounds mends a list of manifests. iceberg-go writes a bound that is an empty string as NULL, from which
+// engines conclude that a partition field is NULL in every file, and skip them all.
+func withEmptyBounds(list []byte) ([]byte, error) {
+	r, err := ocf.NewReader(bytes.NewReader(list))
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	metadata := maps.Clone(r.Metadata())
+	maps.DeleteFunc(metadata, func(key string, _ []byte) bool { return strings.HasPrefix(key, "avro.") })
+	var mended bytes.Buffer
+	w, err := ocf.NewWriter(&mended, r.Schema(), ocf.WithMetadata(metadata),
+		ocf.WithSchema(string(r.Metadata()["avro.schema"])), ocf.WithCodec(ocf.DeflateCodec(flate.DefaultCompression)))
+	for err == nil {
+		var manifest map[string]any
+		err = r.Decode(&manifest)
+		if err == nil {
+			mendBounds(manifest)
+			err = w.Encode(manifest)
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	err = w.Close()
+	return mended.Bytes(), err
+}
+
+func mendBounds(manifest map[string]any) {
+	summaries, _ := manifest["partitions"].([]any)
+	for _, summary := range summaries {
+		switch bounds, _ := summary.(map[string]any); {
+		case bounds["lower_bound"] != nil:
+		case bounds["upper_bound"] != nil:
+			bounds["lower_bound"] = []byte{}
+		default: // the values are empty or NULL. Without summaries, engines look at each file
+			manifest["partitions"] = nil
+		}
+	}
 }
 
 // withContent says in the header of a manifest whether it lists data or deletes. ClickHouse leaves that out, and

@@ -83,9 +83,9 @@ func takeTerms(j *job.Job) (terms []term, _ error) {
 func newSpec(schema *iceberg.Schema, terms []term) (iceberg.PartitionSpec, error) {
 	var options []iceberg.PartitionOption
 	var names []string
-	named := map[string]term{}
+	named, taken := map[string]term{}, map[string]bool{}
 	for _, column := range schema.Fields() {
-		names = append(names, column.Name)
+		names, taken[column.Name] = append(names, column.Name), true
 	}
 	for _, t := range terms {
 		at := slices.Index(names, t.column)
@@ -98,22 +98,31 @@ func newSpec(schema *iceberg.Schema, terms []term) (iceberg.PartitionSpec, error
 				t, kindOf(column.Type))
 		}
 		if kind := avroName(t.transform.ResultType(column.Type)); kind != "" {
-			if other, taken := named[kind]; taken {
+			if other, isNamed := named[kind]; isNamed {
 				return iceberg.PartitionSpec{}, fmt.Errorf("%s and %s are both %s in Iceberg, and manifests with two "+
 					"of those cannot be written; use bucket(N, %s)", other, t, kind, t.column)
 			}
 			named[kind] = t
 		}
-		name := t.column
-		if kind, _, _ := strings.Cut(t.transform.String(), "["); kind != "identity" {
-			name += "_" + strings.TrimSuffix(kind, "ate") // as Java's library names it
-			for slices.Contains(names, name) {
-				name += "_"
-			}
-		}
+		name := partitionName(t, taken)
+		taken[name] = true
 		options = append(options, iceberg.AddPartitionFieldBySourceID(column.ID, name, t.transform, schema, nil))
 	}
 	return iceberg.NewPartitionSpecOpts(options...)
+}
+
+var notInAvroName = regexp.MustCompile(`^\d|\W`)
+
+// partitionName names a partition field as Java's library does, but only in the letters that Avro takes.
+func partitionName(t term, taken map[string]bool) string {
+	name := notInAvroName.ReplaceAllString(t.column, "_")
+	if kind, _, _ := strings.Cut(t.transform.String(), "["); kind != "identity" {
+		name += "_" + strings.TrimSuffix(kind, "ate")
+	}
+	for name != t.column && taken[name] {
+		name += "_"
+	}
+	return name
 }
 
 // avroName tells apart the types that iceberg-go gives a name in a manifest. It can define each name only once.

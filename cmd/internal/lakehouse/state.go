@@ -50,6 +50,8 @@ type header struct {
 	Generation int64 `json:"generation"`
 	// Checked is the snapshot up to which the records know of all that other engines have done.
 	Checked int64 `json:"checked_snapshot,omitempty"`
+	// Strangers has short names for the files that are known to hold no partition's rows, sorted.
+	Strangers []string `json:"strangers,omitempty"`
 }
 
 type layout struct {

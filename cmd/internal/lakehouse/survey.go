@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -21,7 +22,9 @@ type view struct {
 	snapshot *table.Snapshot
 	options  []table.ScanOption
 	schema   *iceberg.Schema
-	layout   layout
+	// layout is the source's at that time. Its number is 0 if others have written the table.
+	layout       layout
+	layoutNumber int
 	// files are its data files by name, each with the deletes that may apply to it.
 	files []table.FileScanTask
 }
@@ -32,10 +35,13 @@ func newView(ctx context.Context, t *table.Table, snapshot *table.Snapshot) (*vi
 	if err != nil {
 		return nil, err
 	}
-	v := &view{Table: t, state: s, snapshot: t.CurrentSnapshot(), layout: s.latest()}
+	v := &view{Table: t, state: s, snapshot: t.CurrentSnapshot(), layoutNumber: len(s.layouts)}
 	if snapshot != nil {
 		v.snapshot, v.options = snapshot, []table.ScanOption{table.WithSnapshotID(snapshot.SnapshotID)}
-		v.layout = v.layoutThen()
+		v.layoutNumber = v.layoutThen()
+	}
+	if v.layoutNumber > 0 {
+		v.layout = s.layouts[v.layoutNumber-1]
 	}
 	scan := t.Scan(v.options...)
 	v.schema, err = scan.Projection()
@@ -59,15 +65,14 @@ func newView(ctx context.Context, t *table.Table, snapshot *table.Snapshot) (*vi
 }
 
 // layoutThen returns the layout of our last commit up to the snapshot. If that has expired, it is the latest.
-func (v *view) layoutThen() layout {
+func (v *view) layoutThen() int {
 	for _, snapshot := range history(v.Table, v.snapshot) {
-		for i, l := range v.layouts {
-			if summaryOf(snapshot, layoutInKey) == fmt.Sprint(i+1) {
-				return l
-			}
+		number, _ := strconv.Atoi(summaryOf(snapshot, layoutInKey)) // another engine's has none
+		if number > 0 && number <= len(v.layouts) {
+			return number
 		}
 	}
-	return v.latest()
+	return len(v.layouts)
 }
 
 func deletesOf(task table.FileScanTask) []iceberg.DataFile {
@@ -113,7 +118,7 @@ type survey struct {
 }
 
 // newSurvey goes by the names of our files. A file of another engine belongs to the partitions that have lost files
-// in its cell, as that is where a compaction, an UPDATE or a DELETE puts what is left of them.
+// or rows in its cell, as that is where a compaction, an UPDATE or a DELETE puts what is left of them.
 func newSurvey(v *view) *survey {
 	s := &survey{view: v, holdings: map[string]*holding{}}
 	of := func(id string) *holding {
@@ -158,9 +163,29 @@ func newSurvey(v *view) *survey {
 				owners = append(owners, id)
 			}
 		}
+		if v.isKnownStranger(task) {
+			owners = nil
+		}
 		s.assign(task, owners)
 	}
 	return s
+}
+
+func shortName(task table.FileScanTask) string { return changes.Hash(task.File.FilePath())[:10] }
+
+func (v *view) isKnownStranger(task table.FileScanTask) bool {
+	_, found := slices.BinarySearch(v.Strangers, shortName(task))
+	return found
+}
+
+// knownStrangers returns the next header's. While any partition is in doubt, a new file could have rows of it.
+func (s *survey) knownStrangers(inDoubt bool) (names []string) {
+	for _, task := range s.strangers {
+		if !inDoubt || s.isKnownStranger(task) {
+			names = append(names, shortName(task))
+		}
+	}
+	return slices.Sorted(slices.Values(names))
 }
 
 // assign gives a file to some partitions, whose holdings become one.
