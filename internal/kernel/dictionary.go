@@ -62,8 +62,8 @@ func (d *Dictionary) Free() {
 	*d = Dictionary{Memory: d.Memory}
 }
 
-// Size returns the bytes that d uses, with half as much again for the room that its values have to grow.
-func (d *Dictionary) Size() int { return (len(d.Data)+4*len(d.Offsets))/2*3 + 8*len(d.table) }
+// TableSize returns the bytes that d uses besides Data and Offsets.
+func (d *Dictionary) TableSize() int { return 8 * len(d.table) }
 
 // Warm reads a table of the cache's size in order, ahead of n values that would miss most of it at random.
 // That pays when many dictionaries take turns, as those of a wide table or of many partitions do.
@@ -83,7 +83,7 @@ func (d *Dictionary) Warm(n int) {
 
 // slotsFor keeps a table at most two thirds full, and one that fits the cache anyway much emptier.
 func slotsFor[K uint32 | uint64](n int) int {
-	return 1 << bits.Len(uint(max((n+probeBatch)/2*3, min(8*n, cachedBytes/Size[slot[K]]()))-1))
+	return 1 << bits.Len(uint(max((n+probeBatch)/2*3, min(4*n, cachedBytes/2/Size[slot[K]]()))-1))
 }
 
 // rehash moves the values to a table with so many slots.

@@ -27,16 +27,18 @@ type Matcher struct {
 	least  int
 	mask   uint64 // of so many bytes
 
-	previous int // the offset of the last match of this call of Find
+	// offset is that of the last match, and so is previous, but only within one call of Find.
+	offset, previous int
 	// anchor is where that ended. Before it, Find has found count sequences, and written their literals.
 	anchor, count, written int
 }
 
 // Reset prepares m for n new bytes, at most MatchWindow, and matches of at least 4 to 8.
+// One at the offset of the match before may always be as short as 4.
 func (m *Matcher) Reset(n, least int) {
 	size := min(max(bits.Len(uint(n))-2, 8), 16)
 	clear(m.table[:1<<size])
-	m.shift, m.least, m.mask = uint(64-size), least, keep[least].Low
+	m.shift, m.least, m.mask, m.offset = uint(64-size), least, keep[least].Low, 1
 }
 
 // Find overwrites sequences with those of src[start:], and literals with theirs and the bytes after the last match.
@@ -65,7 +67,7 @@ func findMatchesGo(m *Matcher, sequences []Sequence, literals, src []byte) {
 		}
 		m.written += copy(literals[m.written:], src[m.anchor:position])
 		sequences[m.count] = m.Counts.Add(position-m.anchor, end-position, offset, m.previous)
-		m.anchor, m.previous, m.count = end, offset, m.count+1
+		m.anchor, m.offset, m.previous, m.count = end, offset, offset, m.count+1
 		if end < len(src)-matchMargin {
 			m.enter(src, position+2)
 			m.enter(src, end-2)
@@ -82,6 +84,9 @@ func (m *Matcher) next(src []byte) (position, end, offset int) {
 			position, earlier = i+1, ofSecond
 		}
 		if earlier >= uint32(position) {
+			if *at[uint32](src, position) == *at[uint32](src, position-m.offset) {
+				return position, matchEnd(src, position, m.offset), m.offset
+			}
 			continue
 		}
 		offset = position - int(earlier)

@@ -36,7 +36,7 @@
 // This does what findMatchesGo does.
 //
 // SI src, DI the end of the literals, R8 that of the sequences, R9 m and its table, R11 the multiplier, R12 the shift,
-// R13 the offset, R14 the anchor, BX i, R10 the position, CX the end.
+// R13 the last offset, R14 the anchor, BX i, R10 the position, R15 the offset, CX the end.
 TEXT ·findMatchesAVX2(SB), NOSPLIT, $24-80
 	MOVQ m+0(FP), R9
 	MOVQ sequences_base+8(FP), R8
@@ -49,6 +49,7 @@ TEXT ·findMatchesAVX2(SB), NOSPLIT, $24-80
 	MOVQ AX, limit-16(SP)
 	MOVQ $const_goldenRatio, R11
 	MOVQ Matcher_shift(R9), R12
+	MOVQ Matcher_offset(R9), R13
 	MOVQ Matcher_anchor(R9), R14
 	MOVQ R14, BX
 	CMPQ BX, $1
@@ -73,13 +74,23 @@ probe:
 	CMOVQCS BX, R10
 	CMOVQCC CX, R15
 	CMPL    R15, R10
-	JCC     skip
+	JCS     candidate
+	MOVQ    R10, DX
+	SUBQ    R13, DX
+	MOVL    (SI)(DX*1), AX
+	CMPL    AX, (SI)(R10*1)
+	JNE     skip
+	MOVL    $4, AX
+	JMP     measure
 
-	// DX is the earlier position.
+candidate:
 	MOVQ R15, DX
-	MOVQ R10, R13
-	SUBQ DX, R13
 	MOVQ Matcher_least(R9), AX
+
+	// DX has the earlier position, and AX the least length.
+measure:
+	MOVQ R10, R15
+	SUBQ DX, R15
 	ADDQ R10, AX
 	MOVQ AX, leastEnd-24(SP)
 	MOVQ R10, CX
@@ -94,13 +105,16 @@ forward:
 	ADDQ      $32, DX
 	CMPQ      CX, lastLoad-8(SP)
 	JLE       forward
-	JMP       backward
+	JMP       matched
 
 differs:
 	TZCNTL AX, AX
 	ADDQ   AX, CX
 	CMPQ   CX, leastEnd-24(SP)
 	JLT    skip
+
+matched:
+	MOVQ R15, R13
 
 backward:
 	MOVQ    R10, DX
@@ -171,6 +185,7 @@ copy:
 done:
 	SUBQ literals_base+32(FP), DI
 	MOVQ DI, Matcher_written(R9)
+	MOVQ R13, Matcher_offset(R9)
 	MOVQ R14, Matcher_anchor(R9)
 	VZEROUPPER
 	RET

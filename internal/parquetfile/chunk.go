@@ -107,7 +107,7 @@ func (e *encoder) endChunk(w *worker, c *chunk, s *segment) error {
 		defer d.free()
 		return w.finishDictionary(e.leaf, c.dictionary, d)
 	}
-	if d.size() < large {
+	if d.size()+d.TableSize() < large {
 		return finish(w)
 	}
 	s.workers.start(s.task(e.leaf, len(d.Data), finish))

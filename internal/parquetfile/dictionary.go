@@ -18,8 +18,8 @@ type dictionary struct {
 	kernel.Dictionary
 	// printed has the text of the entries, if the leaf prints its values.
 	printed values
-	// charged is the memory that segments have been told of.
-	charged int
+	// Segments have been told of this much memory.
+	charged, tableCharged int
 
 	growth growth
 
@@ -52,9 +52,9 @@ func (d *dictionary) free() {
 	d.Free()
 }
 
-// size has half as much again, for the room that slices have to grow.
+// size leaves out the table. It has half as much again, for the room that slices have to grow.
 func (d *dictionary) size() int {
-	return d.Size() + (len(d.printed.data)+4*len(d.printed.offsets)+4*len(d.outer))/2*3
+	return (len(d.Data) + len(d.printed.data) + 4*(len(d.Offsets)+len(d.printed.offsets)+len(d.outer))) / 2 * 3
 }
 
 // entries returns the values as the file has them.
@@ -201,7 +201,8 @@ func (e *encoder) encodeIndexed(w *worker, s *segment, p *page, forced bool) err
 		p.bounds = w.boundsOfEntries(d, d.entries(l), w.numbers)
 	}
 	s.held.Add(int64(d.size() - d.charged))
-	d.charged = d.size()
+	s.tables.Add(int64(d.TableSize() - d.tableCharged))
+	d.charged, d.tableCharged = d.size(), d.TableSize()
 	p.encoding = format.RLEDictionary
 	return w.finishData(l, s, p, w.encodeNumbers(w.numbers, d.Len), &e.ofIndexes)
 }
@@ -266,6 +267,9 @@ func (w *worker) finishDictionary(l *leaf, p *page, d *dictionary) error {
 	}
 	counts := format.DictionaryPageHeader{NumValues: int32(entries.n), Encoding: format.Plain}
 	effort := w.sampleEffort(entries.data)
+	if entries.offsets != nil && effort.matches == shortMatches { // the sample had no far repeats to find
+		effort.matches = longMatches
+	}
 	header := format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(counts)}
 	return w.finish(p, entries.data, &effort, header)
 }

@@ -62,9 +62,10 @@ type segment struct {
 
 	workers *workers
 	tasks   sync.WaitGroup
-	held    atomic.Int64
-	once    sync.Once
-	err     error
+	// held and tables are the memory that it leaves. Hash tables grow in rare leaps, so no forecast goes by them.
+	held, tables atomic.Int64
+	once         sync.Once
+	err          error
 }
 
 // task returns a task that the segment waits for.
@@ -175,7 +176,7 @@ func (w *Writer) settle() {
 	w.err = cmp.Or(w.err, s.err)
 	g := s.group
 	if !s.last {
-		g.held, g.settledBytes = g.held+int(s.held.Load()), g.settledBytes+s.bytes
+		g.held, g.settledBytes = g.held+int(s.held.Load()+s.tables.Load()), g.settledBytes+s.bytes
 		w.density = max(0, float64(s.held.Load())/float64(s.bytes))
 		return
 	}

@@ -30,7 +30,7 @@ func (c *code) build(counts *[256]uint32) (bits int) {
 			sorted = append(sorted, n<<8|uint32(b))
 		}
 	}
-	slices.Sort(sorted)
+	sorted = sortByCount(sorted, make([]uint32, len(sorted), 256))
 
 	// Taking the rarest bytes for more frequent than they are keeps their codes short enough.
 	var depths [2 * 256]uint8
@@ -59,6 +59,25 @@ func (c *code) build(counts *[256]uint32) (bits int) {
 	}
 	c.describe(weights[:last]) // the last one follows from the others
 	return bits
+}
+
+// sortByCount goes by six of a count's 18 bits at a time. Comparisons would mostly be guessed wrong.
+func sortByCount(entries, spare []uint32) []uint32 {
+	for shift := 8; shift < 8+18; shift += 6 {
+		var places [64 + 1]uint16
+		for _, entry := range entries {
+			places[entry>>shift&63+1]++
+		}
+		for i := range 64 {
+			places[i+1] += places[i]
+		}
+		for _, entry := range entries {
+			spare[places[entry>>shift&63]] = entry
+			places[entry>>shift&63]++
+		}
+		entries, spare = spare, entries
+	}
+	return entries
 }
 
 // findDepths sets the depth in Huffman's tree of each count in sorted, or of least if that is more.

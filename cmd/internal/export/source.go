@@ -222,6 +222,11 @@ func (s *Source) FitBlocks(ctx context.Context, size int) {
 		return
 	}
 	rowSize := s.facts.rowSize()
+	if rowSize == 0 && s.Table != "" {
+		if schema, err := (typemap.Mapping{}).Schema(s.columns); err == nil {
+			rowSize = guessRowSize(schema.Fields())
+		}
+	}
 	if rowSize == 0 && (s.Table != "" || sqltext.IsSelect(s.Query)) {
 		if empty, err := s.Head(ctx, 0); err == nil { // the query itself will report any fault
 			rowSize = guessRowSize(empty.Schema().Fields())
