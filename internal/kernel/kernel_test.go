@@ -146,6 +146,36 @@ func randomStrings(r *rand.Rand, n int) (values [][]byte, data []byte, offsets [
 	return values, data, offsets, joined
 }
 
+func TestRunsOfStringsOfOneSize(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 2))
+	for size := range 18 {
+		for _, rarity := range []int{3, 40, 10000} {
+			data, joined, offsets := []byte{}, []byte{}, []int32{7}
+			for range 700 {
+				n := size
+				if r.IntN(rarity) == 0 {
+					n = r.IntN(20)
+				}
+				joined = append(joined, byte(n))
+				for range n { // bytes that could pass for the length
+					data = append(data, byte(size+r.IntN(2)))
+				}
+				joined, offsets = append(joined, data[len(data)-n:]...), append(offsets, int32(7+len(data)))
+			}
+			for _, n := range []int{1, 15, 16, 17, 333, 700} {
+				const guard = "guard"
+				used := int(offsets[n] - 7)
+				for _, room := range []int{used, used + 2*Slack} {
+					split, ends := append(make([]byte, room), guard...), slices.Repeat([]int32{7}, n+2)
+					count, read := SplitStrings(split[:room], ends[:n+1], joined, 1000)
+					require.Equal(t, []any{n, n + used, offsets[:n+1], data[:used], guard, int32(7)},
+						[]any{count, read, ends[:n+1], split[:used], string(split[room:]), ends[n+1]})
+				}
+			}
+		}
+	}
+}
+
 func TestStrings(t *testing.T) {
 	each(t, func(r *rand.Rand, n int) {
 		values, data, offsets, joined := randomStrings(r, n)

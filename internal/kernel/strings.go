@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"unicode/utf8"
 
+	"github.com/segmentio/asm/ascii"
 	fastutf8 "github.com/segmentio/asm/utf8"
 )
 
@@ -14,6 +15,13 @@ import (
 func SplitStrings(dst []byte, offsets []int32, src []byte, limit int) (count, read int) {
 	base, ends := offsets[0], offsets[1:]
 	written := 0
+	for runs := 0; limit >= Slack && runs <= 2+count/worthwhileRun; runs++ {
+		n, size := splitEven(dst[written:], ends[count:], src[read:], base+int32(written))
+		if n == 0 {
+			break
+		}
+		count, read, written = count+n, read+n*(1+size), written+n*size
+	}
 	for count < len(ends) {
 		if limit >= Slack {
 			var n int
@@ -33,6 +41,28 @@ func SplitStrings(dst []byte, offsets []int32, src []byte, limit int) (count, re
 		count++
 	}
 	return count, read
+}
+
+// worthwhileRun is how many strings a call of splitEven must take on average, to make up for its start and end.
+const worthwhileRun = 16
+
+// splitEven is SplitStrings for a run of short strings of one size, such as codes, flags or the blanks under NULLs.
+// It is faster, as it knows where a length lies before it has read the one before.
+func splitEven(dst []byte, ends []int32, src []byte, end int32) (count, size int) {
+	const most = 15
+	if len(src) <= Slack || len(dst) <= Slack || src[0] > most {
+		return 0, 0
+	}
+	size = int(src[0])
+	ends = ends[:min(len(ends), (len(src)-Slack)/(1+size), (len(dst)-Slack)/max(size, 1))]
+	count = splitEvenBlocks(dst, ends, src, end)
+	for read, written := count*(1+size), count*size; count < len(ends) && int(src[read]) == size; count++ {
+		*at[Bytes16](dst, written) = *at[Bytes16](src, read+1)
+		read += 1 + size
+		written += size
+		ends[count] = end + int32(written)
+	}
+	return count, size
 }
 
 // splitShortGo is SplitStrings for one-byte lengths, away from the ends of dst and src.
@@ -137,9 +167,11 @@ func GatherStrings(dst []byte, dstOffsets []int32, data []byte, offsets, indexes
 func IsText(data []byte, offsets []int32) bool {
 	base := offsets[0]
 	data = data[:offsets[len(offsets)-1]-base]
-	validation := fastutf8.Validate(data)
-	if validation.IsASCII() || validation.IsInvalid() {
-		return validation.IsASCII()
+	if ascii.Valid(data) {
+		return true
+	}
+	if !fastutf8.Valid(data) {
+		return false
 	}
 	for _, offset := range offsets {
 		if i := uint(offset - base); i < uint(len(data)) && !utf8.RuneStart(data[i]) {

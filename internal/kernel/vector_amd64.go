@@ -101,6 +101,42 @@ func splitShort(dst []byte, ends []int32, src []byte, read, written int, base in
 	return splitShortAVX2(dst, ends, src, read, written, int(base))
 }
 
+// evenStep is how to split those strings of one size that lie within 16 bytes. For the size 3, they are four:
+//
+//	source   3 a b c 3 d e f 3 g h i 3 j k l
+//	lengths  has the bits 0, 4, 8 and 12
+//	picks    1 2 3 5 6 7 9 10 11 13 14 15
+//	ends     3 6 9 12
+type evenStep struct {
+	picks                   [16]byte
+	ends                    [16]int32
+	count, written, lengths uint32
+}
+
+var evenSteps = func() (steps [16]evenStep) {
+	for size := range steps {
+		e := &steps[size]
+		for start := 0; start+size < len(e.picks); start += 1 + size {
+			for i := range size {
+				e.picks[e.written] = byte(start + 1 + i)
+				e.written++
+			}
+			e.ends[e.count] = int32(e.written)
+			e.lengths |= 1 << start
+			e.count++
+		}
+	}
+	return steps
+}()
+
+// splitEvenBlocks takes a src and a dst that have room for a string for each of ends, and Slack.
+func splitEvenBlocks(dst []byte, ends []int32, src []byte, end int32) (count int) {
+	if !hasAVX2 {
+		return 0
+	}
+	return splitEvenAVX2(dst, ends, src, &evenSteps[src[0]], end)
+}
+
 func joinShort(dst, data []byte, offsets []int32, written int) (int, int) {
 	if !hasAVX2 {
 		return joinShortGo(dst, data, offsets, written)
@@ -186,6 +222,9 @@ func highest64AVX2(lanes *[32]byte, data []byte, flip, shift uint64)
 
 //go:noescape
 func splitShortAVX2(dst []byte, ends []int32, src []byte, read, written, base int) (count, nowRead, nowWritten int)
+
+//go:noescape
+func splitEvenAVX2(dst []byte, ends []int32, src []byte, e *evenStep, end int32) (count int)
 
 //go:noescape
 func joinShortAVX2(dst, data []byte, offsets []int32, written int) (count, nowWritten int)

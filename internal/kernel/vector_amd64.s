@@ -306,9 +306,10 @@ TEXT ·splitShortAVX2(SB), NOSPLIT, $0-120
 	SUBQ $128, R11
 	MOVQ $32, R12
 	MOVQ $64, R14
-	INCQ SI                    // past the length
 	XORQ BX, BX
+	PCALIGN $64
 
+	// Each length waits for the one before, so only a load and one addition lie between them.
 loop:
 	CMPQ    BX, CX
 	JGE     done
@@ -316,11 +317,12 @@ loop:
 	JGE     done
 	CMPQ    R9, R11
 	JGT     done
-	MOVBQZX -1(SI)(R8*1), AX
+	MOVBQZX (SI)(R8*1), AX
 	CMPQ    AX, $128
 	JAE     done
+	INCQ    R8
 	COPY
-	LEAQ    1(R8)(AX*1), R8
+	ADDQ    AX, R8
 	ADDQ    AX, R9
 	LEAL    (R13)(R9*1), AX
 	MOVL    AX, (DX)(BX*4)
@@ -332,6 +334,58 @@ done:
 	MOVQ BX, count+96(FP)
 	MOVQ R8, nowRead+104(FP)
 	MOVQ R9, nowWritten+112(FP)
+	RET
+
+TEXT ·splitEvenAVX2(SB), NOSPLIT, $0-96
+	MOVQ         dst_base+0(FP), DI
+	MOVQ         ends_base+24(FP), DX
+	MOVQ         ends_len+32(FP), CX
+	MOVQ         src_base+48(FP), SI
+	MOVQ         e+72(FP), AX
+	MOVL         end+80(FP), BX
+	VMOVD        BX, X4
+	VPBROADCASTD X4, Y4
+	VMOVDQU      evenStep_picks(AX), X1
+	VPBROADCASTB (SI), X2
+	VPADDD       evenStep_ends+32(AX), Y4, Y5
+	VPADDD       evenStep_ends(AX), Y4, Y4
+	VPBROADCASTD evenStep_written(AX), Y3
+	MOVL         evenStep_count(AX), R8
+	MOVL         evenStep_written(AX), R9
+	MOVL         evenStep_lengths(AX), R11
+	LEAQ         (R8)(R9*1), R10            // the bytes read
+	SUBQ         $16, CX
+	XORL         BX, BX
+
+loop:
+	CMPQ       BX, CX
+	JGT        done
+	VMOVDQU    (SI), X0
+	VPCMPEQB   X0, X2, X6
+	VPMOVMSKB  X6, AX
+	NOTL       AX
+	TESTL      R11, AX
+	JNZ        done
+	VPSHUFB    X1, X0, X0
+	PREFETCHT0 1024(DI)
+	PREFETCHT0 1024(DX)(BX*4)
+	VMOVDQU    X0, (DI)
+	VMOVDQU    Y4, (DX)(BX*4)
+	CMPQ       R8, $8
+	JLE        next
+	VMOVDQU    Y5, 32(DX)(BX*4)
+
+next:
+	VPADDD Y3, Y4, Y4
+	VPADDD Y3, Y5, Y5
+	ADDQ   R10, SI
+	ADDQ   R9, DI
+	ADDQ   R8, BX
+	JMP    loop
+
+done:
+	VZEROUPPER
+	MOVQ BX, count+88(FP)
 	RET
 
 TEXT ·joinShortAVX2(SB), NOSPLIT, $0-96

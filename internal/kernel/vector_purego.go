@@ -15,6 +15,8 @@ func splitShort(dst []byte, ends []int32, src []byte, read, written int, base in
 	return splitShortGo(dst, ends, src, read, written, base)
 }
 
+func splitEvenBlocks([]byte, []int32, []byte, int32) int { return 0 }
+
 func joinShort(dst, data []byte, offsets []int32, written int) (int, int) {
 	return joinShortGo(dst, data, offsets, written)
 }
