@@ -241,7 +241,7 @@ func TestIcebergFindsAndMendsDamage(t *testing.T) {
 func TestIcebergAppendsAndReplaces(t *testing.T) {
 	i := icebergEvents(t, "ice_dumps")
 	first, second := dump(t, "SELECT * FROM ice_dumps WHERE id < 60"), dump(t, "SELECT * FROM ice_dumps WHERE id >= 60")
-	i.succeeds("sync", first, "--partition-by", "bucket(3, id)")
+	i.succeeds("sync", first, "--partition-by", "day")
 	i.fails("--append", "sync", second)
 	i.succeeds("sync", second, "--append")
 	i.fails("give a new --run-id", "sync", second, "--append")
@@ -253,7 +253,7 @@ func TestIcebergAppendsAndReplaces(t *testing.T) {
 		i.succeeds("sync", "--url", "http://"+server.HTTP, "-q", "SELECT * FROM ice_dumps", "--append", "--run-id", "a")
 	}
 	assert.Equal(t, "200", i.engineGets("count()"))
-	assert.Len(t, i.files(), 9)
+	assert.Len(t, i.files(), 12)
 
 	wider := dump(t, "SELECT toUInt64(500) AS id, toDate32('1950-01-01') AS day, 7 AS more")
 	i.succeeds("sync", wider, "--append")
@@ -262,7 +262,12 @@ func TestIcebergAppendsAndReplaces(t *testing.T) {
 
 	i.succeeds("sync", first, "--replace")
 	assert.Equal(t, "60", i.engineGets("count()"))
+	i.succeeds("sync", second, "--append", "--run-id", "a") // the rows of the first with that id are gone
+	i.requireCurrent()
+	i.python("change", compact)
+	i.fails("which this one could double", i.on("sync")...)
 	i.sync("--replace")
+	i.fails("could double rows that are appended", "sync", second, "--append")
 	assert.Empty(t, i.sync().with("written"))
 	i.requireCurrent()
 	i.succeeds("sync", dump(t, "SELECT * FROM ice_dumps LIMIT 0"), "-S", "id UInt64, day Date, note String", "--replace")
@@ -296,6 +301,12 @@ func TestIcebergFollowsAlter(t *testing.T) {
 	assert.Equal(t, "10\t45\t45\t10",
 		text(t, "SELECT count(), sum(toInt8(remark)), sum(pair.a), countIf(added = 'new') FROM "+back))
 	assert.Equal(t, "70\t45", text(t, "SELECT sum(gone), sum(toInt8(note)) FROM "+i.load("--snapshot", i.snapshots()[0])))
+
+	i.alter("MODIFY COLUMN pair Tuple(b String)", "ADD COLUMN n_trunc Int8")
+	i.fails(`has a partition field "n_trunc"`, i.on("sync")...)
+	i.alter("DROP COLUMN n_trunc")
+	i.sync()
+	assert.Equal(t, "20\t35\t5", text(t, "SELECT sum(pair.a), sum(gone), count(added) FROM "+i.load("--ignore-definition")))
 
 	i.alter("MODIFY COLUMN u UInt64")
 	i.fails(`column "u" is long in the Iceberg table, which cannot become decimal(20, 0)`, i.on("sync")...)
@@ -492,11 +503,12 @@ func requireWritersAgree(t *testing.T, i *iceberg) {
 		i.verify()
 		i.insert(fmt.Sprintf("(%d, '2024-01-02', '')", 100+round))
 	}
+	i.name += "_appended"
 	atOnce(4, func(run int) []string {
 		rows := dump(t, fmt.Sprintf("SELECT toUInt64(1000 + %d) AS id, toDate(0) AS day, '' AS note", min(run, 2)))
 		return []string{"sync", rows, "--append", "--run-id", fmt.Sprint(min(run, 2))}
 	})
-	assert.Equal(t, "[1000,1001,1002]", i.engineGets("arraySort(groupArrayIf(toUInt64(id), id >= 1000))"))
+	assert.Equal(t, "[1000,1001,1002]", i.engineGets("arraySort(groupArray(toUInt64(id)))"))
 }
 
 func TestIcebergWritersAtOnce(t *testing.T) { requireWritersAgree(t, newIceberg(t, "ice_raced")) }

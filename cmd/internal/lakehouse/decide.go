@@ -82,7 +82,7 @@ func (d *decision) admitRows(s *survey) error {
 	_, isWhole := s.holdings[""]
 	switch {
 	case d.replace:
-	case len(s.holdings) == 0 && len(s.strangers) > 0 && (s.Checked == 0 || slices.ContainsFunc(s.strangers, s.isOurs)):
+	case len(s.holdings) == 0 && s.hasNewStrangers() || slices.ContainsFunc(s.strangers, s.isOurs):
 		return errors.New("the Iceberg table has rows that no sync by partition wrote, which this one could double; " +
 			"add to them with --append, " + advice)
 	case isWhole && d.source.ByPartition && len(s.holdings) == 1:
@@ -263,7 +263,7 @@ func (d *decision) outdateNeighbours() (marked bool) {
 // refuseDoubts keeps the copies whose replacement could lose or double the rows of another engine, and fails those
 // that it has changed and that cannot be written again.
 func (d *decision) refuseDoubts(ctx context.Context) (err error) {
-	hasSurplus := len(d.knownStrangers(true)) < len(d.strangers)
+	hasSurplus := d.hasNewStrangers()
 	for _, h := range d.all() {
 		hasSurplus = hasSurplus || d.rows[h] > d.recorded(h)
 	}

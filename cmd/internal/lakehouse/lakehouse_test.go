@@ -79,7 +79,7 @@ func tableRows(t *testing.T, o Options) []string {
 	t.Helper()
 	v := viewOf(t, o)
 	require.NoError(t, v.checkFiles(t.Context(), v.files))
-	l, err := v.planLoad(stream.Config{})
+	l, err := v.planLoad(stream.Config{}, false)
 	require.NoError(t, err)
 	inputs, err := v.inputs(t.Context(), l)
 	require.NoError(t, err)
@@ -230,6 +230,6 @@ func FuzzTable(f *testing.F) {
 			require.NotEmpty(t, fmt.Sprint(err))
 			return
 		}
-		_, _ = viewOf(t, o).planLoad(stream.Config{})
+		_, _ = viewOf(t, o).planLoad(stream.Config{}, false)
 	})
 }

@@ -77,7 +77,7 @@ func (o *Options) Load(j *job.Job, ctx context.Context) error {
 		if err != nil {
 			return nil, load.Origin{}, err
 		}
-		l, err := v.planLoad(j.Config)
+		l, err := v.planLoad(j.Config, j.Table.IgnoreDefinition)
 		if err != nil {
 			return nil, load.Origin{}, err
 		}
@@ -175,7 +175,8 @@ type loading struct {
 	types   []typemap.Column
 }
 
-func (v *view) planLoad(config stream.Config) (l loading, _ error) {
+// planLoad takes the source's latest columns or, with holdAll, all that any rows have, in types that hold them.
+func (v *view) planLoad(config stream.Config, holdAll bool) (l loading, _ error) {
 	var all []wanted
 	var names []string
 	for _, field := range v.schema.Fields() {
@@ -196,9 +197,12 @@ func (v *view) planLoad(config stream.Config) (l loading, _ error) {
 			continue
 		}
 		l.columns = append(l.columns, c)
-		if c.origin.Type != nil && !isLatest && !isNamed {
+		if c.origin.Type != nil && !isLatest && !isNamed && !holdAll {
 			l.dropped = append(l.dropped, c.name)
 			continue
+		}
+		if holdAll && c.origin.Type != nil {
+			c.origin.Type = v.holdingAll(c)
 		}
 		t, err := typeOf(c)
 		if err != nil {
@@ -207,6 +211,29 @@ func (v *view) planLoad(config stream.Config) (l loading, _ error) {
 		l.types = append(l.types, typemap.Column{Name: c.name, Type: t})
 	}
 	return l, nil
+}
+
+// holdingAll returns a type for the values of a column in every partition, or nil if there is none but Iceberg's.
+func (v *view) holdingAll(c wanted) *typemap.Type {
+	t := c.origin.Type
+	for number := range v.layouts[:v.layoutNumber] {
+		isInUse := false
+		for _, r := range v.records {
+			isInUse = isInUse || r.Layout == number+1
+		}
+		earlier, found, err := commonOrigin(v.layouts[number:][:1], c.field.ID)
+		switch {
+		case !isInUse || t == nil || err != nil: // whoever reads the column reports that
+		case found:
+			t = convert.CommonType(t, earlier.Type)
+		default:
+			t = t.OrNull()
+		}
+	}
+	if _, isLatest := v.layout.find(c.field.ID); !isLatest && t != nil {
+		return t.OrNull()
+	}
+	return t
 }
 
 // wantedOf gives a field the name and the type that it had in the source, if we wrote it.

@@ -188,6 +188,7 @@ func (a *attempt) change(now *survey, w *writer) (change, error) {
 	}
 	if a.options.Replace {
 		clear(records)
+		c.summary[replacesKey] = "true"
 	}
 	for _, decided := range a.changes {
 		r, isRecorded := records[decided.ID]

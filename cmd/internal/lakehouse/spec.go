@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 
 	"github.com/ch-arrow/charrow/cmd/internal/export"
 	"github.com/ch-arrow/charrow/cmd/internal/job"
@@ -150,4 +151,19 @@ func checkSpec(schema *iceberg.Schema, spec iceberg.PartitionSpec, terms []term)
 	}
 	return fmt.Errorf("the Iceberg table is partitioned by %v, not %v; leave --partition-by out to keep that, "+
 		"or write to another table", has, terms)
+}
+
+// checkPartitionNames refuses a column with the name of another's partition field. Java's library could not open such
+// a table.
+func checkPartitionNames(meta table.Metadata, columns []iceberg.NestedField) error {
+	for _, spec := range meta.PartitionSpecs() {
+		for _, field := range spec.Fields() {
+			isAnother := func(c iceberg.NestedField) bool { return c.Name == field.Name && c.ID != field.SourceID() }
+			if slices.ContainsFunc(columns, isAnother) {
+				return fmt.Errorf("the Iceberg table has a partition field %q, so no other column can have that name; "+
+					"rename the column, or leave it out with --exclude", field.Name)
+			}
+		}
+	}
+	return nil
 }

@@ -38,6 +38,7 @@ const (
 const (
 	runKey      = "charrow.run"
 	layoutInKey = "charrow.layout"
+	replacesKey = "charrow.replaces" // it is there if no earlier row stays
 	// These are for an append or a replacement.
 	runIDKey    = "charrow.run-id"
 	checksumKey = "charrow.checksum"

@@ -178,6 +178,8 @@ func (v *view) isKnownStranger(task table.FileScanTask) bool {
 	return found
 }
 
+func (s *survey) hasNewStrangers() bool { return len(s.knownStrangers(true)) < len(s.strangers) }
+
 // knownStrangers returns the next header's. While any partition is in doubt, a new file could have rows of it.
 func (s *survey) knownStrangers(inDoubt bool) (names []string) {
 	for _, task := range s.strangers {

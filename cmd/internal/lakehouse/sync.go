@@ -175,6 +175,9 @@ func (s *syncing) fit(v *view, renamed map[string]string, keepsRows bool) (*fitt
 	}
 	f := &fitting{written: written, left: e.left, layout: layout{Table: s.source.Table}}
 	f.schema = iceberg.NewSchemaWithIdentifiers(v.schema.ID, v.schema.IdentifierFieldIDs, fields...)
+	if err := checkPartitionNames(v.Metadata(), fields); err != nil {
+		return nil, err
+	}
 	for i, c := range columns {
 		f.layout.Columns = append(f.layout.Columns, layoutColumn{c, idsOf(written[i]), unitsOf(s.stored.Field(i).Type)})
 	}

@@ -76,6 +76,9 @@ func (s *syncing) admitWhole(v *view) error {
 	switch {
 	case s.Dataset.RunID != "" && v.hasInHistory(runIDKey, s.Dataset.RunID):
 		return errDone
+	case s.keepsRows(v) && len(v.records) > 0:
+		return fmt.Errorf("%s follows a source by partition, and a sync could double rows that are appended; "+
+			"sync it from that source, write to another table, or use --replace", s.place)
 	case s.keepsRows(v) && !s.options.Append:
 		return fmt.Errorf("%s has rows; add to them with --append, or use --replace", s.place)
 	}
@@ -88,8 +91,8 @@ func (v *view) hasInHistory(key, value string) bool {
 		if summaryOf(snapshot, key) == value {
 			return true
 		}
-		if key == checksumKey && summaryOf(snapshot, "deleted-records") != "" && snapshot.Summary.Operation != "replace" {
-			return false
+		if summaryOf(snapshot, replacesKey) != "" {
+			break
 		}
 	}
 	return false
@@ -118,11 +121,12 @@ func (s *syncing) changeWhole(v *view, u *unit) (change, error) {
 		return c, nil
 	}
 	c.state.adopt(f.layout)
-	c.removed = dataFiles(v.files)
+	c.removed, c.summary[replacesKey] = dataFiles(v.files), "true"
 	if len(c.added)+len(c.removed) > 0 {
 		c.state.Generation++
 	}
 	clear(c.state.records)
+	c.state.Strangers = nil
 	return c, nil
 }
 
