@@ -29,7 +29,7 @@ type schedule struct {
 	// help returns some work that a busy column will soon need, or nil.
 	help func(column int) func()
 
-	columns, maxWorkers, maxBytes int
+	columns, maxWorkers, maxStages, maxBytes int
 
 	mutex   sync.Mutex
 	changed sync.Cond
@@ -41,9 +41,6 @@ type schedule struct {
 	inUse   int // the size of the stage that was handed over last
 	stopped bool
 }
-
-// maxStages bridge the start of a row group.
-const maxStages = 4
 
 // next returns the oldest stage once it is done, or nil after the last.
 func (s *schedule) next() (*stage, error) {
@@ -160,7 +157,7 @@ func (s *schedule) addStage() bool {
 		held, largest = held+t.size, max(largest, t.size)
 	}
 	hasFailed := len(s.waiting) < s.columns && settled
-	if hasFailed || len(s.stages) == maxStages || held > 0 && largest > s.maxBytes-held {
+	if hasFailed || len(s.stages) == s.maxStages || held > 0 && largest > s.maxBytes-held {
 		return false
 	}
 	t := s.plan(settled)

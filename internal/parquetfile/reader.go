@@ -148,6 +148,10 @@ func (r *reader) prepareSchedule() {
 	s := &r.schedule
 	s.plan, s.help, s.changed.L = r.nextStage, r.help, &s.mutex
 	s.columns, s.maxWorkers, s.maxBytes = len(r.tasks), r.config.Concurrency-1, min(batchBytes, math.MaxInt/5)*5/2
+	s.maxStages = 4 // which bridge the start of a row group
+	if r.config.SmallBatches {
+		s.maxStages *= 2
+	}
 	for i := range r.tasks {
 		s.waiting = append(s.waiting, i)
 	}

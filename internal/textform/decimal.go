@@ -185,14 +185,23 @@ func parseAnyDecimal(text []byte, scale int, round bool) (magnitude, error) {
 
 // store writes m to dst, negated if sign is 1.
 func (m *magnitude) store(dst []byte, sign uint64) {
-	flip, carry := -sign, sign
-	if len(dst) < 8 {
-		number.PutSmall(dst, int64((m[0]^flip)+carry))
-	}
-	for i := range min(len(dst)/8, len(m)) {
-		var word uint64
-		word, carry = bits.Add64(m[i]^flip, 0, carry)
-		binary.LittleEndian.PutUint64(dst[8*i:], word)
+	flip := -sign
+	w0, carry := bits.Add64(m[0]^flip, sign, 0)
+	w1, carry := bits.Add64(m[1]^flip, 0, carry)
+	w2, carry := bits.Add64(m[2]^flip, 0, carry)
+	w3, _ := bits.Add64(m[3]^flip, 0, carry)
+	switch len(dst) {
+	case 32:
+		binary.LittleEndian.PutUint64(dst[24:], w3)
+		binary.LittleEndian.PutUint64(dst[16:], w2)
+		fallthrough
+	case 16:
+		binary.LittleEndian.PutUint64(dst[8:], w1)
+		fallthrough
+	case 8:
+		binary.LittleEndian.PutUint64(dst, w0)
+	default:
+		number.PutSmall(dst, int64(w0))
 	}
 }
 
@@ -230,10 +239,14 @@ func multiplyAdd(x, y, z uint64) (low, high uint64) {
 }
 
 func cutSign(text []byte) (negative bool, rest []byte) {
-	if len(text) > 0 && (text[0] == '-' || text[0] == '+') {
-		return text[0] == '-', text[1:]
+	if len(text) == 0 {
+		return false, text
 	}
-	return false, text
+	skip := 0 // without a branch, which signs at random would defeat
+	if (text[0]-'+')&^2 == 0 { // a plus or a minus
+		skip = 1
+	}
+	return text[0] == '-', text[skip:]
 }
 
 func parseScientific(digits, exponent []byte, scale int) (m magnitude, half bool, err error) {
