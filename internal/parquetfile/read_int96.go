@@ -49,8 +49,9 @@ func (p *planner) hasFarYears(l *leafReader) bool {
 		}
 		for err := l.open(chunk, meta); err == nil && l.page != nil; err = l.turnPage() {
 			l.releaseSpent()
-			for i := range l.page.values.Len {
-				if day, _ := splitInt96(l.page.values.Value(i)); max(day, -day) >= math.MaxInt64/int64(nanosPerDay) {
+			values := l.page.peek(l.page.entries)
+			for i := range values.Len {
+				if day, _ := splitInt96(values.Value(i)); max(day, -day) >= math.MaxInt64/int64(nanosPerDay) {
 					return true
 				}
 			}

@@ -62,8 +62,9 @@ func (l *leafReader) valueSize() float64 {
 		size = float64(longest) / 8
 	}
 	if l.width == 0 && l.page != nil {
-		values, sum := l.page.values, 0.0
-		sampled := min(values.Len, 1024)
+		const mostSampled = 1024
+		values, sum := l.page.peek(16*mostSampled), 0.0
+		sampled := min(values.Len, mostSampled)
 		for i := range sampled {
 			sum += float64(len(values.Value(i * (values.Len / sampled))))
 		}
@@ -107,11 +108,7 @@ func (l *leafReader) read(a *column.Arena, rows int) (*column.Column, error) {
 			l.rep, p.rep = append(l.rep, p.rep[:entries]...), p.rep[entries:]
 		}
 		if entries > 0 {
-			next := part{Column: a.Slice(p.values, l.used, l.used+count)}
-			if p.starts != nil {
-				next.starts = p.starts[l.used:][:count]
-			}
-			parts = append(parts, next)
+			parts = append(parts, p.part(a, l.used, count))
 		}
 		p.entries -= entries
 		l.unread -= int64(entries)
@@ -127,7 +124,11 @@ func (l *leafReader) read(a *column.Arena, rows int) (*column.Column, error) {
 	if rows > 0 {
 		return nil, corrupt("its pages hold fewer rows than its footer counts: %w", io.ErrUnexpectedEOF)
 	}
-	return l.finish(a, joinParts(a, parts))
+	values, err := joinParts(a, parts)
+	if err != nil {
+		return nil, err
+	}
+	return l.finish(a, values)
 }
 
 // checkEnd makes sure that the rows of the group have used the chunk up.

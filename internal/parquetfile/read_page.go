@@ -46,6 +46,7 @@ type decodedPage struct {
 	def, rep []byte         // nil where the level is always 0
 	values   *column.Column // that are not NULL
 	starts   []int32        // of its strings in their Data, if they do not follow one another
+	runs     *indexRuns     // in the place of their Index, if they are a Dictionary
 }
 
 func (p *decodedPage) release() {
@@ -316,28 +317,24 @@ func (d *pageDecoder) decode(p *decodedPage, encoding format.Encoding, data []by
 	return nil, errPage
 }
 
-func (d *pageDecoder) indexes(p *decodedPage, data []byte, n int) (*column.Column, error) {
-	if d.dictionary == nil || len(data) == 0 {
+func (d *pageDecoder) indexes(p *decodedPage, data []byte, n int) (_ *column.Column, err error) {
+	if d.dictionary == nil {
 		return nil, errPage
 	}
-	var indexes []int32
-	var err error
-	if width := int(data[0]); width == 0 { // some writers leave out the runs of a dictionary with one entry
-		indexes = column.MakeScratch[int32](&p.memory, n)
-		clear(indexes)
-	} else {
-		runs, count := runsOf(data[1:], width, n)
-		indexes = column.MakeScratch[int32](&p.memory, count)
-		err = wire.Guard(func() (err error) {
-			indexes, err = (&rle.Encoding{BitWidth: width}).DecodeInt32(indexes, runs)
-			return err
-		})
+	values := column.NewDictionary(nil, d.dictionary.values)
+	values.Len = n
+	p.runs, err = newIndexRuns(data, d.dictionary.values.Len)
+	return values, err
+}
+
+// peek returns at least the first n values of a page that has not been read from, or none if they are damaged.
+func (p *decodedPage) peek(n int) *column.Column {
+	if p.runs == nil {
+		return p.values
 	}
-	if err != nil || len(indexes) < n {
-		return nil, errPage
+	runs, indexes := *p.runs, column.MakeScratch[int32](&p.memory, min(n, p.values.Len))
+	if runs.read(indexes) != nil {
+		indexes = nil
 	}
-	if uint64(kernel.Max(kernel.View[uint32](indexes[:n]))) >= uint64(d.dictionary.values.Len) {
-		return nil, errPage
-	}
-	return column.NewDictionary(indexes[:n], d.dictionary.values), nil
+	return column.NewDictionary(indexes, p.values.Children[0])
 }

@@ -98,36 +98,80 @@ func skipDeltas(data []byte) (size int, count uint64) {
 // part is some values of a page.
 type part struct {
 	*column.Column
-	starts []int32 // as the page's
+	// These are as the page's.
+	starts []int32
+	runs   *indexRuns
+}
+
+// part returns count values of p. The indexes of its parts must be read in their order.
+func (p *decodedPage) part(a *column.Arena, first, count int) part {
+	if p.runs != nil {
+		values := *p.values
+		values.Len = count
+		return part{Column: &values, runs: p.runs}
+	}
+	next := part{Column: a.Slice(p.values, first, first+count)}
+	if p.starts != nil {
+		next.starts = p.starts[first:][:count]
+	}
+	return next
 }
 
 // joinParts returns the values of parts as one column. Strings are copied even from one part, which may be
 // a small piece of its page.
-func joinParts(a *column.Arena, parts []part) *column.Column {
+func joinParts(a *column.Arena, parts []part) (*column.Column, error) {
 	var columns []*column.Column
 	for len(parts) > 0 {
-		n, values, size := 0, 0, int64(0)
-		for ; n < len(parts) && parts[n].Shape == column.Bytes; n++ {
-			more := int64(parts[n].Offsets[parts[n].Len] - parts[n].Offsets[0])
-			if size+more > math.MaxInt32 { // which Concat refuses
-				break
+		joined, n := parts[0].Column, 1
+		switch joined.Shape {
+		case column.Bytes:
+			joined, n = joinStrings(a, parts)
+		case column.Dictionary:
+			var err error
+			joined, n, err = joinIndexes(a, parts)
+			if err != nil {
+				return nil, err
 			}
-			values, size = values+parts[n].Len, size+more
 		}
-		if n == 0 {
-			columns, parts = append(columns, parts[0].Column), parts[1:]
-		} else {
-			columns, parts = append(columns, joinStrings(a, parts[:n], values, int(size))), parts[n:]
-		}
+		columns, parts = append(columns, joined), parts[n:]
 	}
-	return a.Concat(columns)
+	return a.Concat(columns), nil
 }
 
-func joinStrings(a *column.Arena, parts []part, values, size int) *column.Column {
+// joinIndexes joins the first parts that are a Dictionary, and returns how many they are.
+func joinIndexes(a *column.Arena, parts []part) (_ *column.Column, n int, _ error) {
+	values := 0
+	for ; n < len(parts) && parts[n].Shape == column.Dictionary; n++ {
+		values += parts[n].Len
+	}
+	indexes := column.MakeScratch[int32](a, values)
+	rest := indexes
+	for _, p := range parts[:n] {
+		if p.Len == 0 { // a page of NULLs has no runs
+			continue
+		}
+		if err := p.runs.read(rest[:p.Len]); err != nil {
+			return nil, 0, err
+		}
+		rest = rest[p.Len:]
+	}
+	return column.NewDictionary(indexes, parts[0].Children[0]), n, nil
+}
+
+// joinStrings joins the first parts that are strings, up to 2 GiB, and returns how many they are.
+func joinStrings(a *column.Arena, parts []part) (_ *column.Column, n int) {
+	values, size := 0, 0
+	for ; n < len(parts) && parts[n].Shape == column.Bytes; n++ {
+		more := int(parts[n].Offsets[parts[n].Len] - parts[n].Offsets[0])
+		if more > math.MaxInt32-size { // which Concat refuses
+			break
+		}
+		values, size = values+parts[n].Len, size+more
+	}
 	data, offsets := a.Bytes(size), column.Make[int32](a, values+1)
 	offsets[0] = 0
 	rest := offsets
-	for _, p := range parts {
+	for _, p := range parts[:n] {
 		own, shift := rest[:p.Len+1], rest[0]-p.Offsets[0]
 		for i, offset := range p.Offsets {
 			own[i] = offset + shift
@@ -139,5 +183,5 @@ func joinStrings(a *column.Arena, parts []part, values, size int) *column.Column
 		}
 		rest = rest[p.Len:]
 	}
-	return a.NewBytes(data, offsets)
+	return a.NewBytes(data, offsets), n
 }

@@ -242,7 +242,7 @@ func cutSign(text []byte) (negative bool, rest []byte) {
 	if len(text) == 0 {
 		return false, text
 	}
-	skip := 0 // without a branch, which signs at random would defeat
+	skip := 0                  // without a branch, which signs at random would defeat
 	if (text[0]-'+')&^2 == 0 { // a plus or a minus
 		skip = 1
 	}
