@@ -245,25 +245,10 @@ func (in *ingestion) define(ctx context.Context, table sqltext.Table) error {
 		engine = "Memory"
 	}
 	var options []client.Option
-	for _, a := range allowances {
-		if slices.ContainsFunc(columns, func(c typemap.Column) bool { return contains(c.Type, a.needed) }) {
-			options = append(options, client.WithSetting(a.setting, "1"))
-		}
+	for setting, value := range sqltext.SettingsToCreate(columns) {
+		options = append(options, client.WithSetting(setting, value))
 	}
 	engine = cmp.Or(in.values[OptionKeyIngestEngine], engine)
 	sql := fmt.Sprintf("CREATE %s %s (%s) ENGINE = %s", in.kind(), table, sqltext.Columns(columns), engine)
 	return in.conn.exec(ctx, sql, append(options, in.settings()...)...)
-}
-
-// allowances let a table have the types that a query can give. Older servers lack some, so each is sent only if needed.
-var allowances = []struct {
-	setting string
-	needed  func(*typemap.Type) bool
-}{
-	{"allow_suspicious_low_cardinality_types", func(t *typemap.Type) bool { return t.Kind == typemap.LowCardinality }},
-	{"allow_suspicious_fixed_string_types", func(t *typemap.Type) bool { return t.Size > 256 }},
-	{"allow_suspicious_variant_types", func(t *typemap.Type) bool { return t.Kind == typemap.Variant }},
-	{"enable_nullable_tuple_type", func(t *typemap.Type) bool {
-		return t.Kind == typemap.Nullable && core(t).Kind == typemap.Tuple
-	}},
 }

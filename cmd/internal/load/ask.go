@@ -15,6 +15,7 @@ const (
 	codeTableExists      = 57
 	codeUnknownTable     = 60
 	codeSyntax           = 62
+	codeUnknownDatabase  = 81
 	codeReadOnly         = 164
 	codeQueryIsRunning   = 216
 	codeInvalidPartition = 248

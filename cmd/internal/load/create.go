@@ -118,29 +118,10 @@ func (d newTable) statement(table sqltext.Table) string {
 	return sql
 }
 
-// allowances let a table have the types that it had where it came from.
-// Each is sent only where it may be needed, as older servers lack some.
-var allowances = []struct {
-	setting, value string
-	needed         func(*typemap.Type) bool
-}{
-	{"allow_suspicious_low_cardinality_types", "1", func(t *typemap.Type) bool {
-		return t.Kind == typemap.LowCardinality && t.Elems[0].NotNull().Kind != typemap.String
-	}},
-	{"allow_suspicious_fixed_string_types", "1", func(t *typemap.Type) bool { return t.Size > 256 }},
-	{"allow_suspicious_variant_types", "1", func(t *typemap.Type) bool { return t.Kind == typemap.Variant }},
-	{"enable_nullable_tuple_type", "1", func(t *typemap.Type) bool {
-		return t.Kind == typemap.Nullable && t.Elems[0].Underlying().Kind == typemap.Tuple
-	}},
-	{"flatten_nested", "0", func(t *typemap.Type) bool { return t.Kind == typemap.Nested }},
-}
-
+// allow lets a table have the types that it had where it came from.
 func (l *loader) allow(columns []typemap.Column) (options []client.Option) {
-	for _, a := range allowances {
-		needed := slices.ContainsFunc(columns, func(c typemap.Column) bool { return contains(c.Type, a.needed) })
-		if needed {
-			options = append(options, l.prefer(a.setting, a.value)...)
-		}
+	for setting, value := range sqltext.SettingsToCreate(columns) {
+		options = append(options, l.prefer(setting, value)...)
 	}
 	for _, setting := range l.suspicions {
 		options = append(options, l.prefer(setting, "1")...)
@@ -188,6 +169,8 @@ func (l *loader) create(ctx context.Context) (bool, error) {
 		return err == nil, nil
 	case hasCode(err, codeTableExists):
 		return false, fmt.Errorf("table %s exists; drop it, or leave --create out to add rows to it", l.table)
+	case hasCode(err, codeUnknownDatabase):
+		return false, fmt.Errorf("%w; --create makes only the table, so create the database first", err)
 	case refused && l.restores && !hasCode(err, codeAccessDenied, codeReadOnly):
 		return false, withoutDefinition(err)
 	}
