@@ -280,3 +280,31 @@ func TestValueErrorHasTheValueAndTheType(t *testing.T) {
 		Column: "c", Row: 2, Err: &typemap.ValueError{Value: "300", Type: "UInt8", Reason: "does not fit"},
 	}, err)
 }
+
+func TestYearsThatClickHouseLacksAreRefused(t *testing.T) {
+	date, micros := arrow.FixedWidthTypes.Date32, &arrow.TimestampType{Unit: arrow.Microsecond}
+	const advice = "; ClickHouse's years are 0 to 9999"
+	for _, c := range []struct {
+		dt                  arrow.DataType
+		value, target, want string
+	}{
+		{date, "2147483647", "Date32", "!infinity does not fit Date32" + advice},
+		{date, "-2147483647", "DateTime64(3, 'Asia/Tokyo')", "!-infinity does not fit"},
+		{date, "2147483647", "String", "!infinity does not fit"},
+		{date, "2932897", "Date32", "!10000-01-01 does not fit"},
+		{date, "2932896", "Date32", "9999-12-31"},
+		{date, "-719162", "Date32", "0001-01-01"},
+		{micros, `"9223372036854775807"`, "DateTime64(6)", "!infinity does not fit DateTime64(6)" + advice},
+		{micros, `"-9223372036854775807"`, "DateTime64(3)", "!-infinity does not fit"},
+		{micros, `"9223372036854775807"`, "Date32", "!infinity does not fit"},
+		{micros, `"9223372036854775807"`, "Dynamic", "!infinity does not fit"},
+		{micros, `"253402318799000000"`, "DateTime64(0, 'EST')", "9999-12-31 23:59:59"},
+	} {
+		counts := Array(t, long, "["+c.value+"]").Data()
+		data := array.NewData(c.dt, 1, counts.Buffers(), nil, 0, 0) // a date reads the lower half
+		values := array.MakeFromData(data)
+		check(t, Batch(values, false), c.target, c.want, options{Round: true})
+		values.Release()
+		data.Release()
+	}
+}

@@ -25,8 +25,8 @@ type encodePlan struct {
 	origin typemap.Origin
 	// strict leaves out the casts between unlike types, such as from a number to String.
 	strict bool
-	// anyNulls leaves NULLs where they are, even if the type cannot hold them.
-	anyNulls bool
+	// inspects leaves NULLs and far years where they are, even if the type cannot hold them.
+	inspects bool
 }
 
 func newEncodePlan(field arrow.Field, name string, options EncodeOptions) (*encodePlan, source) {

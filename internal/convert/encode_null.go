@@ -18,7 +18,7 @@ var (
 // encode is values, and deals with the NULLs that t cannot hold.
 func (p *encodePlan) encode(from source, t *typemap.Type) (conversion, error) {
 	convert, err := p.values(from, t.NotNull())
-	if err != nil || t.HoldsNull() || p.anyNulls {
+	if err != nil || t.HoldsNull() || p.inspects {
 		return convert, err
 	}
 	if p.NullAsDefault || p.NullAsEmpty && jsonform.IsCompound(t) {

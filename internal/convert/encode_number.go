@@ -34,7 +34,11 @@ func (p *encodePlan) fromNumber(from source, t *typemap.Type) (conversion, error
 		return nil, err
 	}
 	n.kind, n.zone = nearest.Kind, p.zoneOf(from)
-	return p.castNumber(n, t)
+	convert, err := p.castNumber(n, t)
+	if n.Dimension == number.Instant && from.own == nil && !p.inspects {
+		return withinCalendar(n, t).then(convert), err
+	}
+	return convert, err
 }
 
 func (p *encodePlan) castNumber(from amounts, t *typemap.Type) (conversion, error) {

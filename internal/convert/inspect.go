@@ -21,7 +21,7 @@ func Inspect(
 		return wire.InColumn(field.Name, err)
 	}
 	p, from := newEncodePlan(field, field.Name, EncodeOptions{Layout: layout.Unlimited})
-	p.anyNulls = true
+	p.inspects = true
 	convert, err := p.encode(from, t)
 	if err != nil {
 		return wire.InColumn(field.Name, err)

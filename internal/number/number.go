@@ -185,7 +185,13 @@ func (n Number) Describe(value []byte) string {
 	switch n.Dimension {
 	case Instant:
 		moment, ok := AsTime(amount)
-		if !ok {
+		count := Big(value, n.Signed)
+		switch {
+		case !ok && count.CmpAbs(n.High) == 0 && count.Sign() < 0: // as DuckDB writes them
+			return "-infinity"
+		case !ok && count.CmpAbs(n.High) == 0:
+			return "infinity"
+		case !ok:
 			return text + " seconds after 1970"
 		}
 		return strings.TrimSuffix(moment.UTC().Format("2006-01-02 15:04:05.999999999 UTC"), " 00:00:00 UTC")
