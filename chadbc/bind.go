@@ -18,6 +18,7 @@ import (
 
 // binding turns rows of one schema into the parameters of a query.
 // Values never enter the SQL: a ? becomes a {name:Type} with the type of its field, which the server fills.
+// A ? that is a whole value in the rows of an INSERT has the type of its column.
 type binding struct {
 	sql        string
 	parameters []parameter
@@ -37,12 +38,19 @@ func (c *connection) newBinding(ctx context.Context, sql string, schema *arrow.S
 	if err != nil {
 		return nil, err
 	}
+	cellTypes, err := c.cellTypes(ctx, sql)
+	if err != nil {
+		return nil, err
+	}
 	b := &binding{}
 	var rewritten strings.Builder
 	copied := 0
 	for _, at := range placeholders {
 		p := parameter{name: at.name, field: fields[placeholder{name: at.name, at: at.at}]}
-		p.typ, err = typeOf(at, schema.Field(p.field))
+		p.typ = cellTypes[at.at]
+		if p.typ == nil {
+			p.typ, err = typeOf(at, schema.Field(p.field))
+		}
 		if err != nil {
 			return nil, withStatus(adbc.StatusInvalidArgument, fmt.Errorf("parameter %d: %w", p.field+1, err))
 		}
@@ -59,7 +67,7 @@ func (c *connection) newBinding(ctx context.Context, sql string, schema *arrow.S
 		}
 		b.parameters = append(b.parameters, p)
 	}
-	b.sql = rewritten.String() + sql[copied:]
+	b.sql = asExpressions(rewritten.String() + sql[copied:])
 	return b, nil
 }
 

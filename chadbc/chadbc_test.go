@@ -3,6 +3,7 @@ package chadbc
 import (
 	"database/sql"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -46,20 +47,37 @@ func TestParseInsert(t *testing.T) {
 	table := sqltext.Table{Name: "t"}
 	for sql, want := range map[string]insertInto{
 		"insert into table d.`a b` (x, `y.z`) values (?, ?);": {
-			sqltext.Table{Database: "d", Name: "a b"}, []string{"x", "y.z"}, 2,
+			sqltext.Table{Database: "d", Name: "a b"}, []string{"x", "y.z"}, 2, false,
 		},
-		"INSERT INTO t VALUES (?)":                {table, nil, 1},
-		"INSERT INTO t VALUES (?), (?)":           {table: table},
-		"INSERT INTO t VALUES (?, 'a')":           {table: table},
-		"INSERT INTO t SETTINGS a = 1 VALUES (?)": {table: table},
-		"INSERT INTO {t:Identifier} VALUES (?)":   {},
-		"INSERT INTO d.{t:Identifier} VALUES (?)": {},
-		"INSERT INTO FUNCTION null() VALUES (?)":  {},
-		"INSERT INTO":                             {},
+		"INSERT INTO t (n.a, values) VALUES (?, 1)": {table: table, columns: []string{"n.a", "values"}},
+		"INSERT INTO t (* EXCEPT a) VALUES (?)":     {table: table, hasMatcher: true},
+		"INSERT INTO t VALUES (?)":                  {table: table, values: 1},
+		"INSERT INTO t VALUES (?), (?)":             {table: table},
+		"INSERT INTO t VALUES (?, 'a')":             {table: table},
+		"INSERT INTO t SETTINGS a = 1 VALUES (?)":   {table: table},
+		"INSERT INTO {t:Identifier} VALUES (?)":     {},
+		"INSERT INTO d.{t:Identifier} VALUES (?)":   {},
+		"INSERT INTO FUNCTION null() VALUES (?)":    {},
+		"INSERT INTO":                               {},
 	} {
 		got, ok := parseInsert(sql)
 		assert.Equal(t, want, got, sql)
 		assert.Equal(t, want.table.Name != "", ok, sql)
+	}
+}
+
+func TestFindCells(t *testing.T) {
+	for sql, want := range map[string]string{
+		"INSERT INTO t (a) VALUES ( ? , ? + 1), (NULL, [?, 2])":       "0:? 1:? + 1 0:NULL 1:[?, 2]",
+		"INSERT INTO t SETTINGS a = ',' VALUES (f(?, ?), ')', {a:b})": "0:f(?, ?) 1:')' 2:{a:b}",
+		"INSERT INTO t VALUES ()":                                     "0:",
+		"INSERT INTO t SELECT * FROM values(?, ?)":                    "",
+	} {
+		var got []string
+		for _, c := range findCells(sql) {
+			got = append(got, fmt.Sprint(c.place, ":", sql[c.start:c.end]))
+		}
+		assert.Equal(t, want, strings.Join(got, " "), sql)
 	}
 }
 

@@ -10,6 +10,7 @@ package chadbc
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 
@@ -51,6 +52,11 @@ type chDriver struct {
 func (d *chDriver) NewDatabase(options map[string]string) (adbc.Database, error) {
 	db := &database{driver: d, forSQL: calledBySQLDriver(), values: map[string]string{}}
 	db.typedOptions = typedOptions{db}
+	if db.forSQL {
+		if err := checkForSQL(options); err != nil {
+			return nil, err
+		}
+	}
 	if err := db.SetOptions(options); err != nil {
 		return nil, err
 	}
@@ -97,6 +103,8 @@ func (db *database) clientOptions(values map[string]string) []client.Option {
 	var options []client.Option
 	if db.forSQL {
 		options = append(options, client.WithNative(native.WithOverrides(sqlForms...)))
+		// The idle connections of database/sql keep their sessions, so a wait for one might never end.
+		options = append(options, client.WithMaxConnections(math.MaxInt32))
 	}
 	options = append(options, db.driver.options...)
 	if user, given := values[adbc.OptionKeyUsername]; given {

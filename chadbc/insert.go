@@ -21,12 +21,15 @@ type insertInto struct {
 	table   sqltext.Table
 	columns []string // nil for all
 	values  int      // if it is VALUES (?, ?) and no more, how many there are
+	// hasMatcher means that it chooses its columns in a way that we do not follow, such as * EXCEPT.
+	hasMatcher bool
 }
 
 // The shape of a statement has a character for each token: n for a name, v for VALUES, or its symbol.
 var (
 	targetShape = regexp.MustCompile(`^n(\.n)?`)
-	valuesShape = regexp.MustCompile(`^(\(n(?:,n)*\))?v\((\?(?:,\?)*)\);*$`)
+	listShape   = regexp.MustCompile(`^\([nv]([,.][nv])*\)`)
+	valuesShape = regexp.MustCompile(`^v\(\?(,\?)*\);*$`)
 )
 
 // maxInsertTokens stops the search in an INSERT that has its rows in the SQL. It allows for 25,000 columns.
@@ -61,13 +64,34 @@ func parseInsert(sql string) (insert insertInto, ok bool) {
 	if length > 1 {
 		insert.table.Database = tokens[0].Text
 	}
-	if parts := valuesShape.FindSubmatch(shape[length:]); parts != nil {
-		for i := 1; i < len(parts[1]); i += 2 {
-			insert.columns = append(insert.columns, tokens[length+i].Text)
+	list := listShape.Find(shape[length:])
+	for i := 1; i < len(list); i += 2 {
+		name := tokens[length+i].Text
+		if list[i-1] == '.' { // a column of a Nested
+			insert.columns[len(insert.columns)-1] += "." + name
+		} else {
+			insert.columns = append(insert.columns, name)
 		}
-		insert.values = (len(parts[2]) + 1) / 2
+	}
+	rest := string(shape[length+len(list):])
+	insert.hasMatcher = strings.HasPrefix(rest, "(")
+	if valuesShape.MatchString(rest) {
+		insert.values = strings.Count(rest, "?")
 	}
 	return insert, true
+}
+
+// namesIn returns the columns that the insert fills, in a table that has those described.
+func (insert insertInto) namesIn(described []row) (names []string) {
+	if insert.columns != nil {
+		return insert.columns
+	}
+	for _, c := range described {
+		if c["default_kind"] == "" || c["default_kind"] == "DEFAULT" {
+			names = append(names, c["name"])
+		}
+	}
+	return names
 }
 
 func shapeOf(t typemap.Token) byte {
@@ -89,14 +113,7 @@ func (s *statement) insertValues(ctx context.Context, insert insertInto, rows ar
 	if err != nil {
 		return 0, err
 	}
-	names := insert.columns
-	if names == nil {
-		for _, c := range described {
-			if c["default_kind"] == "" || c["default_kind"] == "DEFAULT" {
-				names = append(names, c["name"])
-			}
-		}
-	}
+	names := insert.namesIn(described)
 	fields := rows.Schema().Fields()
 	if len(fields) != insert.values || len(names) != insert.values {
 		return 0, errorf(adbc.StatusInvalidArgument, "the INSERT has %d columns and %d parameters, and %d are bound",

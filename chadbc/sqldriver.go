@@ -1,16 +1,21 @@
 package chadbc
 
 import (
+	"errors"
+	"net/url"
 	"runtime"
 	"slices"
 	"strings"
 
+	"github.com/apache/arrow-adbc/go/adbc"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/convert"
+	"github.com/ch-arrow/charrow/internal/jsonform"
+	"github.com/ch-arrow/charrow/internal/textform"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
@@ -36,6 +41,9 @@ var sqlForms = slices.Concat(
 	inForm("bytes", "String"),
 	inForm("plain", "LowCardinality", "Enum"),
 	inForm("text", "Decimal", "Int128", "UInt128", "Int256", "UInt256", "UUID", "IPv4", "IPv6", "JSON"),
+	// sqldriver would wrap an interval that is too long for a time.Duration.
+	inForm("ns", "IntervalMicrosecond", "IntervalMillisecond", "IntervalSecond", "IntervalMinute", "IntervalHour",
+		"IntervalDay", "IntervalWeek"),
 )
 
 func inForm(form string, families ...string) (overrides []typemap.Override) {
@@ -137,22 +145,43 @@ func retype(data arrow.ArrayData, dt arrow.DataType) arrow.ArrayData {
 	return array.NewData(dt, data.Len(), buffers, children, data.NullN(), data.Offset())
 }
 
+var errNotJSON = errors.New("a string that is not UTF-8, or an Enum value without a label, has no JSON text; " +
+	"select that part as a column of its own")
+
 func jsonText(field arrow.Field, values arrow.Array, mem memory.Allocator) (arrow.Array, error) {
-	schema := arrow.NewSchema([]arrow.Field{field}, nil)
-	batch := array.NewRecordBatch(schema, []arrow.Array{values}, int64(values.Len()))
-	defer batch.Release()
-	texts, err := convert.Text(batch)
+	builder := array.NewLargeStringBuilder(mem)
+	defer builder.Release()
+	err := convert.Inspect(field, values, 0, values.Len(), func(c *column.Column, origin typemap.Origin) error {
+		printer := jsonform.NewPrinter(textform.Rules{Zone: origin.Zone})
+		printValue := printer.Of(origin.Type)
+		for row := range c.Len {
+			if text := string(printValue(nil, c, row)); text == "null" {
+				builder.AppendNull()
+			} else {
+				builder.Append(text)
+			}
+		}
+		if printer.Damaged {
+			return errNotJSON
+		}
+		return printer.Err
+	})
 	if err != nil {
 		return nil, err
 	}
-	builder := array.NewLargeStringBuilder(mem)
-	defer builder.Release()
-	for _, text := range texts[0] {
-		if text == "null" {
-			builder.AppendNull()
-		} else {
-			builder.Append(text)
-		}
-	}
 	return builder.NewArray(), nil
+}
+
+// checkForSQL refuses the options that database/sql cannot work with.
+func checkForSQL(options map[string]string) error {
+	uri, given := options[adbc.OptionKeyURI]
+	if !given {
+		return errorf(adbc.StatusInvalidArgument, "write the data source as uri=URL, such as uri=clickhouse://host/db")
+	}
+	_, query, _ := strings.Cut(uri, "?")
+	if keys, _ := url.ParseQuery(query); keys.Has("max_open_conns") { // client.New reports a bad query
+		return errorf(adbc.StatusInvalidArgument,
+			"database/sql has a pool of its own, so use its SetMaxOpenConns in the place of max_open_conns")
+	}
+	return nil
 }
