@@ -8,7 +8,6 @@ package dataset
 
 import (
 	"context"
-	"fmt"
 	"io"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -17,6 +16,7 @@ import (
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/lake"
 	"github.com/ch-arrow/charrow/internal/parquetfile"
+	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/internal/stream"
 )
 
@@ -74,7 +74,7 @@ func Open(ctx context.Context, location string, options ...Option) (*Reader, err
 			return openFile(ctx, files[i], ofFile)
 		})
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", files[i].Name, err)
+			return nil, store.Named(files[i].Name, err)
 		}
 		return src, nil
 	})
@@ -127,7 +127,7 @@ func openFile(ctx context.Context, file lake.File, config parquetfile.Config) (a
 			return []arrow.RecordBatch{src.RecordBatch()}, nil
 		}
 		if src.Err() != nil {
-			return nil, fmt.Errorf("%s: %w", file.Name, src.Err())
+			return nil, store.Named(file.Name, src.Err())
 		}
 		return nil, nil
 	}

@@ -184,7 +184,7 @@ func TestRestoreOfWhatPointsElsewhere(t *testing.T) {
 	query(t, "INSERT INTO secret_rows (k) VALUES (1)")
 	for statement, notice := range map[string]string{
 		"TABLE pointing AS secret_rows": `the expression of column "s"; constraint "c"`,
-		"TABLE pointing (k Int8 COMMENT 'c') ENGINE = Distributed(loopback, default, secret_rows)": "not a Distributed",
+		"TABLE pointing (k Int8 COMMENT 'c') ENGINE = Distributed(loopback, default, secret_rows)": "engine Distributed",
 		"TABLE pointing (k Int8) ENGINE = Merge(default, '^secret_rows$')":                         "not a Merge",
 		"VIEW pointing AS SELECT k FROM secret_rows":                                               "not a View",
 	} {
@@ -283,4 +283,17 @@ func TestHostileDefinitions(t *testing.T) {
 	requireRefused(t, "may not be safe to run", loadInto("other", path, "--create")...)
 	assert.Equal(t, "1", text(t, "SELECT * FROM bystander"))
 	assert.NoFileExists(t, target)
+}
+
+func TestLoadSaysHowToGetATable(t *testing.T) {
+	query(t, "CREATE OR REPLACE TABLE wanted (n UInt8) ORDER BY n")
+	archive := exportTable(t, "wanted", "a.parquet")
+	for advice, args := range map[string][]string{
+		"to make the table, use --create": {"--table", "absent"},
+		"create the database first":       {"--table", "absent.t", "--create"},
+	} {
+		_, stderr, err := tryCommand(append([]string{"load", archive, "--url", "http://" + server.HTTP}, args...)...)
+		require.Error(t, err)
+		assert.Contains(t, stderr, advice)
+	}
 }

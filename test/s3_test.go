@@ -137,8 +137,11 @@ func TestS3(t *testing.T) {
 	t.Run("refusals", func(t *testing.T) {
 		_, err := openStore(t, "s3://absent/").Open(t.Context(), "f")
 		require.ErrorContains(t, err, "no such bucket")
+		_, stderr, err := tryCommand(golden("sample.native"), "-o", "s3://exports/un//tidy/")
+		require.Error(t, err)
+		assert.Contains(t, stderr, "spell the output without that")
 		t.Setenv("AWS_SECRET_ACCESS_KEY", "hush")
-		_, stderr, err := tryCommand("head", "s3://exports/ready")
+		_, stderr, err = tryCommand("head", "s3://exports/ready")
 		require.Error(t, err)
 		assert.Contains(t, stderr, "does not accept the credentials")
 		assert.NotContains(t, stderr, "hush")

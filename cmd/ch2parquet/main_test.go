@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ch-arrow/charrow/cmd/internal/cli"
+	"github.com/ch-arrow/charrow/internal/store/fakestore"
 	"github.com/ch-arrow/charrow/internal/testkit"
 )
 
@@ -134,4 +135,22 @@ func TestAnExportLeavesADatasetBelowItAlone(t *testing.T) {
 		succeed(t, nil, append(strings.Fields(args), "a.native", "-o", "out/", "--overwrite")...)
 		assert.Equal(t, succeed(t, nil, "head", "a.native"), succeed(t, nil, "head", "out/inner/"))
 	}
+}
+
+func TestAnIcebergTableIsLeftToItsCommand(t *testing.T) {
+	inDirectory(t, nil)
+	require.NoError(t, os.MkdirAll("t/metadata", 0o777))
+	require.NoError(t, os.WriteFile("t/metadata/v1.metadata.json", []byte("{}"), 0o666))
+	succeed(t, testkit.Golden(t, "sample.native"), "-o", "t/a.parquet")
+	for _, input := range []string{"t", "t/a.parquet", "."} {
+		status, _, stderr := try(t.Context(), nil, input, "-o", "-")
+		assert.Equal(t, cli.ExitFailure, status)
+		assert.Contains(t, stderr, "read it with ch2iceberg load")
+	}
+}
+
+func TestAMissingObjectIsNamedOnce(t *testing.T) {
+	missing := fakestore.Start(t, "s3").Root + "missing.parquet"
+	_, _, stderr := try(t.Context(), nil, "head", missing)
+	assert.Equal(t, 1, strings.Count(stderr, missing), stderr)
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"regexp"
 	"slices"
 	"time"
 
@@ -183,13 +184,23 @@ func (e *export) refusal(ctx context.Context, h *history, state state, differs s
 	return fmt.Errorf("the output holds %s; %w. %w would delete %s", what, advice, hintOverwrite, lost)
 }
 
+// untidyPath finds the parts of a key that S3 keeps, but that some compatible stores drop.
+var untidyPath = regexp.MustCompile(`://.*/\.{0,2}/`)
+
+var errUntidyPath = errors.New(`the store does not list what was written under a path with "//", "/./" or "/../"; ` +
+	"spell the output without that")
+
 // check fails unless this process is still the writer of its slice.
 func (e *export) check(ctx context.Context) error {
 	steps, err := listSteps(ctx, e.dir)
 	if err != nil {
 		return err
 	}
-	if steps[e.at.generation][e.at.slice] != e.at.step {
+	latest := steps[e.at.generation][e.at.slice]
+	if latest < e.at.step && untidyPath.MatchString(e.dir.String()) {
+		return errUntidyPath
+	}
+	if latest != e.at.step {
 		return errLost
 	}
 	for number := range steps {

@@ -335,7 +335,7 @@ func TestOverwriteLeavesOtherDatasetsAndFiles(t *testing.T) {
 
 	var notice error
 	require.NoError(t, exportNight(dir, 3, Options{Overwrite: true, Notify: func(err error) { notice = err }}))
-	require.ErrorContains(t, notice, "1 files that no export wrote are left in the output, such as notes.txt")
+	require.ErrorContains(t, notice, "that no export wrote are left in the output, such as notes.txt (1 in all)")
 	require.NoError(t, dir.Remove(t.Context(), "notes.txt"))
 	files, err := new(Finder).scan(t.Context(), dir, "", "")
 	require.NoError(t, err)

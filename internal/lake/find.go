@@ -68,7 +68,7 @@ func (f *Finder) Find(ctx context.Context, locations []string) ([]File, error) {
 	for _, location := range locations {
 		found, listed, err := f.find(ctx, location)
 		if err != nil && store.Check(location) == nil {
-			err = fmt.Errorf("%s: %w", location, err)
+			err = store.Named(location, err)
 		}
 		if err != nil {
 			return nil, err

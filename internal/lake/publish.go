@@ -81,8 +81,8 @@ func (e *export) markSuccess(ctx context.Context, h *history, v view) error {
 		return err
 	}
 	if len(strangers) > 0 && isOwn {
-		e.notify(fmt.Errorf("%d files that no export wrote are left in the output, such as %s; "+
-			"the dataset cannot be read as a whole until they are moved", len(strangers), strangers[0]))
+		e.notify(fmt.Errorf("files that no export wrote are left in the output, such as %s (%d in all); "+
+			"the dataset cannot be read as a whole until they are moved", strangers[0], len(strangers)))
 	}
 	if err := h.forget(ctx, v.isSuperseded); err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/ch-arrow/charrow/internal/store"
+	"github.com/ch-arrow/charrow/typemap"
 )
 
 // found is a dataset that a search has met.
@@ -139,12 +140,15 @@ var tableMarks = []struct {
 }{
 	{"a Delta Lake table", regexp.MustCompile(`^_delta_log/.`)},
 	{"a Hudi table", regexp.MustCompile(`^\.hoodie/.`)},
-	{"an Iceberg table", regexp.MustCompile(`^metadata/([^/]*\.metadata\.json(\.gz)?|version-hint\.text)$`)},
+	{icebergTable, regexp.MustCompile(`^metadata/([^/]*\.metadata\.json(\.gz)?|version-hint\.text)$`)},
 	{"the output of a Spark stream", regexp.MustCompile(`^_spark_metadata/.`)},
 	{unfinishedJob, regexp.MustCompile(`^_temporary/\d+/.`)},
 }
 
-const unfinishedJob = "the output of a Hadoop or Spark job that has not finished"
+const (
+	icebergTable  = "an Iceberg table"
+	unfinishedJob = "the output of a Hadoop or Spark job that has not finished"
+)
 
 var markDirs = []string{"_delta_log/", ".hoodie/", "metadata/", "_spark_metadata/"}
 
@@ -188,6 +192,10 @@ func refuseTable(root store.Dir, format string) error {
 	if format == unfinishedJob {
 		return fmt.Errorf("%s is %s; run that again, or remove _temporary if it is left from another", root, format)
 	}
-	return fmt.Errorf("%s is %s, whose files may hold rows that were deleted or never committed; "+
-		"read it with an engine that knows its log, and write plain Parquet", root, format)
+	advice := errors.New("read it with an engine that knows its log, and write plain Parquet")
+	if format == icebergTable {
+		advice = fmt.Errorf("read it with %w", typemap.Hint{Option: "a library for Iceberg"})
+	}
+	return fmt.Errorf("%s is %s, whose files may hold rows that were deleted or never committed; %w",
+		root, format, advice)
 }

@@ -88,7 +88,15 @@ func (b *bucket) failure(key string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s%s: %w", b.root, key, err)
+	return Named(b.root+key, err)
+}
+
+// Named puts the name of a file before an error, unless the error starts with it already.
+func Named(name string, err error) error {
+	if strings.HasPrefix(err.Error(), name+": ") {
+		return err
+	}
+	return fmt.Errorf("%s: %w", name, err)
 }
 
 func (b *bucket) stat(ctx context.Context, key string) (found object, err error) {

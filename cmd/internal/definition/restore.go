@@ -153,7 +153,7 @@ func (p *Plan) chooseEngine(changed changes) {
 	}
 	t.Engine = plain
 	if why != "" {
-		p.noticef("the table is a MergeTree, and not a %s, %s; --engine chooses another", stored, why)
+		p.noticef("the table is a MergeTree, and not of the engine %s, %s; --engine chooses another", stored, why)
 		t.Engine = mergeTree
 	}
 	if t.Engine != "Join" && !Merges(t.Engine) {

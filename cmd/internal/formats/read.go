@@ -2,7 +2,6 @@ package formats
 
 import (
 	"cmp"
-	"fmt"
 	"io"
 	"slices"
 
@@ -10,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/internal/stream"
 	"github.com/ch-arrow/charrow/typemap"
 )
@@ -47,7 +47,7 @@ func Open(file File, o ReadOptions) (src array.RecordReader, err error) {
 		src, err = file.Extend(o.Config, open)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file.Name, err)
+		return nil, store.Named(file.Name, err)
 	}
 	return src, nil
 }
@@ -73,7 +73,7 @@ func openPlain(file File, o ReadOptions) (array.RecordReader, error) {
 			err = in.checkEnd()
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", file.Name, err)
+			return nil, store.Named(file.Name, err)
 		}
 		return nil, nil
 	}, in.close), nil
@@ -85,7 +85,7 @@ func InAnyOrder(file File, format Format, o ReadOptions, read func(src io.Reader
 	o.Format = format
 	in, err := openInput(file, o)
 	if err != nil {
-		return fmt.Errorf("%s: %w", file.Name, err)
+		return store.Named(file.Name, err)
 	}
 	defer in.close()
 	src, size, err := in.randomAccess()
@@ -93,7 +93,7 @@ func InAnyOrder(file File, format Format, o ReadOptions, read func(src io.Reader
 		err = read(src, size)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", file.Name, err)
+		return store.Named(file.Name, err)
 	}
 	return nil
 }

@@ -94,8 +94,8 @@ func adviseOn(err error) error {
 	case errors.Is(err, lake.ErrUnfinished):
 		return fmt.Errorf("%w; wait for it, or finish it with --resume, or with --sync if that began it", err)
 	case errors.Is(err, lake.ErrDamaged):
-		return fmt.Errorf("%w; restore the file, or export again with --sync or --resume "+
-			"while the source has its rows", err)
+		return fmt.Errorf("%w; restore the file, or export again while the source has its rows: "+
+			"with --resume, or with --sync and the --partition that verify --table names", err)
 	}
 	return err
 }

@@ -23,6 +23,7 @@ var flagOf = map[string]string{
 	"parquetconv.NewReader":     "that extension, or --input-format",
 	"arrowipc.NewReader":        "that extension, or --input-format",
 	"a decompressing io.Reader": "that extension, or --input-compression",
+	"a library for Iceberg":     "ch2iceberg load",
 	"WithRound":                 "--round",
 	"WithNullAsDefault":         "--null-as-default",
 	"WithStallTimeout":          "--stall-timeout",

@@ -99,7 +99,11 @@ func Files(ctx context.Context, c *client.Client, files []formats.File, options 
 }
 
 func (l *loader) store(ctx context.Context) error {
-	if err := l.match(ctx); err != nil {
+	err := l.match(ctx)
+	if hasCode(err, codeUnknownTable) && !l.Create {
+		return fmt.Errorf("%w; to make the table, use --create", err)
+	}
+	if err != nil {
 		return err
 	}
 	l.planParts(ctx)
@@ -107,7 +111,7 @@ func (l *loader) store(ctx context.Context) error {
 		return l.storeOnce(ctx)
 	}
 	l.Checked()
-	err := l.inParallel(ctx, l.inputs, func(ctx context.Context, run *run) error {
+	err = l.inParallel(ctx, l.inputs, func(ctx context.Context, run *run) error {
 		return l.insert(ctx, l.table, run)
 	})
 	if err != nil {
