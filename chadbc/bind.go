@@ -2,6 +2,7 @@ package chadbc
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -157,6 +158,10 @@ func (b *binding) options(batch arrow.RecordBatch, row int64) ([]client.Option, 
 		value := array.NewSlice(batch.Column(p.field), row, row+1)
 		text, err := b.text(p, batch.Schema().Field(p.field), value, false)
 		value.Release()
+		if refused, ok := errors.AsType[*typemap.ValueError](err); ok && has[typemap.Hint](refused) {
+			// No option applies to a parameter, so the advice goes.
+			err = &typemap.ValueError{Value: refused.Value, Type: refused.Type, Reason: refused.Reason}
+		}
 		if err != nil {
 			return nil, withStatus(adbc.StatusInvalidData, fmt.Errorf("parameter %d: %w", p.field+1, err))
 		}

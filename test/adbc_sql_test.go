@@ -39,7 +39,8 @@ func TestSQLChecksTheValuesOfAnyRows(t *testing.T) {
 			e Enum('a' = 1, 'b}' = 2), u UUID, sum SimpleAggregateFunction(sum, UInt64)) ENGINE = Memory`))
 		assert.ErrorContains(t, exec("INSERT INTO t (n) VALUES (?), (?)", 1, 300), "300 does not fit UInt8")
 		assert.ErrorContains(t, exec("INSERT INTO t (p, n) VALUES (NULL, ?)", -1), "-1 does not fit UInt8")
-		assert.ErrorContains(t, exec("INSERT INTO t (s, p) VALUES ('a', ?)", 1.239), "too precise")
+		assert.ErrorContains(t, exec("INSERT INTO t (s, p) VALUES ('a', ?)", 1.239),
+			"parameter 1: 1.239 is too precise for Decimal(9, 2) (")
 
 		const id = "61f0c404-5cb3-11e7-907b-a6006ad3dba0"
 		require.NoError(t, exec("INSERT INTO t VALUES (? + 1, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

@@ -185,8 +185,8 @@ func TestRestoreOfWhatPointsElsewhere(t *testing.T) {
 	for statement, notice := range map[string]string{
 		"TABLE pointing AS secret_rows": `the expression of column "s"; constraint "c"`,
 		"TABLE pointing (k Int8 COMMENT 'c') ENGINE = Distributed(loopback, default, secret_rows)": "engine Distributed",
-		"TABLE pointing (k Int8) ENGINE = Merge(default, '^secret_rows$')":                         "not a Merge",
-		"VIEW pointing AS SELECT k FROM secret_rows":                                               "not a View",
+		"TABLE pointing (k Int8) ENGINE = Merge(default, '^secret_rows$')":                         "engine Merge",
+		"VIEW pointing AS SELECT k FROM secret_rows":                                               "engine View",
 	} {
 		query(t, "DROP TABLE IF EXISTS pointing")
 		query(t, "CREATE "+statement)

@@ -54,7 +54,7 @@ func TestReplicationIsNotStored(t *testing.T) {
 		assert.Empty(t, plan.Settings())
 		require.Len(t, plan.Notices, 2)
 		assert.Contains(t, plan.Notices[0], `setting "disk"`)
-		assert.Contains(t, plan.Notices[1], "not a "+engine)
+		assert.Contains(t, plan.Notices[1], "engine "+engine)
 	}
 }
 

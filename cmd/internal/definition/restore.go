@@ -148,7 +148,7 @@ func (p *Plan) chooseEngine(changed changes) {
 	case !changed.spare(t.Arguments...), plain == "SummingMergeTree" && len(changed) > 0: // it deletes rows of zeros
 		why = "which needs the columns as they were"
 	case plain != stored:
-		p.noticef("the table is a %s, and not a %s, so that it cannot join the original's replicas; "+
+		p.noticef("the table is a %s, and not of the engine %s, so that it cannot join the original's replicas; "+
 			"--engine can give it a path of its own", plain, stored)
 	}
 	t.Engine = plain
