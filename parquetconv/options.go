@@ -93,7 +93,7 @@ func WithCompat(preset Compat) Option { return func(c *config) { c.Compat = stri
 // WithSplitFloats uses the encoding BYTE_STREAM_SPLIT where it makes floats smaller. Spark cannot read it.
 func WithSplitFloats() Option { return func(c *config) { c.SplitFloats = true } }
 
-// WithPlainFloats does without that encoding, which is the default.
+// WithPlainFloats undoes [WithSplitFloats]. Plain floats are the default.
 func WithPlainFloats() Option { return func(c *config) { c.SplitFloats = false } }
 
 // WithFieldIDs numbers the fields: the columns from 1, then what is inside them.
