@@ -2,6 +2,7 @@ package column
 
 import (
 	"math/bits"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,10 +21,13 @@ const (
 	idleTime        = 5 * time.Second // memory unused for one to two of these goes to the collector
 	classesPerPower = 4
 	minClassSize    = 256
-	slabSize        = 16 << 20
-	// A buffer below smallSize is cheap to make, so only smallKept of each class are kept. A wide table frees
-	// so many that they would crowd out the classes that it needs next.
-	smallSize, smallKept = 4 << 10, 1 << 10
+	// Buffers from smallSize to largeSize are cut from slabs, in whole units. Others are kept by their class.
+	smallSize, largeSize, unit = 4 << 10, 8 << 20, 256
+	// Slabs grow with the need. They have huge pages, which their buffers share.
+	leastSlab, mostSlab = 1 << 20, 32 << 20
+	// A small buffer is cheap to make, so only smallKept of each class are kept. A wide table frees so many
+	// that they would crowd out the classes that it needs next.
+	smallKept = 1 << 10
 )
 
 type freeLists [bits.UintSize * classesPerPower][][]byte
@@ -31,9 +35,11 @@ type freeLists [bits.UintSize * classesPerPower][][]byte
 type recycler struct {
 	mutex       sync.Mutex
 	fresh, idle *freeLists
-	slab        []byte
-	made        int64
+	slabs       []*slab
+	ageing      bool
 }
+
+func isCut(size int) bool { return size > smallSize && size <= largeSize }
 
 // classOf returns the smallest size class that holds n bytes. There are four for each power of two,
 // such as 1,280, 1,536, 1,792 and 2,048, so at most a fifth of a buffer is wasted.
@@ -45,25 +51,33 @@ func classOf(n int) (class, size int) {
 }
 
 func (r *recycler) Allocate(n int) []byte {
-	class, size := classOf(n)
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
+	if isCut(n) {
+		return r.cut((n + unit - 1) &^ (unit - 1))[:n]
+	}
+	class, size := classOf(n)
 	if b := r.take(class); b != nil {
 		return b[:n]
 	}
-	// A program that needs much gets it in huge pages, which a slab lets smaller buffers share.
-	r.made += int64(size)
-	switch {
-	case size > slabSize/4:
+	if size > largeSize {
 		return kernel.Large(size)[:n]
-	case r.made < slabSize/2 || size < smallSize:
-		return memory.NewGoAllocator().Allocate(size)[:n]
-	case size > len(r.slab):
-		r.slab = kernel.Large(slabSize)
 	}
-	b := r.slab[:n:size]
-	r.slab = r.slab[size:]
-	return b
+	return memory.NewGoAllocator().Allocate(size)[:n]
+}
+
+func (r *recycler) cut(size int) []byte {
+	total := 0
+	for _, s := range r.slabs {
+		if b := s.cut(size); b != nil {
+			return b
+		}
+		total += len(s.bytes)
+	}
+	s := newSlab(min(max(leastSlab, 4*size, 4*total), mostSlab))
+	r.slabs = append(r.slabs, s)
+	r.startAgeing()
+	return s.cut(size)
 }
 
 func (r *recycler) take(class int) []byte {
@@ -89,30 +103,42 @@ func (r *recycler) Reallocate(n int, b []byte) []byte {
 }
 
 func (r *recycler) Free(b []byte) {
-	class, size := classOf(cap(b))
-	if size != cap(b) {
-		return
-	}
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
+	r.startAgeing()
+	if isCut(cap(b)) {
+		for _, s := range r.slabs {
+			if s.takeBack(b) {
+				break
+			}
+		}
+		return
+	}
+	class, size := classOf(cap(b))
 	if r.fresh == nil {
 		r.fresh = new(freeLists)
-		if r.idle == nil {
-			time.AfterFunc(idleTime, r.age)
-		}
 	}
-	if size >= smallSize || len(r.fresh[class]) < smallKept {
+	if size == cap(b) && (size > largeSize || len(r.fresh[class]) < smallKept) {
 		r.fresh[class] = append(r.fresh[class], b)
+	}
+}
+
+func (r *recycler) startAgeing() {
+	if !r.ageing {
+		r.ageing = true
+		time.AfterFunc(idleTime, r.age)
 	}
 }
 
 func (r *recycler) age() {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	r.fresh, r.idle = nil, r.fresh
-	if r.idle != nil {
-		time.AfterFunc(idleTime, r.age)
-	} else {
-		r.slab, r.made = nil, 0
+	r.fresh, r.idle, r.ageing = nil, r.fresh, false
+	r.slabs = slices.DeleteFunc(r.slabs, (*slab).isSpent)
+	if r.idle != nil || slices.ContainsFunc(r.slabs, func(s *slab) bool { return !s.idle }) {
+		r.startAgeing()
+	}
+	for _, s := range r.slabs {
+		s.idle = true
 	}
 }

@@ -20,10 +20,6 @@ func moved[T Number](m Allocator, s []T, n int) []T {
 		allocate = m.Allocate
 	}
 	size := max(len(s)+n, 2*len(s), 64) * Size[T]()
-	// Large room that is never touched takes no memory, while the slices that were outgrown on the way do.
-	if len(s) > 0 && size > 2<<20 && size <= 16<<20 {
-		size *= 2
-	}
 	grown := append(View[T](allocate((size + 7) &^ 7))[:0], s...)
 	Release(m, s)
 	return grown
