@@ -224,7 +224,7 @@ func (d *Dictionary) AddStrings(numbers []int32, data []byte, offsets []int32) {
 func (d *Dictionary) addStrings(p *probe, numbers []int32, data []byte, offsets []int32) {
 	offsets = offsets[:len(numbers)+1]
 	long := p.long[:shortKeys(p, data, offsets)]
-	hashKeys(p, long, data, offsets)
+	hashKeys(d, p, long, data, offsets)
 	fresh := number(d, p, numbers, p.keys[:len(numbers)], offsets)
 	if len(d.Data) > cachedBytes {
 		prefetch(p, long, d.Data)

@@ -42,12 +42,12 @@ func shortKeys(p *probe, data []byte, offsets []int32) (count int) {
 	return shortKeysBMI(p, data, offsets)
 }
 
-func hashKeys(p *probe, long []uint8, data []byte, offsets []int32) {
+func hashKeys(d *Dictionary, p *probe, long []uint8, data []byte, offsets []int32) {
 	if !HasBMI || !cpu.X86.HasAES {
 		hashKeysGo(p, long, data, offsets)
 		return
 	}
-	hashKeysAES(p, long, data[:max(len(data), int(offsets[len(offsets)-1]))], offsets)
+	hashKeysAES(p, long, data[:max(len(data), int(offsets[len(offsets)-1]))], offsets, d)
 }
 
 func countEqual(p *probe, long []uint8, data []byte, offsets []int32, known []byte) int {
@@ -69,7 +69,7 @@ func lookUp64(d *Dictionary, p *probe, numbers []int32, keys []byte) (misses int
 func shortKeysBMI(p *probe, data []byte, offsets []int32) (count int)
 
 //go:noescape
-func hashKeysAES(p *probe, long []uint8, data []byte, offsets []int32)
+func hashKeysAES(p *probe, long []uint8, data []byte, offsets []int32, d *Dictionary)
 
 //go:noescape
 func countEqualAVX2(p *probe, long []uint8, data []byte, offsets []int32, known []byte) (count int)

@@ -121,9 +121,10 @@ loop:
 	VAESENC seed, lane, lane
 
 // It takes 64 bytes at a time in four lanes, and masks the last ones, so that most strings take the same branches.
+// It starts loading the slot of each key, which then arrives while the others are hashed.
 //
 // R8 is in the list and R9 its end, R10 the offsets, R11 the data, R12 the last place to load from, SI the bytes.
-TEXT ·hashKeysAES(SB), NOSPLIT, $64-80
+TEXT ·hashKeysAES(SB), NOSPLIT, $64-88
 	MOVQ    p+0(FP), DI
 	MOVQ    long_base+8(FP), R8
 	MOVQ    long_len+16(FP), R9
@@ -132,6 +133,7 @@ TEXT ·hashKeysAES(SB), NOSPLIT, $64-80
 	MOVQ    data_len+40(FP), R12
 	LEAQ    -64(R11)(R12*1), R12
 	MOVQ    offsets_base+56(FP), R10
+	MOVQ    d+80(FP), R14
 	VMOVDQU ·laneSeeds+0(SB), X8
 	VMOVDQU ·laneSeeds+16(SB), X9
 	VMOVDQU ·laneSeeds+32(SB), X10
@@ -187,6 +189,14 @@ masked:
 	ORQ     CX, AX
 	MOVQ    AX, probe_keys(DI)(BX*8)
 	INCQ    R8
+
+	IMULQ      Dictionary_multiplier(R14), AX
+	MOVQ       Dictionary_shift(R14), CX
+	SHRXQ      CX, AX, AX
+	SHLQ       $4, AX
+	ADDQ       Dictionary_table(R14), AX
+	PREFETCHT0 (AX)
+	PREFETCHT0 16(AX)
 
 test:
 	CMPQ R8, R9

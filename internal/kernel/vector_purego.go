@@ -30,7 +30,8 @@ func lookUp[K uint32 | uint64](d *Dictionary, p *probe, numbers []int32, keys []
 }
 
 func shortKeys(p *probe, data []byte, offsets []int32) int { return shortKeysGo(p, data, offsets) }
-func hashKeys(p *probe, long []uint8, data []byte, offsets []int32) {
+func hashKeys(_ *Dictionary, p *probe, long []uint8, data []byte, offsets []int32) {
+
 	hashKeysGo(p, long, data, offsets)
 }
 func prefetch(_ *probe, _ []uint8, _ []byte) {}

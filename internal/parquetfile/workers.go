@@ -2,6 +2,7 @@ package parquetfile
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -149,6 +150,9 @@ func (pool *workers) work() {
 		pool.mutex.Unlock()
 		t.run(w)
 		w.trim()
+		if pool.limit > 1 {
+			runtime.Gosched() // the caller and its reader may be waiting for a processor, to bring more work
+		}
 		pool.mutex.Lock()
 		if t.lane == nil {
 			continue
