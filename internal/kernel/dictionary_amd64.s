@@ -81,6 +81,7 @@ TEXT ·shortKeysBMI(SB), NOSPLIT, $0-64
 	XORL BX, BX
 	XORL DX, DX
 	MOVL $const_shortString, R11
+	MOVL (R8), R12
 	PCALIGN $64
 
 loop:
@@ -89,6 +90,7 @@ loop:
 	SUBL  AX, R9
 	MOVB  BX, probe_long(DI)(DX*1)
 	CMPL  R11, R9
+	CMOVLCS R12, AX // the start of a long string would only be a cache miss
 	ADCQ  $0, DX
 	LEAL  (R9*8), R10
 	BZHIQ R10, (SI)(AX*1), AX
@@ -196,7 +198,7 @@ masked:
 	SHLQ       $4, AX
 	ADDQ       Dictionary_table(R14), AX
 	PREFETCHT0 (AX)
-	PREFETCHT0 16(AX)
+	PREFETCHT0 48(AX)
 
 test:
 	CMPQ R8, R9
@@ -280,6 +282,7 @@ next:
 	MOVL       (probe_entries+4)(DI)(BX*8), AX
 	MOVBLZX    (probe_keys+7)(DI)(BX*8), CX
 	ADDQ       SI, AX
+	ORL        $63, CX
 	PREFETCHT0 (AX)
 	PREFETCHT0 63(AX)
 	PREFETCHT0 (AX)(CX*1)

@@ -25,6 +25,7 @@ type Matcher struct {
 	Counts SymbolCounts
 	shift  uint
 	least  int
+	step   int    // from one pair of positions to the next, at first
 	mask   uint64 // of so many bytes
 
 	// offset is that of the last match, and so is previous, but only within one call of Find.
@@ -33,12 +34,14 @@ type Matcher struct {
 	anchor, count, written int
 }
 
-// Reset prepares m for n new bytes, at most MatchWindow, and matches of at least 4 to 8.
+// Reset prepares m for n new bytes, at most MatchWindow, and matches of at least 4 bytes or more.
+// Asking for more than 8 makes it pass over some positions, and so miss some of the shorter ones.
 // One at the offset of the match before may always be as short as 4.
 func (m *Matcher) Reset(n, least int) {
 	size := min(max(bits.Len(uint(n))-2, 8), 16)
 	clear(m.table[:1<<size])
-	m.shift, m.least, m.mask, m.offset = uint(64-size), least, keep[least].Low, 1
+	m.least, m.step = min(least, 8), max(least-6, 2)
+	m.shift, m.mask, m.offset = uint(64-size), keep[m.least].Low, 1
 }
 
 // Find overwrites sequences with those of src[start:], and literals with theirs and the bytes after the last match.
@@ -77,7 +80,7 @@ func findMatchesGo(m *Matcher, sequences []Sequence, literals, src []byte) {
 
 // next returns the first match that it meets, or the offset 0. The longer it finds none, the more it skips.
 func (m *Matcher) next(src []byte) (position, end, offset int) {
-	for i := max(m.anchor, 1); i < len(src)-matchMargin; i += 2 + (i-m.anchor)>>5 {
+	for i := max(m.anchor, 1); i < len(src)-matchMargin; i += m.step + (i-m.anchor)>>5 {
 		position = i
 		earlier, ofSecond := m.enter(src, i), m.enter(src, i+1)
 		if earlier >= uint32(i) {

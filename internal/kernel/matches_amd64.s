@@ -60,7 +60,8 @@ skip:
 	MOVQ BX, AX
 	SUBQ R14, AX
 	SHRQ $5, AX
-	LEAQ 2(BX)(AX*1), BX
+	ADDQ Matcher_step(R9), BX
+	ADDQ AX, BX
 
 test:
 	CMPQ BX, limit-16(SP)

@@ -11,7 +11,7 @@ import (
 func TestMatchesAreThoseOfThePlainTwin(t *testing.T) {
 	fast, plain, found := new(Matcher), new(Matcher), 0
 	each(t, func(r *rand.Rand, n int) {
-		src, least := randomBytes(r, n), 4+r.IntN(5)
+		src, least := randomBytes(r, n), 4+r.IntN(7)
 		for range n / 10 {
 			src = append(append(src, src[r.IntN(len(src)):]...)[:len(src)+r.IntN(2)], src[r.IntN(n):n]...)
 		}

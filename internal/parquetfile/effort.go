@@ -9,7 +9,8 @@ import (
 )
 
 // The least lengths of zstd's matches. Long ones suit text, and short ones some numbers. Samples take the middle.
-const noMatches, shortMatches, sampleMatches, longMatches = 0, 4, 6, 8
+// Very long ones are faster to look for among bytes that mostly do not repeat, as those of hashes.
+const noMatches, shortMatches, sampleMatches, longMatches, veryLongMatches = 0, 4, 6, 8, 10
 
 // tinyBytes is too little for a sample or a trial to win back its time.
 const tinyBytes = 512
@@ -100,7 +101,8 @@ func middleOf(body []byte) []byte {
 func (c *compressors) try(body []byte, e *effort) []byte {
 	// What long matches have to save over none, and short ones over long ones.
 	const longDemand, shortDemand = 0.98, 0.96
-	const negligible = 0.005 // as a ratio
+	const veryLongAllowance = 1.01
+	const negligible, fewRepeats = 0.005, 0.3 // as ratios
 	best := c.compress(body, longMatches)
 	*e = effort{matches: longMatches, ratio: ratioOf(best, body), pages: 1}
 	c.compressed, c.rival = c.rival, c.compressed
@@ -121,6 +123,9 @@ func (c *compressors) try(body []byte, e *effort) []byte {
 	}
 	if zframe.Entropy(body) < 1.2*e.ratio {
 		challenge(noMatches, e.ratio/longDemand)
+	}
+	if e.matches == longMatches && e.ratio > fewRepeats && len(body) >= trialBytes {
+		challenge(veryLongMatches, veryLongAllowance*e.ratio)
 	}
 	return best
 }

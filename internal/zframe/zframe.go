@@ -23,7 +23,7 @@ type Encoder struct {
 
 const blockSize = kernel.MatchBlock
 
-// Append appends a frame of src, with matches of at least 4 to 8 bytes, or for 0 with none.
+// Append appends a frame of src, with matches of a least length as kernel.Matcher takes it, or for 0 with none.
 func (e *Encoder) Append(dst, src []byte, leastMatch int) []byte {
 	const (
 		magic                = 0xfd2fb528

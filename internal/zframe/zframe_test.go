@@ -31,7 +31,7 @@ func patchwork(r *rand.Rand, size, literals, copies, distinct int) []byte {
 
 func requireReadsBack(t testing.TB, e *Encoder, decoder *zstd.Decoder, src []byte) (checksum uint32) {
 	t.Helper()
-	for _, least := range []int{0, 4, 6, 8} {
+	for _, least := range []int{0, 4, 6, 8, 10} {
 		frame := e.Append([]byte("x"), src, least)[1:]
 		back, err := decoder.DecodeAll(frame, nil)
 		require.NoError(t, err, "%d bytes, matches of %d", len(src), least)
