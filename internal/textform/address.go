@@ -90,13 +90,14 @@ var octets = func() (table [256]uint64) {
 // appendIPv4 is several times as fast as netip, whose branches random addresses defeat.
 func appendIPv4(dst []byte, address uint32) []byte {
 	dst = slices.Grow(dst, 16)
-	room, n := dst[len(dst):][:16], 0
-	for shift := 24; shift >= 0; shift -= 8 {
-		octet := octets[byte(address>>shift)]
-		binary.LittleEndian.PutUint32(room[n:], uint32(octet))
-		n += int(octet >> 32)
+	room := (*[16]byte)(dst[len(dst):][:16])
+	put := func(n uint64, octet byte) uint64 {
+		binary.LittleEndian.PutUint32(room[min(n, 12):], uint32(octets[octet]))
+		return n + octets[octet]>>32
 	}
-	return dst[:len(dst)+n-1]
+	n := put(put(0, byte(address>>24)), byte(address>>16))
+	n = put(put(n, byte(address>>8)), byte(address))
+	return dst[:len(dst)+int(n)-1]
 }
 
 // readIPv4 takes what appendIPv4 writes, from 8 bytes on. Parquet has addresses as text, so a load parses each.

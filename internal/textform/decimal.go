@@ -54,10 +54,13 @@ func (m *magnitude) appendDigits(dst []byte) []byte {
 
 // appendWords prints a number of two words, of which the higher is below 10^16.
 func appendWords(dst []byte, high, low uint64) []byte {
-	if high == 0 && low < 1e16 {
-		return appendLeading(dst, low)
+	first, last := low/1e16, low%1e16
+	if high != 0 {
+		first, last = bits.Div64(high, low, 1e16)
 	}
-	first, last := bits.Div64(high, low, 1e16)
+	if first == 0 {
+		return appendLeading(dst, last)
+	}
 	if first < 1e16 {
 		return appendSixteen(appendLeading(dst, first), last)
 	}

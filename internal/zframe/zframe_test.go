@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
@@ -65,6 +66,92 @@ func TestZstdReadsOurFrames(t *testing.T) {
 	requireReadsBack(t, used, decoder, patchwork(r, kernel.MatchWindow, 2, 8, 256))
 }
 
+// drawn returns bytes that each occur about as often as their weight says.
+func drawn(r *rand.Rand, size int, weights ...int) []byte {
+	var urn []byte
+	for b, n := range weights {
+		urn = append(urn, bytes.Repeat([]byte{byte(b)}, n)...)
+	}
+	out := make([]byte, size)
+	for i := range out {
+		out[i] = urn[r.IntN(len(urn))]
+	}
+	return out
+}
+
+// lopsided returns up to 256 weights, some of them 0 and some far larger than others.
+func lopsided(r *rand.Rand) []int {
+	weights, most := make([]int, 2+r.IntN(255)), 1+r.IntN(12)
+	for i := range weights {
+		weights[i] = 1 << r.IntN(most) * min(r.IntN(most+1), 1)
+	}
+	weights[r.IntN(len(weights))]++
+	return weights
+}
+
+func TestZstdReadsOurCodes(t *testing.T) {
+	r, decoder, e := rand.New(rand.NewPCG(1, 2)), newDecoder(t), new(Encoder)
+	for range 200 {
+		requireReadsBack(t, e, decoder, drawn(r, r.IntN(1<<r.IntN(16)), lopsided(r)...))
+	}
+	fibonacci := []int{1, 1}
+	for n := 2; n < 24; n++ { // for which Huffman's tree is deepest
+		fibonacci = append(fibonacci, fibonacci[n-1]+fibonacci[n-2])
+	}
+	requireReadsBack(t, e, decoder, drawn(r, blockSize, fibonacci...))
+	requireReadsBack(t, e, decoder, drawn(r, blockSize, append(slices.Repeat([]int{1}, 192), 64)...))
+}
+
+func TestABlockUsesTheCodeBeforeItOnlyIfThatFits(t *testing.T) {
+	r, decoder, e := rand.New(rand.NewPCG(1, 2)), newDecoder(t), new(Encoder)
+	digits := func() []byte { return drawn(r, blockSize, 8, 4, 2, 1, 1) }
+	stranger := func(at int) []byte { return slices.Replace(digits(), at, at+1, 'x') }
+	noise := drawn(r, blockSize, slices.Repeat([]int{1}, 256)...)
+	for _, c := range []struct {
+		blocks [][]byte
+		last   byte
+	}{
+		{[][]byte{digits(), digits()}, codedAsBefore},
+		{[][]byte{digits(), stranger(0)}, coded},
+		{[][]byte{digits(), stranger(blockSize - 1)}, coded},
+		{[][]byte{digits(), drawn(r, blockSize, 1, 1, 2, 4, 8)}, coded},
+		{[][]byte{digits(), noise, digits()}, coded},
+	} {
+		src := slices.Concat(c.blocks...)
+		requireReadsBack(t, e, decoder, src)
+		const blockHeader = 3
+		lastBlock := len(e.Append(nil, src[:len(src)-blockSize], 0))
+		assert.Equal(t, c.last, e.Append(nil, src, 0)[lastBlock+blockHeader]&15)
+	}
+}
+
+// Files have the same bytes on every machine only if the twins write the same bits.
+func TestBitsAreThoseOfThePlainTwins(t *testing.T) {
+	r, e := rand.New(rand.NewPCG(1, 2)), new(Encoder)
+	same := func(fast, plain func(w *bitWriter, dst []byte)) {
+		var writers [2]bitWriter
+		got, want := make([]byte, 2*blockSize), make([]byte, 2*blockSize)
+		fast(&writers[0], got)
+		plain(&writers[1], want)
+		require.Equal(t, writers[1], writers[0])
+		require.Positive(t, writers[0].end)
+		require.True(t, bytes.Equal(want[:writers[0].end], got[:writers[0].end]))
+	}
+	for range 30 {
+		src := drawn(r, 1000*groupSize, append([]int{500, 500}, lopsided(r)[2:]...)...)
+		counts, c := count(src), new(code)
+		c.build(&counts)
+		same(func(w *bitWriter, dst []byte) { require.True(t, writeGroups(w, dst, src, c)) },
+			func(w *bitWriter, dst []byte) { require.True(t, writeGroupsGo(w, dst, src, c)) })
+
+		e.Append(nil, patchwork(r, blockSize, 4<<r.IntN(8), 16<<r.IntN(6), 256), 4)
+		fast, plain := e.ofSequences, e.ofSequences
+		same(func(w *bitWriter, dst []byte) { writeSequences(w, dst, e.sequences, &fast) },
+			func(w *bitWriter, dst []byte) { writeSequencesGo(w, dst, e.sequences, &plain) })
+		require.Equal(t, plain, fast)
+	}
+}
+
 func TestTheMostSequencesOfABlock(t *testing.T) {
 	src, e := bytes.Repeat([]byte("abcd"), blockSize/4), new(Encoder)
 	e.sequences = append(e.sequences, e.matcher.Counts.Add(4, 4, 4, 0))
@@ -79,6 +166,7 @@ func TestTheMostSequencesOfABlock(t *testing.T) {
 
 func FuzzFrames(f *testing.F) {
 	f.Add(patchwork(rand.New(rand.NewPCG(1, 2)), 2000, 20, 40, 16))
+	f.Add(drawn(rand.New(rand.NewPCG(1, 2)), 1000, 1, 2, 0, 40, 9, 3))
 	e, decoder := new(Encoder), newDecoder(f)
 	f.Fuzz(func(t *testing.T, src []byte) { requireReadsBack(t, e, decoder, src) })
 }

@@ -222,20 +222,29 @@ func (s *Source) FitBlocks(ctx context.Context, size int) {
 		return
 	}
 	rowSize := s.facts.rowSize()
-	if rowSize == 0 && s.Table != "" {
-		if schema, err := (typemap.Mapping{}).Schema(s.columns); err == nil {
-			rowSize = guessRowSize(schema.Fields())
-		}
-	}
-	if rowSize == 0 && (s.Table != "" || sqltext.IsSelect(s.Query)) {
-		if empty, err := s.Head(ctx, 0); err == nil { // the query itself will report any fault
-			rowSize = guessRowSize(empty.Schema().Fields())
-			empty.Release()
-		}
+	if rowSize == 0 {
+		rowSize = guessRowSize(s.expectedFields(ctx))
 	}
 	if rowSize > size/defaultBlockRows {
 		s.options = append(s.options, client.WithSetting(setting, strconv.Itoa(1+size/rowSize)))
 	}
+}
+
+// expectedFields returns those that the rows will have, or none. The query itself will report any fault.
+func (s *Source) expectedFields(ctx context.Context) []arrow.Field {
+	if s.Table != "" {
+		if schema, err := (typemap.Mapping{}).Schema(s.columns); err == nil {
+			return schema.Fields()
+		}
+	} else if !sqltext.IsSelect(s.Query) {
+		return nil
+	}
+	empty, err := s.Head(ctx, 0)
+	if err != nil {
+		return nil
+	}
+	defer empty.Release()
+	return empty.Schema().Fields()
 }
 
 func guessRowSize(fields []arrow.Field) (size int) {
