@@ -133,11 +133,11 @@ func TestIcebergEnginesFindRowsBesideAnEmptyString(t *testing.T) {
 	t.Parallel()
 	query(t, "CREATE OR REPLACE TABLE ice_blank (n Int32, c Nullable(String)) ENGINE = MergeTree PARTITION BY n ORDER BY ()")
 	i := newIceberg(t, "ice_blank")
-	for _, rows := range []string{"(1, ''), (2, 'US')", "(3, '')", "(4, ''), (5, NULL)", "(2, 'US'), (4, '')"} {
+	for _, rows := range []string{"(1, ''), (2, 'US')", "(3, '')", "(4, ''), (5, NULL)", "(6, NULL)", "(2, 'US'), (4, '')"} {
 		i.insert(rows)
 		i.sync("--partition-by", "c")
 	}
-	assert.Equal(t, "[4, 2, 1, 4, 2]", i.python("read", `[len(t.scan(f).to_arrow()) for f in ("c = ''", "c = 'US'", "c is null")]`+
+	assert.Equal(t, "[4, 2, 2, 4, 2]", i.python("read", `[len(t.scan(f).to_arrow()) for f in ("c = ''", "c = 'US'", "c is null")]`+
 		` + [len(scan(t).filter(polars.col('c') == c).collect()) for c in ('', 'US')]`))
 	assert.Equal(t, "4", text(t, "SELECT count(n) FROM "+i.inEngine()+" WHERE c = ''"))
 	i.verify()
@@ -184,7 +184,7 @@ func TestIcebergLoadsATableThatWasTakenOver(t *testing.T) {
 	pythonIn(t, "lakehouse.py", "write", i.catalog,
 		"from pyiceberg.manifest import DataFile", "from pyiceberg.typedef import Record",
 		"keys = {'s': pa.string(), 'n': pa.int32(), 'd': pa.date32(), 'm': pa.decimal128(9, 2), 'b': pa.bool_()}",
-		"t = catalog.create_table('db.ice_hive', pa.schema({'a': pa.int64()} | keys))",
+		"t = catalog.create_table('db.ice_hive', pa.schema([('a', pa.int64()), *(pa.field(*key, False) for key in keys.items())]))",
 		"with t.update_spec() as spec: [spec.add_identity(name) for name in keys]",
 		"path = '"+i.catalog+"/hive.parquet'", "pq.write_table(pa.table({'a': [1, 2]}), path)",
 		"file = DataFile.from_args(content=0, file_path=path, file_format='PARQUET', record_count=2,"+

@@ -111,6 +111,23 @@ func TestIcebergInStores(t *testing.T) {
 		inREST(t, guarded, "ice_guarded").verify()
 	})
 
+	t.Run("a catalog that is busy, or is none", func(t *testing.T) {
+		var requests atomic.Int64
+		newEvents(t, "ice_busy")
+		i := inREST(t, beforeCatalog(t, func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
+			if requests.Add(1)%2 == 1 {
+				w.WriteHeader(http.StatusTooManyRequests)
+				return
+			}
+			pass.ServeHTTP(w, r)
+		}), "ice_busy")
+		i.sync()
+		i.requireCurrent()
+		inREST(t, beforeCatalog(t, func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+			http.Redirect(w, r, catalog, http.StatusFound)
+		}), "ice_busy").fails("302 Found", "verify")
+	})
+
 	t.Run("lent credentials", func(t *testing.T) {
 		lending := beforeCatalog(t, func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
 			answer := httptest.NewRecorder()

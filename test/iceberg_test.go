@@ -347,7 +347,7 @@ func TestIcebergAfterAnotherEngine(t *testing.T) {
 		i.python("change", "rows = t.scan('id = 2').to_arrow()", "t.delete('id = 2 or id = 3')",
 			"t.append(rows.set_column(2, rows.field(2), [['theirs']]))")
 		assert.Equal(t, []string{day(3), day(4)}, i.fails("not safely", i.on("verify")...).with("differs"))
-		assert.Equal(t, []string{day(4)}, i.fails("or changed some", i.on("sync")...).with("written"))
+		assert.Equal(t, []string{day(4)}, i.fails("rows or values that the source lacks", i.on("sync")...).with("written"))
 		assert.Equal(t, "1", i.engineGets("countIf(note = 'theirs')"))
 		assert.Equal(t, []string{day(3)}, i.sync("--shrunk", "replace").with("written"))
 		i.verify()
@@ -359,7 +359,7 @@ func TestIcebergAfterAnotherEngine(t *testing.T) {
 	})
 	t.Run("files of several", func(t *testing.T) {
 		i := icebergEvents(t, "ice_merged")
-		i.sync()
+		assert.Contains(t, i.sync().Notices[0], "rows of several")
 		i.python("change", compact)
 		assert.Empty(t, i.sync().with("written"))
 		i.verify()
@@ -375,6 +375,19 @@ func TestIcebergAfterAnotherEngine(t *testing.T) {
 		i.insert("(1, '2024-01-02', '1'), (103, '2024-01-09', '')")
 		assert.Equal(t, []string{day(9)}, i.fails("merged its files", i.on("sync")...).with("written"))
 		assert.Equal(t, "102", i.engineGets("count()"))
+		i.sync("--prune", "--shrunk", "replace")
+		i.requireCurrent()
+	})
+	t.Run("a column of its own", func(t *testing.T) {
+		i := icebergEvents(t, "ice_labelled")
+		i.sync("--partition-by", "day")
+		i.python("change", "with t.update_schema() as s: s.add_column('label', types.StringType())",
+			"rows = t.scan().to_arrow()", "labels = [{1: 'fraud'}.get(id) for id in rows['id'].to_pylist()]",
+			"t.overwrite(rows.set_column(3, rows.field(3), pa.array(labels, rows.field(3).type)))")
+		i.sync()
+		i.insert("(100, '2024-01-01', ''), (101, '2024-01-02', '')")
+		assert.Equal(t, []string{day(1)}, i.fails("rows or values that the source lacks", i.on("sync")...).with("written"))
+		assert.Equal(t, "1", text(t, "SELECT count(label) FROM "+i.load()))
 	})
 	t.Run("rows of its own", func(t *testing.T) {
 		i := icebergEvents(t, "ice_shared")
@@ -421,8 +434,7 @@ func TestIcebergAfterAnotherEngine(t *testing.T) {
 		i.sync()
 		i.python("change", compact)
 		i.sync()
-		assert.Equal(t, "1000\t7\n1\t7",
-			text(t, "SELECT v, n FROM "+i.load("--exclude", "a")+" ORDER BY v DESC"))
+		assert.Equal(t, "1000\t7\t[9]\n1\t7\t[9]", text(t, "SELECT v, n, a FROM "+i.load()+" ORDER BY v DESC"))
 		i.alter("MODIFY COLUMN v Int8")
 		i.sync()
 		i.succeeds(onServer("load", "ice_wide", "--exclude", "n,a")...)

@@ -10,9 +10,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"net/url"
-	"os"
 	"path"
 	"regexp"
 	"slices"
@@ -22,7 +19,6 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/catalog/hadoop"
-	"github.com/apache/iceberg-go/catalog/rest"
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
@@ -44,12 +40,6 @@ type Options struct {
 	Snapshot string
 }
 
-// IsREST reports whether a catalog is a server.
-func IsREST(location string) bool {
-	scheme, _, _ := strings.Cut(strings.ToLower(location), "://")
-	return scheme == "http" || scheme == "https"
-}
-
 // place is where one table is, or is to be.
 type place struct {
 	catalog catalog.Catalog
@@ -60,6 +50,8 @@ type place struct {
 }
 
 func (p *place) String() string { return strings.Join(p.name, ".") }
+
+var hostAndPort = regexp.MustCompile(`^\w[\w.-]+:\d+(/|$)`)
 
 func (o *Options) open(ctx context.Context, j *job.Job) (_ *place, err error) {
 	p := &place{name: sqltext.NameParts(o.Table), timeout: j.Stores.Timeout}
@@ -79,6 +71,9 @@ func (o *Options) open(ctx context.Context, j *job.Job) (_ *place, err error) {
 		return p, p.connect(ctx, o, properties, j.Stores.Region)
 	}
 
+	if hostAndPort.MatchString(o.Catalog) {
+		return nil, job.Misusef("--catalog looks like a server; start it with https:// or http://, or a path with ./")
+	}
 	dir, err := j.Stores.OpenDir(ctx, o.Catalog)
 	if err != nil {
 		return nil, err
@@ -92,54 +87,6 @@ func (o *Options) open(ctx context.Context, j *job.Job) (_ *place, err error) {
 	return p, err
 }
 
-func (p *place) connect(ctx context.Context, o *Options, properties iceberg.Properties, region string) (err error) {
-	if u, err := url.Parse(o.Catalog); err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" {
-		return job.Misusef("a REST catalog is a URL such as https://host/api, with no login or query")
-	}
-	if o.Token != "" && o.Credential != "" {
-		return job.Misusef("give --token or --credential, not both")
-	}
-	token, credential := o.Token, o.Credential
-	if token+credential+o.SigV4 == "" {
-		token, credential = os.Getenv("ICEBERG_TOKEN"), os.Getenv("ICEBERG_CREDENTIAL")
-	}
-	maps.Copy(properties, iceberg.Properties{
-		"type": "rest", "uri": o.Catalog, "warehouse": o.Warehouse, "token": token, "credential": credential,
-	})
-	if o.SigV4 != "" {
-		properties["rest.sigv4-enabled"], properties["rest.signing-name"] = "true", o.SigV4
-		properties["rest.signing-region"] = region
-	}
-	maps.Copy(properties, o.Properties)
-	err = p.ask(ctx, func(ctx context.Context) error {
-		p.catalog, err = catalog.Load(ctx, "charrow", properties)
-		return err
-	})
-	return err
-}
-
-// ask bounds a request to a REST catalog. The stores bound their own.
-func (p *place) ask(ctx context.Context, request func(context.Context) error) error {
-	if p.directory != "" {
-		return request(ctx)
-	}
-	ctx, cancel := context.WithTimeout(ctx, p.timeout)
-	defer cancel()
-	switch err := request(ctx); {
-	case err == nil:
-		return nil
-	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("the catalog has not answered in %s; to wait longer, raise --store-timeout", p.timeout)
-	case errors.Is(err, rest.ErrOAuthError):
-		return fmt.Errorf("no OAuth token was granted (%w); check --credential, and name any other server for "+
-			"tokens with --catalog-property oauth2-server-uri=URL", err)
-	case errors.Is(err, rest.ErrUnauthorized) || errors.Is(err, rest.ErrForbidden):
-		return fmt.Errorf("the catalog refuses this login (%w); check --token, --credential, or --sigv4 and --s3-region", err)
-	default:
-		return fmt.Errorf("the catalog: %w", err)
-	}
-}
-
 // load fails with catalog.ErrNoSuchTable if there is none.
 func (p *place) load(ctx context.Context) (*table.Table, error) {
 	var t *table.Table
@@ -149,6 +96,9 @@ func (p *place) load(ctx context.Context) (*table.Table, error) {
 	})
 	if errors.Is(err, catalog.ErrNoSuchTable) {
 		return nil, missingError{p}
+	}
+	if err != nil && p.directory != "" {
+		return nil, fmt.Errorf("the latest metadata in %smetadata/ cannot be read: %w", p.directory, err)
 	}
 	if err != nil || !p.isMoved(t) {
 		return t, err

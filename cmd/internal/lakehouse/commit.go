@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/apache/iceberg-go"
+	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 )
 
@@ -53,6 +54,8 @@ func (p *place) commit(ctx context.Context, r run, prepare func(*view) (change, 
 			return nil, err
 		case hasSummary(t, runKey, string(r)): // only the answer was lost
 			return t, nil
+		case try == 1 && isRefusedLogin(failure):
+			return nil, failure
 		case tried != nil && (t.MetadataLocation() == tried.MetadataLocation() || try == commitTries):
 			return nil, uncertainError{failure}
 		}
@@ -124,7 +127,12 @@ func (v *view) stage(ctx context.Context, r run, c change) (request table.TableC
 	}
 	if len(c.added)+len(c.removed) > 0 {
 		c.summary[runKey], c.summary[layoutInKey] = string(r), strconv.Itoa(len(c.state.layouts))
-		transaction := table.New(v.Identifier(), meta, v.MetadataLocation(), v.FS, nil).NewTransaction()
+		mending := func(ctx context.Context) (iceio.IO, error) {
+			f, err := filesOf(ctx, v.Table)
+			f.next = meta
+			return f, err
+		}
+		transaction := table.New(v.Identifier(), meta, v.MetadataLocation(), mending, nil).NewTransaction()
 		err := transaction.ReplaceDataFilesWithDataFiles(ctx, c.removed, c.added, c.summary,
 			table.WithoutAutoNameMapping(), table.WithoutDuplicateCheck())
 		if err != nil {

@@ -218,6 +218,12 @@ func (d *decision) sourceOf(h *holding) *export.Partitions {
 // hasTheirRows reports whether another engine's files in a holding have a row that the source lacks, in any column.
 func (d *decision) hasTheirRows(ctx context.Context, h *holding) (bool, error) {
 	theirs := &holding{files: slices.DeleteFunc(slices.Clone(h.files), d.isOfPartition)}
+	for _, column := range d.theirColumns() {
+		isFilled := func(task table.FileScanTask) bool { return mayHaveValues(task.File, column) }
+		if slices.ContainsFunc(theirs.files, isFilled) {
+			return true, nil
+		}
+	}
 	if !h.doubtful || len(theirs.files) == 0 {
 		return false, nil
 	}
@@ -291,7 +297,7 @@ func (d *decision) refuseDoubts(ctx context.Context) (err error) {
 			reason = fmt.Sprintf("another engine has left %d of its %d rows, and %s", rows, recorded, c.Reason)
 		case c.Action == changes.Keep:
 		case rows > recorded && recorded > 0 || hasTheirs[h]:
-			reason = "another engine has added rows to its files, or changed some"
+			reason = "another engine has rewritten its files, and they have rows or values that the source lacks"
 		case rows < recorded && hasSurplus:
 			reason = "another engine has taken rows from its files, and may have put them elsewhere"
 		}
@@ -318,7 +324,8 @@ func (d *decision) holdTogether() {
 	}
 	for i, c := range d.changes {
 		if other, stays := staying[d.holdings[c.ID]]; stays && c.Action != changes.Keep {
-			d.keep(i, fmt.Sprintf("another engine has merged its files with those of %s, which must stay", other))
+			d.keep(i, fmt.Sprintf("another engine has merged its files with those of %s, which stays; "+
+				"if the source has dropped that, only --prune with --shrunk replace gives it up", other))
 		}
 	}
 }

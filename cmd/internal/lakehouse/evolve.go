@@ -20,7 +20,7 @@ type evolution struct {
 	ids map[string]int
 	// otherUnits has the columns whose numbers now count something else, with the words for that.
 	otherUnits map[string]string
-	// pinned has the fields that a partition spec, a sort order or the table's identity refers to.
+	// pinned has the fields that are another engine's, or that a spec, a sort order or the table's identity refers to.
 	pinned []int
 	lastID int
 
@@ -118,7 +118,8 @@ func (e *evolution) field(path string, old, wanted iceberg.NestedField) (next, w
 			"cast the column back in a query or with --as, leave it out with --exclude, or write to another table",
 			path, change)
 	case e.mustStay(old):
-		return next, written, fmt.Errorf("column %q %s, as the table is partitioned or sorted by it; "+
+		return next, written, fmt.Errorf("column %q %s, as the table is partitioned or sorted by it, "+
+			"or another engine made it; "+
 			"write to another table", path, change)
 	}
 	written = e.fresh(wanted)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/apache/iceberg-go/catalog/hadoop"
 	iceio "github.com/apache/iceberg-go/io"
+	"github.com/apache/iceberg-go/table"
 
 	"github.com/ch-arrow/charrow/internal/store"
 )
@@ -41,7 +42,9 @@ type files struct {
 	options store.Options
 	// A table that was moved from one location to another still names its files by the first.
 	movedFrom, movedTo string
-	drafts             *sync.Map
+	// next is the table that manifests are written for.
+	next   table.Metadata
+	drafts *sync.Map
 }
 
 var _ hadoop.HadoopCatalogFS = files{}
@@ -198,8 +201,8 @@ type metadataFile struct {
 
 func (m *metadataFile) Close() (err error) {
 	data := withScale(m.Bytes())
-	if strings.HasPrefix(path.Base(m.location), "snap-") {
-		data, err = withEmptyBounds(data)
+	if m.files.next != nil && strings.HasPrefix(path.Base(m.location), "snap-") {
+		data, err = withEmptyBounds(data, m.files.next)
 	}
 	if err != nil {
 		return err

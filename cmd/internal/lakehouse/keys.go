@@ -40,6 +40,10 @@ func newKeys(spec iceberg.PartitionSpec, stored *arrow.Schema, written []iceberg
 			return nil, fmt.Errorf("the Iceberg table is partitioned by %s, which takes a column that the source "+
 				"lacks, a field inside one, or an unknown transform", field.Name)
 		}
+		if notInAvroName.MatchString(field.Name) {
+			return nil, fmt.Errorf("the Iceberg table has a partition field %q, and manifests can be written only for "+
+				"names of letters, digits and underscores; have an engine rename it", field.Name)
+		}
 		input := written[at].Type
 		keys = append(keys, key{field, at, stored.Field(at), input, field.Transform.ResultType(input)})
 	}

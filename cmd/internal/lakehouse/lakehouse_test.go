@@ -122,6 +122,7 @@ func TestBadPlacesAreRefused(t *testing.T) {
 		"read it as a URL":  {Catalog: dir + "/a#b", Table: "db.t"},
 		"path separators":   {Catalog: dir, Table: "db.`../t`"},
 		"no login or query": {Catalog: "http://me:hush@127.0.0.1:1", Table: "db.t"},
+		"like a server":     {Catalog: "127.0.0.1:1", Table: "db.t"},
 		"not both":          {Catalog: dir, Table: "db.t", Append: true, Replace: true},
 	} {
 		err := syncDump(t, o, "sample")

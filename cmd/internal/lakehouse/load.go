@@ -50,7 +50,7 @@ func findSnapshot(t *table.Table, name string) (*table.Snapshot, error) {
 	if id, err := strconv.ParseInt(name, 10, 64); err == nil && snapshot == nil {
 		snapshot = t.SnapshotByID(id)
 	}
-	for _, format := range []string{time.RFC3339, time.DateTime} {
+	for _, format := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, time.DateOnly} {
 		if at, err := time.Parse(format, name); err == nil && snapshot == nil {
 			snapshot = t.SnapshotAsOf(at.UnixMilli(), true)
 		}
@@ -131,8 +131,7 @@ func (v *view) asWritten(columns []wanted, task table.FileScanTask, h *holding) 
 		if err != nil {
 			return nil, err
 		}
-		nulls, isCounted := task.File.NullValueCounts()[c.field.ID]
-		isBlank := layouts != nil && (isCounted && nulls == task.File.Count() || !isCounted && !h.doubtful)
+		isBlank := layouts != nil && (!mayHaveValues(task.File, c.field) || v.isAsWritten(h))
 		switch {
 		case wasWritten:
 			c.origin = origin
@@ -262,11 +261,11 @@ func typeOf(c wanted) (*typemap.Type, error) {
 			return nil, fmt.Errorf("Iceberg's type %s cannot be loaded; leave the column out with --exclude", l.Type)
 		}
 	}
-	schema, err := table.SchemaToArrowSchema(iceberg.NewSchema(0, c.field), nil, false, false)
+	field, err := arrowField(c.field)
 	if err != nil {
 		return nil, err
 	}
-	return typemap.Infer(schema.Field(0))
+	return typemap.Infer(field)
 }
 
 // noRows stands for the files of a table that has none.

@@ -1,6 +1,7 @@
 package lakehouse
 
 import (
+	"slices"
 	"unicode/utf8"
 
 	"github.com/apache/iceberg-go"
@@ -54,6 +55,15 @@ func (w *writer) describe(location string, c cell, summary parquetfile.Summary) 
 	}
 	builder.ColumnSizes(sizes).ValueCounts(values).NullValueCounts(nulls).NaNValueCounts(nans)
 	return builder.LowerBoundValues(lower).UpperBoundValues(upper).SplitOffsets(summary.GroupOffsets).Build(), nil
+}
+
+// mayHaveValues reports false if a manifest's counts prove that a file has only NULLs in a column, or lacks it.
+func mayHaveValues(file iceberg.DataFile, column iceberg.NestedField) bool {
+	sizes, values, nulls := file.ColumnSizes(), file.ValueCounts(), file.NullValueCounts()
+	return len(sizes) == 0 || slices.ContainsFunc(leavesOf([]iceberg.NestedField{column}, false), func(l leaf) bool {
+		count, isCounted := values[l.ID]
+		return count > nulls[l.ID] || !isCounted && sizes[l.ID] > 0
+	})
 }
 
 // bound turns one of Parquet's into Iceberg's, which differs only for decimals and for types that the table has wider.

@@ -1,6 +1,7 @@
 package lakehouse
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,7 +87,7 @@ func (s *syncing) syncOnce(ctx context.Context, partitions *export.Partitions) e
 	if !s.Job.Sync.DryRun {
 		s.Expect(partitions, d.changes)
 		if err := a.write(ctx, w); err != nil {
-			return err
+			return cmp.Or(s.checkGeneration(ctx, v.Generation), err)
 		}
 		prepare := func(v *view) (change, error) { return a.change(newSurvey(v), w) }
 		if err := s.publish(ctx, w, a.units(), prepare); err != nil {
@@ -95,6 +96,32 @@ func (s *syncing) syncOnce(ctx context.Context, partitions *export.Partitions) e
 	}
 	a.report()
 	return s.ReportSync()
+}
+
+// checkGeneration tells whether another sync has committed, whose sweep may have taken files as they were written.
+func (s *syncing) checkGeneration(ctx context.Context, generation int64) error {
+	t, err := s.load(ctx)
+	if err != nil {
+		return nil //nolint:nilerr // the failure that led here says more
+	}
+	if now, err := readState(t.Properties()); err == nil && now.Generation != generation {
+		return errOvertaken
+	}
+	return nil
+}
+
+// sharesCells reports whether a partition of the Iceberg table has rows of several of the source's.
+func sharesCells(records map[string]record) bool {
+	seen := map[string]bool{}
+	for _, r := range records {
+		for _, cell := range r.Cells {
+			if seen[cell] {
+				return true
+			}
+			seen[cell] = true
+		}
+	}
+	return false
 }
 
 func (a *attempt) units() (units []*unit) {
@@ -203,6 +230,11 @@ func (a *attempt) change(now *survey, w *writer) (change, error) {
 		case isRecorded && sameFiles(then.holdings[decided.ID], now.holdings[decided.ID]):
 			records[decided.ID] = a.kept(r, decided)
 		}
+	}
+	if sharesCells(records) && !sharesCells(now.records) {
+		a.Notice("some partitions of the Iceberg table have rows of several of ClickHouse's. If an engine compacts " +
+			"those, they can be synced and verified only while ClickHouse has them all. To avoid that, give a new " +
+			"table ClickHouse's own expression, as in --partition-by 'toDate(ts) AS day'")
 	}
 	isDoubtful := func(r record) bool { return r.Doubtful }
 	c.state.Strangers = now.knownStrangers(slices.ContainsFunc(slices.Collect(maps.Values(records)), isDoubtful))

@@ -38,7 +38,7 @@ func withScale(manifest []byte) []byte {
 
 // withEmptyBounds mends a list of manifests. iceberg-go writes a bound that is an empty string as NULL, from which
 // engines conclude that a partition field is NULL in every file, and skip them all.
-func withEmptyBounds(list []byte) ([]byte, error) {
+func withEmptyBounds(list []byte, meta table.Metadata) ([]byte, error) {
 	r, err := ocf.NewReader(bytes.NewReader(list))
 	if err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func withEmptyBounds(list []byte) ([]byte, error) {
 		var manifest map[string]any
 		err = r.Decode(&manifest)
 		if err == nil {
-			mendBounds(manifest)
+			mendBounds(manifest, meta)
 			err = w.Encode(manifest)
 		}
 	}
@@ -64,15 +64,21 @@ func withEmptyBounds(list []byte) ([]byte, error) {
 	return mended.Bytes(), err
 }
 
-func mendBounds(manifest map[string]any) {
+// mendBounds also gives empty bounds to strings that are all NULL, which only keeps engines from skipping them.
+func mendBounds(manifest map[string]any, meta table.Metadata) {
+	id, _ := manifest["partition_spec_id"].(int32)
 	summaries, _ := manifest["partitions"].([]any)
-	for _, summary := range summaries {
-		switch bounds, _ := summary.(map[string]any); {
-		case bounds["lower_bound"] != nil:
-		case bounds["upper_bound"] != nil:
-			bounds["lower_bound"] = []byte{}
-		default: // the values are empty or NULL. Without summaries, engines look at each file
-			manifest["partitions"] = nil
+	spec := meta.PartitionSpecByID(int(id))
+	for i := 0; spec != nil && i < min(len(summaries), spec.NumFields()); i++ {
+		source, found := meta.CurrentSchema().FindTypeByID(spec.Field(i).SourceID())
+		if !found || !slices.Contains([]string{"string", "binary"}, spec.Field(i).Transform.ResultType(source).Type()) {
+			continue
+		}
+		bounds, _ := summaries[i].(map[string]any)
+		for _, name := range []string{"lower_bound", "upper_bound"} {
+			if bounds != nil && bounds[name] == nil {
+				bounds[name] = []byte{}
+			}
 		}
 	}
 }

@@ -26,23 +26,35 @@ import (
 func (v *view) scanFile(
 	ctx context.Context, task table.FileScanTask, inFile map[int]parquetfile.Field, columns []wanted, config stream.Config,
 ) (array.RecordReader, error) {
-	var selected []string
+	selected, hasRows := []string{}, false
 	for _, c := range columns {
-		selected = append(selected, c.field.Name)
+		if v.constantOf(task.File, c.field, inFile) == nil {
+			selected, hasRows = append(selected, c.field.Name), hasRows || inFile[c.field.ID].ID != 0
+		}
 	}
-	if !slices.ContainsFunc(columns, func(c wanted) bool { return inFile[c.field.ID].ID != 0 }) {
-		selected = []string{"*"} // some column has to count the rows
+	for _, field := range v.schema.Fields() { // some column has to count the rows
+		if !hasRows && v.constantOf(task.File, field, inFile) == nil && !slices.Contains(selected, field.Name) {
+			selected = append(selected, field.Name)
+		}
 	}
 	scan := v.Scan(append(slices.Clip(v.options), table.WithSelectedFields(selected...))...)
 	scanned, records, err := scan.ReadTasks(ctx, []table.FileScanTask{withCapitals(task)})
 	if err != nil {
 		return nil, err
 	}
-	p := projection{constants: v.constantsOf(task.File, columns, inFile)}
+	var p projection
 	var fields []arrow.Field
 	for _, c := range columns {
-		at := scanned.FieldIndices(c.field.Name)[0]
-		p.positions, fields = append(p.positions, at), append(fields, scanned.Field(at))
+		constant, at := v.constantOf(task.File, c.field, inFile), 0
+		field, err := arrowField(c.field)
+		if err != nil {
+			return nil, err
+		}
+		if constant == nil {
+			at = scanned.FieldIndices(c.field.Name)[0]
+			field = scanned.Field(at)
+		}
+		p.positions, p.constants, fields = append(p.positions, at), append(p.constants, constant), append(fields, field)
 	}
 	p.schema = arrow.NewSchema(fields, nil)
 	shape, err := shapeOf(p.schema, columns, config)
@@ -63,19 +75,27 @@ func (v *view) scanFile(
 	}, stop), config.Allocator()), nil
 }
 
-// constantsOf returns for each column the value that it has by the file's partition, or nil. The files of a Hive
-// table that was taken over do not have such columns themselves, and iceberg-go would give NULL.
-func (v *view) constantsOf(file iceberg.DataFile, columns []wanted, inFile map[int]parquetfile.Field) []any {
-	constants := make([]any, len(columns))
+func arrowField(field iceberg.NestedField) (arrow.Field, error) {
+	schema, err := table.SchemaToArrowSchema(iceberg.NewSchema(0, field), nil, false, false)
+	if err != nil {
+		return arrow.Field{}, err
+	}
+	return schema.Field(0), nil
+}
+
+// constantOf returns the value that a column has by the file's partition, or nil. The files of a Hive table that was
+// taken over do not have such columns themselves, and iceberg-go would give NULL.
+func (v *view) constantOf(file iceberg.DataFile, c iceberg.NestedField, inFile map[int]parquetfile.Field) any {
 	spec := v.Metadata().PartitionSpecByID(int(file.SpecID()))
-	for i := 0; spec != nil && i < len(columns); i++ {
-		for _, field := range spec.FieldsBySourceID(columns[i].field.ID) {
-			if field.Transform.Equals(iceberg.IdentityTransform{}) && inFile[field.SourceID()].ID == 0 {
-				constants[i] = file.Partition()[field.FieldID]
-			}
+	if spec == nil || inFile[c.ID].ID != 0 {
+		return nil
+	}
+	for _, field := range spec.FieldsBySourceID(c.ID) {
+		if field.Transform.Equals(iceberg.IdentityTransform{}) {
+			return file.Partition()[field.FieldID]
 		}
 	}
-	return constants
+	return nil
 }
 
 // projection takes the wanted columns from a scan's, or from constants.
@@ -106,7 +126,11 @@ func (p projection) apply(batch arrow.RecordBatch) ([]arrow.RecordBatch, error) 
 		}
 		defer arrays[i].Release()
 	}
-	return []arrow.RecordBatch{array.NewRecordBatch(p.schema, arrays, batch.NumRows())}, nil
+	fields := p.schema.Fields()
+	for i, values := range arrays {
+		fields[i].Type = values.DataType() // iceberg-go's arrays may differ from its schema in what is nullable
+	}
+	return []arrow.RecordBatch{array.NewRecordBatch(arrow.NewSchema(fields, nil), arrays, batch.NumRows())}, nil
 }
 
 // repeated returns a column of the type dt that has a partition's value n times.

@@ -239,11 +239,31 @@ func (s *survey) all() (holdings []*holding) {
 }
 
 // recorded returns how many rows were written to a holding.
-func (s *survey) recorded(h *holding) (rows int64) {
+func (v *view) recorded(h *holding) (rows int64) {
 	for _, id := range h.ids {
-		rows += s.records[id].Rows
+		rows += v.records[id].Rows
 	}
 	return rows
+}
+
+// isAsWritten reports whether a holding is known to have the rows that we wrote, and no others.
+func (v *view) isAsWritten(h *holding) bool {
+	var rows int64
+	for _, task := range h.files {
+		rows += task.File.Count()
+	}
+	return !h.doubtful && rows == v.recorded(h)
+}
+
+// theirColumns returns those that another engine has added.
+func (v *view) theirColumns() []iceberg.NestedField {
+	return slices.DeleteFunc(v.schema.Fields(), func(field iceberg.NestedField) bool {
+		hasIt := func(l layout) bool {
+			_, found := l.find(field.ID)
+			return found
+		}
+		return v.snapshot == nil || slices.ContainsFunc(v.layouts, hasIt)
+	})
 }
 
 // sameFiles reports whether two holdings have the same rows, by the names of their files.

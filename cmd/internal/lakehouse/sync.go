@@ -160,6 +160,7 @@ func (s *syncing) fit(v *view, renamed map[string]string, keepsRows bool) (*fitt
 		return nil, err
 	}
 	e := newEvolution(v.Metadata(), keepsRows)
+	e.pinned = append(e.pinned, idsOf(v.theirColumns()...)...)
 	e.ids, e.otherUnits = map[string]int{}, map[string]string{}
 	for _, was := range v.layout.Columns {
 		name := cmp.Or(renamed[was.Name], was.Name)

@@ -32,6 +32,11 @@ func (o *Options) Verify(j *job.Job, ctx context.Context) error {
 		}
 		j.Notice(stray.Error())
 	}
+	for _, h := range s.all() {
+		if h.doubtful {
+			j.Notice(fmt.Sprintf("another engine may have changed values of %q; only the source can tell", h.ids))
+		}
+	}
 	if j.Selection.Table != "" {
 		return compare(ctx, j, s)
 	}
