@@ -29,12 +29,18 @@ func (o *Owner) Export(field arrow.Field, c *Column) (arrow.Array, error) {
 func (o *Owner) ExportBatch(schema *arrow.Schema, rows *Column) (arrow.RecordBatch, error) {
 	arrays := make([]arrow.Array, 0, len(rows.Children))
 	defer func() { releaseAll(arrays) }()
-	for i, c := range rows.Children {
-		values, err := o.Export(schema.Field(i), c)
-		if err != nil {
-			return nil, err
+	err := o.Do(func(a *Arena) error {
+		for i := 0; i < len(rows.Children) && !a.overflow; i++ {
+			data := a.export(schema.Field(i), a.Narrow(rows.Children[i]))
+			if !a.overflow {
+				arrays = append(arrays, array.MakeFromData(data))
+			}
+			data.Release()
 		}
-		arrays = append(arrays, values)
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
 	return array.NewRecordBatch(schema, arrays, int64(rows.Len)), nil
 }

@@ -3,6 +3,7 @@ package stream
 import (
 	"cmp"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -31,7 +32,11 @@ type Part struct {
 
 // decode converts a part whose memory is that of owner.
 func (d *Decoding) decode(owner *column.Owner, p Part) ([]arrow.RecordBatch, error) {
-	batches, err := d.Decode(owner, p.Rows.Pick(d.Chosen), p.First)
+	rows := p.Rows
+	if len(d.Chosen) < len(rows.Children) || !slices.IsSorted(d.Chosen) {
+		rows = rows.Pick(d.Chosen)
+	}
+	batches, err := d.Decode(owner, rows, p.First)
 	if err != nil && p.Block > 0 {
 		located := wire.Locate(err)
 		located.Block = p.Block
