@@ -235,6 +235,12 @@ func (w *walker) nested(s *step, p int) int {
 		return w.pass(p, s.size, len(w.src))
 	case plannedArray:
 		count, start := w.count(p, len(w.src))
+		if len(s.elems.steps) == 1 && s.elems.steps[0].kind == text {
+			count, start = w.passShort(s.elems, start, count)
+		}
+		if count == 0 {
+			return start
+		}
 		if done, end := w.walk(s.elems, start, count, false); done == count {
 			return end
 		}
@@ -245,6 +251,17 @@ func (w *walker) nested(s *step, p int) int {
 		return beyond
 	}
 	return p
+}
+
+// passShort is walk for as many of n strings as have a length of one byte. It returns how many are left.
+func (w *walker) passShort(plan *plan, p, n int) (left, end int) {
+	src, last, positions := w.src, w.last, plan.positions
+	for ; n > 0 && p <= last && src[p] < 0x80; n-- {
+		positions = append(positions, int32(p))
+		p += 1 + int(src[p])
+	}
+	plan.positions = positions
+	return n, p
 }
 
 // gather copies the values of the first n rows or elements that were walked.
