@@ -21,7 +21,8 @@ func (r *Reader) Locate(l Layout, n int) (Cursor, error) {
 		return cursorAt(start, l), r.Pass(n, l.width)
 	case *stringLayout:
 		err := r.passStrings(n)
-		return cursorAt(start, &stringLayout{checkText: l.checkText, lastCount: n, lastSize: int(r.Offset() - start)}), err
+		measured := &stringLayout{checkText: l.checkText, lastCount: n, lastSize: int(r.Offset() - start)}
+		return cursorAt(start, measured), err
 	case *nullable:
 		return r.locateNullable(l, n)
 	case *array:

@@ -17,8 +17,9 @@ type largeBlock struct {
 	size, end      int64
 }
 
-// partBytes is about the size of a part, which is small enough to stay in the processor's cache.
-const partBytes = 4 << 20
+// A part has about partBytes, which stay in the processor's cache. That of a wide table has more,
+// as each column takes a read of its own.
+const partBytes, bytesPerColumn = 4 << 20, 32 << 10
 
 // splits reports whether a block past BlockBytes can be read in parts.
 func (r *Blocks) splits() bool {
@@ -54,8 +55,9 @@ func (r *Blocks) readRows() (*column.Column, error) {
 	b.left, b.end, b.size = rows.Len, r.src.Offset(), r.src.Offset()-start
 	b.partRows = rows.Len
 	if b.size > int64(r.BlockBytes) {
+		wanted := min(max(partBytes, int64(len(r.headers))*bytesPerColumn), int64(r.BlockBytes))
 		// Each part may carry whole dictionaries, so none is smaller than what is held.
-		parts := 1 + b.size/int64(max(min(r.BlockBytes, partBytes), b.held.Size(), 1))
+		parts := 1 + b.size/max(wanted, int64(b.held.Size()))
 		b.partRows = int((int64(rows.Len)-1)/parts) + 1
 	}
 	return r.readPart()
