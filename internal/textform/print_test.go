@@ -4,6 +4,7 @@ import (
 	"math/big"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -35,5 +36,26 @@ func TestDigitsAroundEveryPowerOfTen(t *testing.T) {
 			number.PutBig(value, n)
 			require.Equal(t, n.String(), string(FormatDecimal(false, 0)(nil, value)))
 		}
+	}
+}
+
+func TestDigitsOfEveryWidthAndSign(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 2))
+	for range 20000 {
+		value, signed := make([]byte, 1<<r.IntN(6)), r.IntN(2) == 0
+		fill, random := []byte{0, 0xff}[r.IntN(2)], r.IntN(len(value)+1)
+		for i := range value {
+			value[i] = fill
+			if i < random {
+				value[i] = []byte{0, 0x80, byte(r.Uint32())}[r.IntN(3)]
+			}
+		}
+		bigEndian := slices.Clone(value)
+		slices.Reverse(bigEndian)
+		n := new(big.Int).SetBytes(bigEndian)
+		if signed && bigEndian[0] >= 0x80 {
+			n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(value))))
+		}
+		require.Equal(t, "x"+n.String(), string(FormatDecimal(signed, 0)([]byte("x"), value)))
 	}
 }
