@@ -3,6 +3,8 @@
 package kernel
 
 // glanceMasks has, for each size, what makes a glance of 32 bytes: the bits to keep, and then those to set.
+//
+//nolint:unused // the assembly reads it
 var glanceMasks = func() (masks [len(glance{}) + 1][2]glance) {
 	for size := range masks {
 		Fill(masks[size][0][:min(size, len(glance{})-1)], 0xff)

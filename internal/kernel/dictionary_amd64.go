@@ -12,6 +12,8 @@ import (
 var HasBMI = hasAVX2 && cpu.X86.HasBMI1 && cpu.X86.HasBMI2
 
 // laneSeeds start the four lanes of the hash.
+//
+//nolint:unused // the assembly reads it
 var laneSeeds = func() (seeds [8]uint64) {
 	for i := range seeds {
 		seeds[i] = rand.Uint64()
@@ -20,6 +22,8 @@ var laneSeeds = func() (seeds [8]uint64) {
 }()
 
 // prefixMasks has, from 64-n on, a mask of 64 bytes that keeps the first n.
+//
+//nolint:unused // the assembly reads it
 var prefixMasks = func() (masks [128]byte) {
 	Fill(masks[:64], 0xff)
 	return masks
