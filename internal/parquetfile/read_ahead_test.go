@@ -81,13 +81,13 @@ func TestDamageToALocalFileEndsTheRowsBeforeIt(t *testing.T) {
 	flipped[len(data)*2/3] ^= 1
 	for _, concurrency := range []int{1, 16} {
 		got, err := readFromDisk(t, flipped, len(data), len(want), concurrency)
-		assert.ErrorContains(t, err, "row group 2")
-		assert.ErrorContains(t, err, "checksum")
+		require.ErrorContains(t, err, "row group 2")
+		require.ErrorContains(t, err, "checksum")
 		require.Equal(t, want[:len(got)], got)
 		assert.GreaterOrEqual(t, len(got), 25000)
 
 		got, err = readFromDisk(t, data, len(data)*2/3, len(want), concurrency)
-		assert.ErrorContains(t, err, "row group 2")
+		require.ErrorContains(t, err, "row group 2")
 		require.Equal(t, want[:len(got)], got)
 	}
 }

@@ -77,31 +77,34 @@ type helpers struct {
 type queuedPage struct {
 	header format.PageHeader
 	body   extent
-	done   chan struct{} // is closed once the rest is set
+
+	// These end once the rest is set.
+	decoding sync.WaitGroup
+	isDone   atomic.Bool
 
 	decoded *decodedPage // nil if the header is damaged
 	err     error
 }
 
-// open starts on a chunk, and decodes its dictionary, before any other goroutine can have a page.
+// open starts on a chunk, and decodes its first page. If that is the dictionary, no other can be decoded before it.
 func (q *pageQueue) open(chunk extent, codec format.CompressionCodec) error {
 	q.codec = codec
 	if chunk.size == 0 {
 		return nil
 	}
 	p, rest := q.cut(chunk)
-	if p.err != nil {
-		return p.err
+	isDictionary := p.header.Type == format.DictionaryPage
+	if isDictionary {
+		q.dictionary = p.decoded
 	}
-	if p.header.Type == format.DictionaryPage {
-		q.dictionary, chunk = &decodedPage{}, rest
-		if err := q.decodePage(q.dictionary, p.header, p.body); err != nil {
-			return err
-		}
-	}
+	q.finish(p)
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	q.chunk = chunk
+	q.chunk = rest
+	if isDictionary {
+		return p.err
+	}
+	q.add(p)
 	return nil
 }
 
@@ -113,20 +116,24 @@ func (q *pageQueue) close() {
 		q.helpers.room.Add(p.size())
 		p.decoded.release()
 	}
+	clear(q.ahead)
 	q.dictionary.release()
-	q.dictionary, q.chunk, q.ahead, q.lastSize = nil, extent{}, nil, 0
+	q.dictionary, q.chunk, q.ahead, q.lastSize = nil, extent{}, q.ahead[:0], 0
 }
 
 // cut returns the first page of a chunk, and the rest. Nothing follows a page with an error.
 func (q *pageQueue) cut(chunk extent) (p *queuedPage, rest extent) {
-	p = &queuedPage{done: make(chan struct{})}
+	p = &queuedPage{}
+	p.decoding.Add(1)
 	start, err := readHeader(chunk, &p.header)
 	if err == nil {
 		err = q.checkClaims(p.header, chunk.size-start)
 	}
 	if err != nil {
-		return &queuedPage{done: p.done, err: err}, extent{}
+		p.header, p.err = format.PageHeader{}, err
+		return p, extent{}
 	}
+	p.decoded = &decodedPage{}
 	p.body = chunk.slice(start, int64(p.header.CompressedPageSize))
 	end := start + p.body.size
 	return p, chunk.slice(end, chunk.size-end)
@@ -162,15 +169,18 @@ func (q *pageQueue) wantsHelp() bool {
 
 // decodeAhead decodes the first page that nobody has begun.
 func (q *pageQueue) decodeAhead() {
-	p := q.claim()
-	if p == nil {
-		return
+	if p := q.claim(); p != nil {
+		q.finish(p)
 	}
-	defer close(p.done)
+}
+
+// finish decodes a page that has been cut.
+func (q *pageQueue) finish(p *queuedPage) {
+	defer p.decoding.Done()
 	if p.err == nil {
-		p.decoded = &decodedPage{}
 		p.err = q.decodePage(p.decoded, p.header, p.body)
 	}
+	p.isDone.Store(true)
 }
 
 // claim moves the next page of the chunk to those that are ahead. It returns nil after the last.
@@ -181,9 +191,14 @@ func (q *pageQueue) claim() (p *queuedPage) {
 		return nil
 	}
 	p, q.chunk = q.cut(q.chunk)
+	q.add(p)
+	return p
+}
+
+// add is called with the mutex held.
+func (q *pageQueue) add(p *queuedPage) {
 	q.ahead, q.lastSize = append(q.ahead, p), p.size()
 	q.helpers.room.Add(-p.size())
-	return p
 }
 
 // next returns the next page that has values, or nil after the last.
@@ -210,10 +225,10 @@ func (q *pageQueue) take() *queuedPage {
 	if p == nil {
 		return nil
 	}
-	for !p.isDone() && q.wantsHelp() {
+	for !p.isDone.Load() && q.wantsHelp() {
 		q.decodeAhead()
 	}
-	<-p.done
+	p.decoding.Wait()
 	q.mutex.Lock()
 	q.ahead = slices.Delete(q.ahead, 0, 1)
 	q.mutex.Unlock()
@@ -234,12 +249,3 @@ func (q *pageQueue) first() *queuedPage {
 }
 
 func (p *queuedPage) size() int64 { return int64(p.header.UncompressedPageSize) }
-
-func (p *queuedPage) isDone() bool {
-	select {
-	case <-p.done:
-		return true
-	default:
-		return false
-	}
-}

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/parquet-go/parquet-go/encoding/rle"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -37,10 +36,10 @@ func TestIndexesAreReadInAnyPieces(t *testing.T) {
 		require.Equal(t, want, got)
 
 		_, err = read(data, highest)
-		assert.ErrorIs(t, err, errPage, "an index is past the dictionary")
+		require.ErrorIs(t, err, errPage, "an index is past the dictionary")
 		for range 20 {
 			_, err = read(data[:random.IntN(len(data)-width)], highest+1)
-			assert.ErrorIs(t, err, errPage, "the runs are cut off")
+			require.ErrorIs(t, err, errPage, "the runs are cut off")
 		}
 	}
 }

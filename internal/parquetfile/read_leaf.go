@@ -14,7 +14,8 @@ type leafReader struct {
 	pageQueue
 	element *element
 	convert valueConverter
-	unread  int64 // entries of the chunk, by the footer
+	stored  extent // the chunk of the current row group
+	unread  int64  // entries of the chunk, by the footer
 
 	page  *decodedPage   // what is left of the current one; nil after the last
 	used  int            // of its values
@@ -41,7 +42,8 @@ func (l *leafReader) releaseSpent() {
 	for _, p := range l.spent {
 		p.release()
 	}
-	l.spent = nil
+	clear(l.spent)
+	l.spent = l.spent[:0]
 }
 
 func (l *leafReader) turnPage() (err error) {

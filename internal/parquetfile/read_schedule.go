@@ -12,6 +12,8 @@ type stage struct {
 	// size is about the memory that the stage holds until its result has been used.
 	size  int
 	batch *batchParts // nil where a group is opened
+	// isSmall means that its work takes less time than waking another goroutine.
+	isSmall bool
 
 	ready []int // the columns that have done the stage before, and have not begun this one
 	left  int
@@ -58,7 +60,9 @@ func (s *schedule) next() (*stage, error) {
 	}
 	done := s.stages[0]
 	s.stages, s.inUse = slices.Delete(s.stages, 0, 1), done.size
-	s.recruit()
+	if !done.isSmall {
+		s.recruit()
+	}
 	return done, cmp.Or(done.errs...)
 }
 
@@ -111,6 +115,7 @@ func (s *schedule) work() bool {
 	}
 	for _, column := range s.busy {
 		if job := s.help(column); job != nil {
+			s.recruit()
 			s.do(job)
 			return true
 		}
@@ -121,7 +126,6 @@ func (s *schedule) work() bool {
 // do gives up the mutex for a job.
 func (s *schedule) do(job func()) {
 	s.jobs++
-	s.recruit()
 	s.mutex.Unlock()
 	defer func() {
 		s.mutex.Lock()
@@ -135,6 +139,9 @@ func (s *schedule) do(job func()) {
 func (s *schedule) advance(t *stage) {
 	column := t.ready[0]
 	t.ready, s.busy = t.ready[1:], append(s.busy, column)
+	if !t.isSmall {
+		s.recruit()
+	}
 	s.do(func() { t.errs[column] = t.run(column) })
 	s.busy = slices.DeleteFunc(s.busy, func(other int) bool { return other == column })
 	t.left--

@@ -205,15 +205,20 @@ func (r *reader) help(task int) func() {
 }
 
 // nextStage opens a row group, and plans its first batch, only once all work before that is done.
-func (r *reader) nextStage(settled bool) *stage {
+func (r *reader) nextStage(settled bool) (t *stage) {
+	const smallGroup = 32 << 10
 	switch {
 	case r.left == 0 && settled && len(r.groups) > 0:
 		r.group, r.groups = r.groups[0], r.groups[1:]
-		return r.openStage()
+		t = r.openStage()
 	case r.left > 0 && (settled || r.row > r.starts[r.group]):
-		return r.batchStage()
+		t = r.batchStage()
+	default:
+		return nil
 	}
-	return nil
+	group := &r.footer.RowGroups[r.group]
+	t.isSmall = max(group.TotalByteSize, group.NumRows*int64(len(r.leaves)), int64(t.size)) < smallGroup
+	return t
 }
 
 // inGroup names the row group in the errors of run.
@@ -230,18 +235,17 @@ func inGroup(group int, run func(task int) error) func(task int) error {
 func (r *reader) openStage() *stage {
 	group := &r.footer.RowGroups[r.group]
 	r.row, r.left, r.rowSizes = r.starts[r.group], group.NumRows, make([]float64, len(r.tasks))
-	load := sync.OnceValues(func() (map[*leafReader]extent, error) {
+	load := sync.OnceValue(func() error {
 		r.closeGroup()
 		return r.load(group)
 	})
 	return &stage{run: inGroup(r.group, func(task int) error {
-		chunks, err := load()
-		if err != nil {
+		if err := load(); err != nil {
 			return err
 		}
 		for _, l := range r.tasks[task].leaves() {
 			meta := &group.Columns[l.element.leaf].MetaData
-			if err := l.open(chunks[l], meta); err != nil {
+			if err := l.open(l.stored, meta); err != nil {
 				return wire.InColumn(l.element.path, err)
 			}
 			size := max(float64(meta.TotalUncompressedSize), 0) + float64(meta.NumValues)*l.valueSize()
@@ -251,13 +255,12 @@ func (r *reader) openStage() *stage {
 	})}
 }
 
-// load returns the chunks of the chosen leaves. Neighbours are read together, as each read is a request on S3.
+// load finds the chunks of the chosen leaves. Neighbours are read together, as each read is a request on S3.
 // Large chunks of a local file are left there, so that each page is read by the core that decodes it.
-func (r *reader) load(group *format.RowGroup) (map[*leafReader]extent, error) {
+func (r *reader) load(group *format.RowGroup) error {
 	const mostPadding = 64 << 10 // some writers put metadata between chunks
 	const largeChunk = 64 << 10
 	chunkOf := func(l *leafReader) extent { return extentOf(r.src, &group.Columns[l.element.leaf].MetaData) }
-	chunks, local := make(map[*leafReader]extent, len(r.leaves)), isLocal(r.src)
 	for rest := r.leaves; len(rest) > 0; {
 		all, n := chunkOf(rest[0]), 1
 		for ; n < len(rest); n++ {
@@ -267,19 +270,19 @@ func (r *reader) load(group *format.RowGroup) (map[*leafReader]extent, error) {
 			}
 			all.size = max(all.end(), chunk.end()) - all.start
 		}
-		if !local || all.size/int64(n) < largeChunk {
+		if all.size/int64(n) < largeChunk || !isLocal(r.src) {
 			var err error
 			all, err = all.load(&r.loaded)
 			if err != nil {
-				return nil, err
+				return err
 			}
 		}
 		for _, l := range rest[:n] {
-			chunks[l] = all.slice(chunkOf(l).start-all.start, chunkOf(l).size)
+			l.stored = all.slice(chunkOf(l).start-all.start, chunkOf(l).size)
 		}
 		rest = rest[n:]
 	}
-	return chunks, nil
+	return nil
 }
 
 func (r *reader) batchStage() *stage {
