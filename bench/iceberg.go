@@ -50,11 +50,12 @@ func icebergSuite() {
 		sql("OPTIMIZE TABLE big FINAL")
 		sql("CREATE OR REPLACE TABLE nowhere AS big ENGINE = Null")
 		into := []string{"load", "--url", "clickhouse://" + server.TCP, "--table", "nowhere"}
+		appending := []string{"append", catalog + "/db/t", theirs}
 		ms := race(
 			fresh(catalog, ch2iceberg(catalog, append([]string{"sync"}, args...)...)),
 			ch2parquet(dataset, args...),
 			ch2parquet(dataset, append([]string{"--compat", "portable"}, args...)...),
-			fresh(theirs, frames(append([]string{"append", catalog + "/db/t", theirs}, strings.Fields(j.column)...)...)),
+			fresh(theirs, frames(append(appending, strings.Fields(j.column)...)...)),
 			orNil(clickHouseInsertsIntoIceberg(clause)),
 			ch2iceberg(catalog, append([]string{"verify"}, from...)...),
 			ch2iceberg(catalog, into...),

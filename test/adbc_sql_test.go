@@ -37,9 +37,9 @@ func TestSQLChecksTheValuesOfAnyRows(t *testing.T) {
 		require.NoError(t, exec(`CREATE TABLE t (n UInt8, m UInt8 MATERIALIZED n, p Nullable(Decimal(9, 2)),
 			at DateTime('Asia/Tokyo'), s LowCardinality(Nullable(String)), a Array(String), d Dynamic, j JSON,
 			e Enum('a' = 1, 'b}' = 2), u UUID, sum SimpleAggregateFunction(sum, UInt64)) ENGINE = Memory`))
-		assert.ErrorContains(t, exec("INSERT INTO t (n) VALUES (?), (?)", 1, 300), "300 does not fit UInt8")
-		assert.ErrorContains(t, exec("INSERT INTO t (p, n) VALUES (NULL, ?)", -1), "-1 does not fit UInt8")
-		assert.ErrorContains(t, exec("INSERT INTO t (s, p) VALUES ('a', ?)", 1.239),
+		require.ErrorContains(t, exec("INSERT INTO t (n) VALUES (?), (?)", 1, 300), "300 does not fit UInt8")
+		require.ErrorContains(t, exec("INSERT INTO t (p, n) VALUES (NULL, ?)", -1), "-1 does not fit UInt8")
+		require.ErrorContains(t, exec("INSERT INTO t (s, p) VALUES ('a', ?)", 1.239),
 			"parameter 1: 1.239 is too precise for Decimal(9, 2) (")
 
 		const id = "61f0c404-5cb3-11e7-907b-a6006ad3dba0"
@@ -60,8 +60,8 @@ func TestSQLRefusesWhatGoWouldGetWrong(t *testing.T) {
 	scan := func(expression string) error { return db.QueryRowContext(t.Context(), "SELECT "+expression).Scan(&got) }
 	require.NoError(t, scan("INTERVAL 2 DAY"))
 	assert.Equal(t, 48*time.Hour, got)
-	assert.ErrorContains(t, scan("INTERVAL 200000 DAY"), "does not fit")
-	assert.ErrorContains(t, scan("tuple(unhex('ff'))"), "not UTF-8")
+	require.ErrorContains(t, scan("INTERVAL 200000 DAY"), "does not fit")
+	require.ErrorContains(t, scan("tuple(unhex('ff'))"), "not UTF-8")
 }
 
 func TestSQLHasThePoolToItself(t *testing.T) {
@@ -79,6 +79,6 @@ func TestSQLHasThePoolToItself(t *testing.T) {
 		"clickhouse://" + server.TCP + "?compress=lz4":         "uri=URL",
 	} {
 		_, err := sqlDriver.OpenConnector(source)
-		assert.ErrorContains(t, err, advice)
+		require.ErrorContains(t, err, advice)
 	}
 }

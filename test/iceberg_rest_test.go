@@ -95,7 +95,8 @@ func TestIcebergInStores(t *testing.T) {
 				r.Header.Del("Authorization")
 				pass.ServeHTTP(w, r)
 			default:
-				http.Error(w, `{"error": {"message": "who?", "type": "NotAuthorizedException", "code": 401}}`, 401)
+				http.Error(w, `{"error": {"message": "who?", "type": "NotAuthorizedException", "code": 401}}`,
+					http.StatusUnauthorized)
 			}
 		})
 		newEvents(t, "ice_guarded")

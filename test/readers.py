@@ -154,7 +154,10 @@ def present(array, t):
     if kind in MONTHS and pa.types.is_integer(dt):
         return [("months", (n or 0) * INTERVALS[kind[8:]]) for n in array.to_pylist()]
     if kind == "DateTime64" and pa.types.is_integer(dt):
-        return [("instant", Fraction(n or 0, 10 ** (9 if t["scale"] > 6 and t.get("in nanoseconds") else t["scale"]))) for n in array.to_pylist()]
+        return [
+            ("instant", Fraction(n or 0, 10 ** (9 if t["scale"] > 6 and t.get("in nanoseconds") else t["scale"])))
+            for n in array.to_pylist()
+        ]
     if kind in MONTHS:
         return [v and ("months", v["months"] if isinstance(v, dict) else v.months) for v in array.to_pylist()]
     if pa.types.is_date32(dt):

@@ -17,10 +17,11 @@ var version string
 
 const help = `Keep a ClickHouse table as an Iceberg table, and bring it back.
 
-  ch2iceberg sync --url clickhouse://host --table db.events --catalog lake --iceberg-table db.events --partition-by 'day(ts)'
-  ch2iceberg verify --url clickhouse://host --table db.events --catalog lake --iceberg-table db.events
-  ch2iceberg load --url clickhouse://host --table db.restored --catalog lake --iceberg-table db.events --create
-  ch2iceberg sync dump.native --catalog s3://bucket/lake --iceberg-table db.events --append
+  lake='--catalog s3://bucket/lake --iceberg-table db.events'
+  ch2iceberg sync $lake --url clickhouse://host --table db.events --partition-by 'day(ts)'
+  ch2iceberg verify $lake --url clickhouse://host --table db.events
+  ch2iceberg load $lake --url clickhouse://host --table db.restored --create
+  ch2iceberg sync dump.native --catalog lake --iceberg-table db.dumps --append
   ch2iceberg sync --query 'SELECT ...' --catalog https://host/api --warehouse main --iceberg-table db.report --replace
 
 The catalog is a directory, a prefix in an object store, or the URL of a REST catalog.`
@@ -34,7 +35,7 @@ func newCommand() *cobra.Command {
 	})
 	root.Long, root.Version = help, cli.Version(version)
 	root.AddCommand(
-		cli.Command("sync [INPUT...]", "Commit the partitions of a table that have changed, or all of a dump or a query",
+		cli.Command("sync [INPUT...]", "Commit a table's changed partitions, or all of a dump or a query",
 			o.Sync, catalogFlags(o), writeFlags(o), cli.SyncFlags, cli.FileFlags, cli.PageFlags, cli.InputFlags,
 			cli.ConnectionFlags, cli.SelectionFlags, cli.StoreFlags, cli.ReportFlags),
 		cli.Command("verify", "Check an Iceberg table's files, and with --table compare their rows with the table's",
@@ -55,7 +56,8 @@ func catalogFlags(o *lakehouse.Options) cli.Flags {
 		flags.StringVar(&o.Warehouse, "warehouse", "", "the warehouse to ask a REST catalog for")
 		flags.StringVar(&o.Token, "token", "", "its bearer token; prefer $ICEBERG_TOKEN, which other users cannot see")
 		flags.StringVar(&o.Credential, "credential", "", "its OAuth client, as ID:SECRET; prefer $ICEBERG_CREDENTIAL")
-		flags.Var(cli.Text(&o.SigV4, "service"), "sigv4", "sign its requests for this AWS service, such as glue or s3tables")
+		flags.Var(cli.Text(&o.SigV4, "service"), "sigv4",
+			"sign its requests for this AWS service, such as glue or s3tables")
 		flags.Var(cli.Pairs(&o.Properties), "catalog-property",
 			"another of its properties, such as oauth2-server-uri, scope or prefix; may be repeated")
 		command.PreRun = func(*cobra.Command, []string) {
@@ -71,10 +73,11 @@ func writeFlags(o *lakehouse.Options) cli.Flags {
 	return func(command *cobra.Command, j *job.Job) {
 		flags, d := command.Flags(), &j.Dataset
 		flags.Var(cli.Names(&d.PartitionBy), "partition-by",
-			"how a new table is partitioned: columns, year(c), month(c), day(c), hour(c), bucket(N, c) or truncate(N, c)")
+			"of a new table: columns, year(c), month(c), day(c), hour(c), bucket(N, c) or truncate(N, c)")
 		flags.BoolVar(&o.Append, "append", false, "add all rows of the source to those that are there")
 		flags.BoolVar(&o.Replace, "replace", false, "put all rows of the source in the place of those that are there")
-		flags.Var(cli.Text(&d.RunID, "name"), "run-id", "a name under which rows are appended once, however often it is run")
+		flags.Var(cli.Text(&d.RunID, "name"), "run-id",
+			"a name under which rows are appended once, however often it is run")
 	}
 }
 

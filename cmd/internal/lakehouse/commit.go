@@ -52,7 +52,7 @@ func (p *place) commit(ctx context.Context, r run, prepare func(*view) (change, 
 			return nil, uncertainError{failure}
 		case err != nil:
 			return nil, err
-		case hasSummary(t, runKey, string(r)): // only the answer was lost
+		case hasCommitted(t, r): // only the answer was lost
 			return t, nil
 		case try == 1 && isRefusedLogin(failure):
 			return nil, failure
@@ -101,8 +101,9 @@ func sameSnapshot(a, b *table.Table) bool {
 	return x == nil && y == nil || x != nil && y != nil && x.SnapshotID == y.SnapshotID
 }
 
-func hasSummary(t *table.Table, key, value string) bool {
-	return slices.ContainsFunc(t.Metadata().Snapshots(), func(s table.Snapshot) bool { return summaryOf(&s, key) == value })
+func hasCommitted(t *table.Table, r run) bool {
+	isIts := func(s table.Snapshot) bool { return summaryOf(&s, runKey) == string(r) }
+	return slices.ContainsFunc(t.Metadata().Snapshots(), isIts)
 }
 
 // stage writes the manifests of a change, and returns the request for it.

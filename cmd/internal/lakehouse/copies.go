@@ -84,7 +84,8 @@ func (c *copies) copyOf(id string) export.Copy {
 		return copied
 	}
 	// Digests add up, so that of one partition is what the others leave, if the source still has them as they were.
-	ofAll, others := copied.Digest, slices.DeleteFunc(slices.Clone(h.ids), func(other string) bool { return other == id })
+	ofAll := copied.Digest
+	others := slices.DeleteFunc(slices.Clone(h.ids), func(other string) bool { return other == id })
 	copied.Rows = c.records[id].Rows
 	copied.Digest = func(ctx context.Context, plan *digest.Plan) (digest.Sum, error) {
 		sum, err := ofAll(ctx, plan)

@@ -31,7 +31,7 @@ type decision struct {
 }
 
 func (s *syncing) decide(ctx context.Context, found *survey, source *export.Partitions) (*decision, error) {
-	d := &decision{rules: s.Job.Sync.Options, replace: s.options.Replace, outdated: map[string]string{}}
+	d := &decision{rules: s.Sync.Options, replace: s.options.Replace, outdated: map[string]string{}}
 	var err error
 	d.copies, err = newCopies(ctx, s.Job, found, source)
 	if err != nil {
@@ -114,7 +114,7 @@ func (d *decision) inspect(ctx context.Context) error {
 		h.doubtful = h.doubtful || len(h.ids) > 1 && d.rows[h] != d.recorded(h)
 	}
 	if len(d.strangers) > 0 {
-		d.job.Notice(fmt.Sprintf("%d files of the Iceberg table have rows that no sync wrote; they stay", len(d.strangers)))
+		d.job.Notice(fmt.Sprintf("files with rows that no sync wrote stay in the Iceberg table: %d", len(d.strangers)))
 	}
 	return ctx.Err()
 }
@@ -218,13 +218,16 @@ func (d *decision) sourceOf(h *holding) *export.Partitions {
 // hasTheirRows reports whether another engine's files in a holding have a row that the source lacks, in any column.
 func (d *decision) hasTheirRows(ctx context.Context, h *holding) (bool, error) {
 	theirs := &holding{files: slices.DeleteFunc(slices.Clone(h.files), d.isOfPartition)}
+	if len(theirs.files) == 0 {
+		return false, nil
+	}
 	for _, column := range d.theirColumns() {
 		isFilled := func(task table.FileScanTask) bool { return mayHaveValues(task.File, column) }
 		if slices.ContainsFunc(theirs.files, isFilled) {
 			return true, nil
 		}
 	}
-	if !h.doubtful || len(theirs.files) == 0 {
+	if !h.doubtful {
 		return false, nil
 	}
 	copied := d.copyIn(theirs, d.records[h.ids[0]].Layout)

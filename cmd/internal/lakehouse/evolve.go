@@ -48,7 +48,9 @@ func (e *evolution) mustStay(field iceberg.NestedField) bool {
 
 // fields returns the table's next fields, and the wanted ones as they are to be written.
 // parent is empty for columns, and otherwise ends in a dot.
-func (e *evolution) fields(parent string, old, wanted []iceberg.NestedField) (next, written []iceberg.NestedField, _ error) {
+func (e *evolution) fields(
+	parent string, old, wanted []iceberg.NestedField,
+) (next, written []iceberg.NestedField, _ error) {
 	byName, byID := map[string]int{}, map[int]int{}
 	for i, field := range old {
 		byName[field.Name], byID[field.ID] = i, i

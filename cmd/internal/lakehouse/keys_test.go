@@ -52,7 +52,8 @@ func TestKeysAreThoseOfIcebergGo(t *testing.T) {
 			return sample{fmt.Sprint(n), iceberg.TimestampLiteral(n * 1000)}
 		},
 		arrow.BinaryTypes.String: func() sample {
-			text := strings.Repeat([]string{"a", "é", "日本"}[random.IntN(3)], random.IntN(5)) + fmt.Sprint(number(6))[1:]
+			text := strings.Repeat([]string{"a", "é", "日本"}[random.IntN(3)], random.IntN(5))
+			text += fmt.Sprint(number(6))[1:]
 			return sample{`"` + text + `"`, iceberg.StringLiteral(text)}
 		},
 	} {
@@ -78,7 +79,7 @@ func requireKeys(t *testing.T, batch arrow.RecordBatch, transform iceberg.Transf
 	require.NoError(t, err)
 	spec, err := newSpec(iceberg.NewSchema(0, fields...), []term{{fields[0].Name, transform}})
 	if !transform.CanTransform(fields[0].Type) {
-		require.ErrorContains(t, err, "cannot partition by")
+		require.ErrorContains(t, err, "cannot partition a table")
 		return
 	}
 	require.NoError(t, err)
@@ -95,7 +96,7 @@ func requireKeys(t *testing.T, batch arrow.RecordBatch, transform iceberg.Transf
 		got, err := keys[0].literal(keyed.RecordBatch().Column(1), row, keys[0].result)
 		require.NoError(t, err)
 		want := transform.Apply(iceberg.Optional[iceberg.Literal]{Val: s.literal, Valid: s.literal != nil})
-		require.Equal(t, fmt.Sprint(want.Val), fmt.Sprint(got), "%s of the %s %s", transform, stored.Field(0).Type, s.json)
+		require.Equal(t, fmt.Sprint(want.Val), fmt.Sprint(got), "%s of the %s %s", transform, fields[0].Type, s.json)
 	}
 }
 

@@ -135,8 +135,8 @@ func (v *view) asWritten(columns []wanted, task table.FileScanTask, h *holding) 
 		switch {
 		case wasWritten:
 			c.origin = origin
-		case isBlank && c.origin.Type != nil && len(columns) > 1: // it was added later, so the table has a DEFAULT for it
-			continue
+		case isBlank && c.origin.Type != nil && len(columns) > 1:
+			continue // it was added later, so the table has a DEFAULT for it
 		}
 		if c.origin.Type != nil && !c.field.Required { // the insert then decides what becomes of a NULL
 			c.origin.Type = c.origin.Type.OrNull()
@@ -258,7 +258,7 @@ func typeOf(c wanted) (*typemap.Type, error) {
 	for _, l := range leavesOf([]iceberg.NestedField{c.field}, false) {
 		switch l.Type.(type) {
 		case iceberg.VariantType, iceberg.GeometryType, iceberg.GeographyType:
-			return nil, fmt.Errorf("Iceberg's type %s cannot be loaded; leave the column out with --exclude", l.Type)
+			return nil, fmt.Errorf("the type %s cannot be loaded; leave the column out with --exclude", l.Type)
 		}
 	}
 	field, err := arrowField(c.field)

@@ -31,7 +31,7 @@ func (s *syncing) writePartitions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.Job.Sync.Redo != nil && !partitions.ByPartition {
+	if s.Sync.Redo != nil && !partitions.ByPartition {
 		return errors.New("--partition needs a source with partitions; to write this one again, use --replace")
 	}
 	source := partitions.Dataset()
@@ -84,7 +84,7 @@ func (s *syncing) syncOnce(ctx context.Context, partitions *export.Partitions) e
 	if err != nil {
 		return err
 	}
-	if !s.Job.Sync.DryRun {
+	if !s.Sync.DryRun {
 		s.Expect(partitions, d.changes)
 		if err := a.write(ctx, w); err != nil {
 			return cmp.Or(s.checkGeneration(ctx, v.Generation), err)
@@ -195,7 +195,7 @@ func (a *attempt) keepsRows(s *survey) bool { return len(a.removed(s)) < len(s.f
 // change returns the commit for the table as it is now. Other engines may have written to it since the decision,
 // as long as they have left alone the partitions that change.
 func (a *attempt) change(now *survey, w *writer) (change, error) {
-	then := a.decision.survey
+	then := a.survey
 	isMoved := func(c changes.Change) bool {
 		return c.Action != changes.Keep && !a.options.Replace && !sameFiles(then.holdings[c.ID], now.holdings[c.ID])
 	}
@@ -206,7 +206,7 @@ func (a *attempt) change(now *survey, w *writer) (change, error) {
 	if err != nil {
 		return change{}, err
 	}
-	c := change{removed: a.removed(now), schema: f.schema, state: now.state.clone(), checked: true}
+	c := change{removed: a.removed(now), schema: f.schema, state: now.clone(), checked: true}
 	c.summary = iceberg.Properties{}
 	records, layout := c.state.records, c.state.adopt(f.layout)
 	for id, r := range records {
@@ -247,7 +247,9 @@ func (a *attempt) change(now *survey, w *writer) (change, error) {
 func (a *attempt) report() {
 	a.Partitions = nil
 	for _, c := range a.changes {
-		p := progress.Partition{ID: c.ID, Outcome: string(c.Action), Reason: c.Reason, Rows: c.Rows, Failed: c.Unresolved}
+		p := progress.Partition{
+			ID: c.ID, Outcome: string(c.Action), Reason: c.Reason, Rows: c.Rows, Failed: c.Unresolved,
+		}
 		if u := a.written[c.ID]; u != nil {
 			p.Rows = u.rows.Load()
 		} else if c.Action != changes.Write {

@@ -127,7 +127,8 @@ func withCapitals(task table.FileScanTask) table.FileScanTask {
 }
 
 // attachStrayDeletes gives data files the position deletes that iceberg-go could not match by partition, as
-// ClickHouse's manifests do not number their partition fields. Each names its rows by path, so one too many is harmless.
+// ClickHouse's manifests do not number their partition fields. Each names its rows by path, so one too many does no
+// harm.
 func (v *view) attachStrayDeletes(ctx context.Context) error {
 	if v.snapshot == nil {
 		return nil

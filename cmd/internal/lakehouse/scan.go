@@ -24,7 +24,8 @@ import (
 // scanFile reads with iceberg-go, which is slower than our reader, but applies deletes and follows every change of
 // the schema. inFile has the file's columns by their ids.
 func (v *view) scanFile(
-	ctx context.Context, task table.FileScanTask, inFile map[int]parquetfile.Field, columns []wanted, config stream.Config,
+	ctx context.Context, task table.FileScanTask, inFile map[int]parquetfile.Field,
+	columns []wanted, config stream.Config,
 ) (array.RecordReader, error) {
 	selected, hasRows := []string{}, false
 	for _, c := range columns {

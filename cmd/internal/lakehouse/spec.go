@@ -95,7 +95,7 @@ func newSpec(schema *iceberg.Schema, terms []term) (iceberg.PartitionSpec, error
 		}
 		column := schema.Field(at)
 		if !t.transform.CanTransform(column.Type) {
-			return iceberg.PartitionSpec{}, fmt.Errorf("Iceberg cannot partition by %s, as it has that column as %s",
+			return iceberg.PartitionSpec{}, fmt.Errorf("%s cannot partition a table, as Iceberg has that column as %s",
 				t, kindOf(column.Type))
 		}
 		if kind := avroName(t.transform.ResultType(column.Type)); kind != "" {

@@ -1,10 +1,10 @@
 package lakehouse
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -185,7 +185,7 @@ func (s *state) adopt(l layout) int {
 func sameJSON(a, b any) bool {
 	x, _ := json.Marshal(a) // plain values cannot fail
 	y, _ := json.Marshal(b)
-	return reflect.DeepEqual(x, y)
+	return bytes.Equal(x, y)
 }
 
 // summaryOf returns a value from a snapshot's summary, or "".

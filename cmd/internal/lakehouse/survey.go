@@ -257,13 +257,16 @@ func (v *view) isAsWritten(h *holding) bool {
 
 // theirColumns returns those that another engine has added.
 func (v *view) theirColumns() []iceberg.NestedField {
-	return slices.DeleteFunc(v.schema.Fields(), func(field iceberg.NestedField) bool {
-		hasIt := func(l layout) bool {
-			_, found := l.find(field.ID)
-			return found
+	if v.snapshot == nil {
+		return nil
+	}
+	isOurs := map[int]bool{}
+	for _, l := range v.layouts {
+		for _, c := range l.Columns {
+			isOurs[c.IDs[0]] = true
 		}
-		return v.snapshot == nil || slices.ContainsFunc(v.layouts, hasIt)
-	})
+	}
+	return slices.DeleteFunc(v.schema.Fields(), func(field iceberg.NestedField) bool { return isOurs[field.ID] })
 }
 
 // sameFiles reports whether two holdings have the same rows, by the names of their files.

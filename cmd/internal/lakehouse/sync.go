@@ -102,7 +102,7 @@ func (s *syncing) takeSource(ctx context.Context, source lake.Source) (err error
 	if err != nil {
 		return s.adviseOnNanoseconds(err)
 	}
-	if s.Job.Sync.DryRun {
+	if s.Sync.DryRun {
 		meta, err := table.NewMetadata(schema, &spec, table.UnsortedSortOrder, "", nil)
 		s.base = table.New(s.name, meta, "", nil, nil)
 		return err
@@ -111,8 +111,8 @@ func (s *syncing) takeSource(ctx context.Context, source lake.Source) (err error
 		return err
 	}
 	if names := s.nanosecondColumns(); names != nil {
-		s.Notice(fmt.Sprintf("Iceberg's timestamps stop at microseconds, so %q hold nanoseconds since 1970, as a long; "+
-			"for timestamps, cut them with --as DateTime64=us", names))
+		s.Notice(fmt.Sprintf("Iceberg's timestamps stop at microseconds, so %q hold nanoseconds since 1970, "+
+			"as a long; for timestamps, cut them with --as DateTime64=us", names))
 	}
 	s.base, err = s.load(ctx) // a catalog numbers the fields itself
 	if err != nil {
@@ -167,7 +167,8 @@ func (s *syncing) fit(v *view, renamed map[string]string, keepsRows bool) (*fitt
 		e.ids[name] = was.IDs[0]
 		if fields, _ := s.stored.FieldsByName(name); fields != nil && unitsOf(fields[0].Type) != was.Units {
 			now := columns[s.stored.FieldIndices(name)[0]]
-			e.otherUnits[name] = fmt.Sprintf("was written as %.100s, and cannot be %.100s in another unit", was.Type, now.Type)
+			const words = "was written as %.100s, and cannot be %.100s in another unit"
+			e.otherUnits[name] = fmt.Sprintf(words, was.Type, now.Type)
 		}
 	}
 	fields, written, err := e.fields("", v.schema.Fields(), icebergFields(s.stored.Fields()))

@@ -3,6 +3,7 @@ package lakehouse
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -41,9 +42,10 @@ func (o *Options) Verify(j *job.Job, ctx context.Context) error {
 		return compare(ctx, j, s)
 	}
 	c, err := newCopies(ctx, j, s, nil)
-	if err == nil {
-		err = v.checkFiles(ctx, v.files)
+	if err != nil {
+		return err
 	}
+	err = v.checkFiles(ctx, v.files)
 	for _, h := range s.all() {
 		err = cmp.Or(err, c.checkRows(h))
 	}
@@ -73,7 +75,7 @@ func (v *view) checkFiles(ctx context.Context, tasks []table.FileScanTask) error
 }
 
 func (c *copies) checkRows(h *holding) error {
-	if c == nil || c.rows[h] == c.recorded(h) {
+	if c.rows[h] == c.recorded(h) {
 		return nil
 	}
 	return fmt.Errorf("another engine has changed the copy of %q: it has %d rows, and %d were written",
@@ -82,7 +84,7 @@ func (c *copies) checkRows(h *holding) error {
 
 func compare(ctx context.Context, j *job.Job, s *survey) error {
 	if len(s.layouts) == 0 {
-		return fmt.Errorf("%s has not written this Iceberg table, so it has no ClickHouse types to compare by", j.Command)
+		return errors.New("another engine has written this Iceberg table, so it has no ClickHouse types to compare by")
 	}
 	server, err := j.OpenServer(ctx)
 	if err != nil {
@@ -137,7 +139,7 @@ func (s *survey) join() {
 	for _, task := range s.files {
 		whole.Rows += task.File.Count()
 	}
-	s.state = s.state.clone()
+	s.state = s.clone()
 	if _, isRecorded := s.records[""]; !isRecorded {
 		s.records[""] = whole
 	}

@@ -111,7 +111,7 @@ func (s *syncing) changeWhole(v *view, u *unit) (change, error) {
 	if err != nil {
 		return change{}, err
 	}
-	c := change{added: u.files, schema: f.schema, state: v.state.clone()}
+	c := change{added: u.files, schema: f.schema, state: v.clone()}
 	c.summary = iceberg.Properties{checksumKey: checksum, filesKey: strconv.Itoa(len(u.files))}
 	if s.Dataset.RunID != "" {
 		c.summary[runIDKey] = s.Dataset.RunID
