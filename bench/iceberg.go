@@ -28,6 +28,7 @@ func clickHouseInsertsIntoIceberg(partitionBy string) contender {
 
 func icebergSuite() {
 	dataset, catalog, theirs := output("dataset")+"/", output("catalog"), output("warehouse")
+	dump, ofDump := output("big.native"), output("of a dump")
 	type job struct{ name, source, column string }
 	jobs := []job{{"events", fmt.Sprintf("("+events+")", eventOrders[0][1], int(10e6)), ""}}
 	jobs = append(jobs, job{"events by day", jobs[0].source, "day"})
@@ -36,7 +37,8 @@ func icebergSuite() {
 		jobs = append(jobs, job{w.name, "(SELECT * FROM " + w.table("Native") + repeated + ") LIMIT 10000000", ""})
 	}
 	t := newTable("10 million rows to Iceberg, ms", "ch2iceberg", "a dataset", "cost", "a portable dataset", "cost",
-		"pyiceberg, from memory", "vs.", "ClickHouse's INSERT", "vs.", "`verify`", "`load` into Null")
+		"pyiceberg, from memory", "vs.", "ch2iceberg from a dump", "vs. pyiceberg", "ClickHouse's INSERT", "vs.",
+		"`verify`", "`load` into Null")
 	for _, j := range jobs {
 		if !selected(j.name) {
 			continue
@@ -49,19 +51,21 @@ func icebergSuite() {
 		sql("CREATE OR REPLACE TABLE big ENGINE = MergeTree " + clause + " ORDER BY () AS SELECT * FROM " + j.source)
 		sql("OPTIMIZE TABLE big FINAL")
 		sql("CREATE OR REPLACE TABLE nowhere AS big ENGINE = Null")
+		command(binary, append(slices.Clip(from), "-o", dump, "--overwrite")...)
 		into := []string{"load", "--url", "clickhouse://" + server.TCP, "--table", "nowhere"}
 		appending := []string{"append", catalog + "/db/t", theirs}
 		ms := race(
 			fresh(catalog, ch2iceberg(catalog, append([]string{"sync"}, args...)...)),
 			ch2parquet(dataset, args...),
-			ch2parquet(dataset, append([]string{"--compat", "portable"}, args...)...),
+			ch2parquet(dataset, append([]string{"--compat", "portable", "--as", "DateTime64=us"}, args...)...),
 			fresh(theirs, frames(append(appending, strings.Fields(j.column)...)...)),
+			fresh(ofDump, ch2iceberg(ofDump, slices.Concat([]string{"sync", dump}, args[len(from):])...)),
 			orNil(clickHouseInsertsIntoIceberg(clause)),
 			ch2iceberg(catalog, append([]string{"verify"}, from...)...),
 			ch2iceberg(catalog, into...),
 		)
 		t.row(j.name, ms[0], ms[1], ratio(ms[0]/ms[1]), ms[2], ratio(ms[0]/ms[2]),
-			ms[3], ratio(ms[3]/ms[0]), ms[4], ratio(ms[4]/ms[0]), ms[5], ms[6])
+			ms[3], ratio(ms[3]/ms[0]), ms[4], ratio(ms[3]/ms[4]), ms[5], ratio(ms[5]/ms[0]), ms[6], ms[7])
 	}
 	t.mean()
 	sql("DROP TABLE big")
