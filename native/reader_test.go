@@ -437,14 +437,15 @@ func FuzzNative(f *testing.F) {
 	f.Add(Block("JSON", 1, 3, "01", Text("a"), 3, "01", Text("Bool"), "00 01"))
 	f.Add(Block("Variant(UInt8)", 2, 1, "02 01 00 07 08"))
 	f.Add(Block("SimpleAggregateFunction(ma\xf8, UInt8)", 1, "07"))
-	f.Add(Bytes("01 fe",
-		make([]byte, 300))) // it starts like a RowBinary header with the longest name that is looked at
+	f.Add(Block("DateTime('No/Such_Zone')", 1, "01 00 00 00"))
+	// It starts like a RowBinary header with the longest name that is looked at.
+	f.Add(Bytes("01 fe", make([]byte, 300)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		limits := native.WithLimits(native.Limits{Filler: 1 << 20})
 		_, _ = readBytes(t, data, limits, native.WithZeroCopy())
 		batches, err := read(t, bytes.NewReader(data), limits, as(t, "type:JSON=struct"))
 		if err == nil && len(batches) > 0 {
-			RequireSameValues(t, batches, mustRead(t, mustWrite(t, batches), as(t, "type:JSON=struct")))
+			RequireSameValuesInAnyZone(t, batches, mustRead(t, mustWrite(t, batches), as(t, "type:JSON=struct")))
 		}
 	})
 }

@@ -303,6 +303,7 @@ func FuzzRowBinary(f *testing.F) {
 		}
 	}
 	f.Add(Bytes("01", Text("c"), Text("Dynamic"), "1e 12", Text("No/Such_Zone"), "00"))
+	f.Add(Bytes("01", Text("c"), Text("DateTime('No/Such_Zone')"), "01 00 00 00"))
 	f.Add(Bytes("01", Text("c"), Text("Dynamic"), "27 00 01 01 30")) // Map(Nothing, UInt8) with an entry
 	f.Fuzz(func(t *testing.T, data []byte) {
 		limits := rowbinary.WithLimits(rowbinary.Limits{Filler: 1 << 20})
@@ -310,7 +311,7 @@ func FuzzRowBinary(f *testing.F) {
 		_, _ = readFrom(t, bytes.NewReader(data), limits)
 		batches, err := readFrom(t, bytes.NewReader(data), limits, paths)
 		if err == nil && len(batches) == 1 {
-			RequireSameValues(t, batches, read(t, write(t, batches), paths))
+			RequireSameValuesInAnyZone(t, batches, read(t, write(t, batches), paths))
 		}
 	})
 }

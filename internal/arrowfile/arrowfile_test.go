@@ -2,6 +2,7 @@ package arrowfile_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
@@ -231,6 +232,27 @@ func TestADamagedSchemaIsAnErrorAtWorst(t *testing.T) {
 			}
 		}
 		assert.Greater(t, refused, 4)
+	}
+}
+
+func TestACompressedBufferMayNotClaimAnySize(t *testing.T) {
+	const size = 123456
+	batch := readNative(t, Block("UInt8", size, make([]byte, size)))[0]
+	options := []ipc.Option{ipc.WithSchema(batch.Schema()), ipc.WithZstd()}
+	var stream, file bytes.Buffer
+	streamWriter := ipc.NewWriter(&stream, options...)
+	fileWriter, err := ipc.NewFileWriter(&file, options...)
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(streamWriter.Write(batch), streamWriter.Close()))
+	require.NoError(t, errors.Join(fileWriter.Write(batch), fileWriter.Close()))
+	const zstdMagic = "28 b5 2f fd"
+	claim := func(n uint64) []byte { return Bytes(binary.LittleEndian.AppendUint64(nil, n), zstdMagic) }
+	for _, whole := range [][]byte{stream.Bytes(), file.Bytes()} {
+		RequireSameRows(t, []arrow.RecordBatch{batch}, mustRead(t, whole))
+		_, err := read(t, bytes.Replace(whole, claim(size), claim(2e9), 1))
+		var limit *typemap.LimitError
+		require.ErrorAs(t, err, &limit)
+		assert.Equal(t, "FrameSize", limit.Name)
 	}
 }
 

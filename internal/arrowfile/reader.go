@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -47,12 +48,28 @@ func memoryOf(c *stream.Config) memory.Allocator {
 	return c.Memory
 }
 
+// wary refuses a buffer past a limit, as arrow-go allocates whatever size a compressed one claims to have.
+// It panics, for an allocator has no other way to fail, and arrow-go's readers return that as their error.
+type wary struct {
+	memory.Allocator
+	limit int
+}
+
+func (w wary) Allocate(size int) []byte {
+	const padding = 64 // arrow-go rounds sizes up
+	if size-padding > w.limit {
+		panic(&typemap.LimitError{Name: "FrameSize", Claim: uint64(size), Limit: w.limit})
+	}
+	return w.Allocator.Allocate(size)
+}
+
 // NewStreamReader returns the batches of a stream, or of several with one schema, up to the end of src.
 func NewStreamReader(src io.Reader, c stream.Config) (*column.Reader, error) {
 	if err := c.Finish(); err != nil {
 		return nil, err
 	}
-	s := &streams{in: bufio.NewReader(src), memory: memoryOf(&c), limits: c.Layout.Limits}
+	limits := c.Layout.Limits
+	s := &streams{in: bufio.NewReader(src), memory: wary{memoryOf(&c), limits.FrameSize}, limits: limits}
 	if err := s.open(); err != nil {
 		return nil, fmt.Errorf("the input is not an Arrow stream: %w", err)
 	}
@@ -64,12 +81,14 @@ func NewFileReader(src io.ReaderAt, size int64, c stream.Config) (*column.Reader
 	if err := c.Finish(); err != nil {
 		return nil, err
 	}
+	const believableRatio = 16
+	allocator := wary{memoryOf(&c), max(c.Layout.Limits.FrameSize, int(min(size*believableRatio, math.MaxInt)))}
 	var file *ipc.FileReader
 	err := vetFile(src, size)
 	if err == nil {
 		err = wire.Guard(func() (err error) {
 			file, err = ipc.NewFileReader(io.NewSectionReader(src, 0, size), ipc.WithBodySizeLimit(size),
-				ipc.WithAllocator(memoryOf(&c)), ipc.WithEnsureNativeEndian(true))
+				ipc.WithAllocator(allocator), ipc.WithEnsureNativeEndian(true))
 			return err
 		})
 	}

@@ -201,6 +201,18 @@ func RequireSameValues(t testing.TB, want, got []arrow.RecordBatch) {
 	}
 }
 
+// RequireSameValuesInAnyZone is RequireSameValues for fuzzers. They invent time zones, in which no time can be shown.
+func RequireSameValuesInAnyZone(t testing.TB, want, got []arrow.RecordBatch) {
+	t.Helper()
+	for _, batch := range want {
+		if _, err := arrowconv.Text(batch); err != nil && strings.Contains(err.Error(), "time zone") {
+			RequireSameRows(t, want, got)
+			return
+		}
+	}
+	RequireSameValues(t, want, got)
+}
+
 // WithChecksum returns a compressed frame with its checksum in front.
 func WithChecksum(frame []byte) []byte {
 	sum := city.CH128(frame)

@@ -5,13 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/ch-arrow/charrow/typemap"
 )
 
 // Guard calls another library's code, and turns the panics with which that meets corrupt input into errors.
 // None of our own code belongs inside, so that fuzzers see its panics.
 func Guard(call func() error) (err error) {
 	defer func() {
-		if cause := recover(); cause != nil {
+		switch cause := recover().(type) {
+		case nil:
+		case *typemap.LimitError:
+			err = cause
+		default:
 			err = fmt.Errorf("the file is corrupt: %v", cause)
 		}
 	}()
