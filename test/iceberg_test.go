@@ -232,10 +232,19 @@ func TestIcebergFindsAndMendsDamage(t *testing.T) {
 	i.sync()
 	assert.Len(t, i.snapshots(), 3)
 
+	latest := i.dir() + "/metadata/v4.metadata.json"
+	require.NoError(t, os.Rename(latest, latest+".lost"))
+	i.fails("names version 4, and the latest metadata there is of version 3", "verify")
+	i.fails("restore that file", i.on("sync")...)
+	require.NoError(t, os.Rename(latest+".lost", latest))
+
 	moved := newIceberg(t, i.name)
 	require.NoError(t, os.Rename(i.catalog+"/db", moved.catalog+"/db"))
 	moved.verify()
+	assert.Equal(t, "100", text(t, "SELECT count() FROM "+moved.load("--resume")))
 	moved.fails("can only be read", moved.on("sync")...)
+	require.NoError(t, os.RemoveAll(moved.dir()+"/data"))
+	moved.fails(moved.dir()+"/data/", "verify")
 }
 
 func TestIcebergAppendsAndReplaces(t *testing.T) {
@@ -317,6 +326,46 @@ func TestIcebergFollowsAlter(t *testing.T) {
 	assert.Equal(t, "False 45", i.python("read", "rows = t.scan().to_arrow()",
 		"f'{\"gone\" in rows.column_names} {sum(rows[\"u\"].to_pylist())}'"))
 	i.verify()
+}
+
+func TestIcebergTakesADroppedNameBack(t *testing.T) {
+	t.Parallel()
+	query(t, `CREATE OR REPLACE TABLE ice_again (id Int32, span Time64(3), key String, same String) ENGINE = MergeTree
+		PARTITION BY id ORDER BY id AS SELECT number, 1, 'old', 'old' FROM numbers(2)`)
+	i := newIceberg(t, "ice_again")
+	i.sync("--partition-by", "id")
+	i.alter("DROP PARTITION 0", "DROP COLUMN span", "DROP COLUMN key", "DROP COLUMN same")
+	i.sync()
+	i.alter("ADD COLUMN span Time64(6) DEFAULT 3", "ADD COLUMN key Int8 DEFAULT 7", "ADD COLUMN same String DEFAULT 'new'")
+	i.sync()
+	i.verify()
+	assert.Equal(t, "[(0,NULL,1000,NULL,'old','old'),(1,3000000,NULL,7,NULL,'new')]",
+		i.engineGets("arraySort(groupArray((id, span, span_2, key, key_3, same)))"))
+	assert.Equal(t, "0\t00:00:03.000000\t7\told\n1\t00:00:03.000000\t7\tnew", text(t, "SELECT * FROM "+i.load()+" ORDER BY id"))
+}
+
+func TestIcebergLoadsATagWithItsColumns(t *testing.T) {
+	i := icebergEvents(t, "ice_tagged")
+	i.sync("--partition-by", "day")
+	i.alter("ADD COLUMN n Int32 DEFAULT id")
+	i.sync()
+	definition := showCreate(t, i.name)
+	i.python("change", compact, "t.manage_snapshots().create_tag(t.current_snapshot().snapshot_id, 'v1').commit()",
+		"t.maintenance.expire_snapshots().older_than(datetime.datetime(2200, 1, 1)).commit()")
+	i.alter("DROP COLUMN n", "RENAME COLUMN note TO remark")
+	i.sync()
+	back := i.load("--snapshot", "v1")
+	assert.Equal(t, definition, showCreate(t, back))
+	assert.Equal(t, "4950\t4950", text(t, "SELECT sum(n), sum(toInt32(note)) FROM "+back))
+}
+
+func TestIcebergAfterAFailedFirstRun(t *testing.T) {
+	t.Parallel()
+	i, rows := newIceberg(t, "ice_failed"), dump(t, "SELECT unhex('ff') AS s")
+	i.fails("s=bytes", "sync", rows, "--partition-by", "s")
+	i.fails("delete it and start again", "sync", rows, "--partition-by", "s", "--as", "s=bytes")
+	require.NoError(t, os.RemoveAll(i.dir()))
+	i.succeeds("sync", rows, "--partition-by", "s", "--as", "s=bytes")
 }
 
 func TestIcebergRestoresTheDefinition(t *testing.T) {
@@ -439,6 +488,50 @@ func TestIcebergAfterAnotherEngine(t *testing.T) {
 		i.sync()
 		i.succeeds(onServer("load", "ice_wide", "--exclude", "n,a")...)
 		assert.Equal(t, "1001", text(t, "SELECT sum(v) FROM ice_wide"))
+	})
+	t.Run("values that the source cannot hold", func(t *testing.T) {
+		t.Parallel()
+		query(t, `CREATE OR REPLACE TABLE ice_unfit (id Int8, n UInt8, at DateTime('UTC'), e Array(Enum('a')))
+			ENGINE = MergeTree PARTITION BY id ORDER BY n AS SELECT number, 1, 0, ['a'] FROM numbers(4)`)
+		i := newIceberg(t, "ice_unfit")
+		i.sync("--partition-by", "id")
+		i.python("change", "rows = t.scan('id < 3').to_arrow().sort_by('id').to_pylist()",
+			"rows[0]['n'], rows[1]['at'], rows[2]['e'] = 300, rows[1]['at'].replace(microsecond=5), ['b']",
+			"t.overwrite(pa.Table.from_pylist(rows, t.schema().as_arrow()), 'id < 3')")
+		r := i.fails("300 does not fit UInt8", i.on("verify")...)
+		assert.Equal(t, []string{"0", "1", "2"}, r.with("differs"))
+		assert.NotContains(t, r.Error, "WithRound")
+		const values = "sum(n), max(at), countIf(has(e, 'b'))"
+		assert.Equal(t, i.engineGets(values), text(t, "SELECT "+values+" FROM "+i.load("--ignore-definition")))
+
+		i.insert("(4, 1, 0, [])")
+		assert.Equal(t, []string{"4"}, i.fails("rows or values that the source lacks", i.on("sync")...).with("written"))
+		assert.Equal(t, "304\t1970-01-01 00:00:00.000005\t1", i.engineGets(values))
+		assert.Equal(t, []string{"0", "1", "2"}, i.sync("--shrunk", "replace").with("written"))
+		i.verify()
+	})
+	t.Run("older rows among newer ones", func(t *testing.T) {
+		i := icebergEvents(t, "ice_mixed")
+		i.sync()
+		i.alter("DROP PARTITION '2024-01-01'", "ADD COLUMN n Int8")
+		i.sync()
+		i.python("change", compact)
+		i.insert("(100, '2024-01-05', '', 1)")
+		assert.Equal(t, []string{day(5)}, i.fails("merged its files", i.on("sync")...).with("written"))
+		assert.Equal(t, "101", i.engineGets("count()"))
+		i.sync("--prune", "--shrunk", "replace")
+		i.requireCurrent()
+	})
+	t.Run("a rollback to before an ALTER", func(t *testing.T) {
+		i := icebergEvents(t, "ice_undone")
+		i.sync("--partition-by", "day")
+		i.alter("ADD COLUMN n Int8 DEFAULT 1")
+		i.sync()
+		i.python("change", "t.manage_snapshots().rollback_to_snapshot("+i.snapshots()[0]+").commit()")
+		i.fails(`it lacks the column "n"`, i.on("verify")...)
+		assert.Len(t, i.sync().with("written"), 4)
+		assert.Equal(t, "100", i.engineGets("sum(n)"))
+		i.verify()
 	})
 	t.Run("deletes of ClickHouse", func(t *testing.T) {
 		i := icebergEvents(t, "ice_deleted")

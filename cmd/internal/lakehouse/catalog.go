@@ -13,6 +13,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -87,8 +88,29 @@ func (o *Options) open(ctx context.Context, j *job.Job) (_ *place, err error) {
 	return p, err
 }
 
-// load fails with catalog.ErrNoSuchTable if there is none.
+// load fails with catalog.ErrNoSuchTable if there is none. It refuses a directory that has lost its latest metadata,
+// as a sync would take the files of the lost commits for a killed run's, and remove them.
 func (p *place) load(ctx context.Context) (*table.Table, error) {
+	t, err := p.loadLatest(ctx)
+	if err != nil || p.directory == "" || versionOf(t) == 0 {
+		return t, err
+	}
+	f, err := filesOf(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	hinted := p.readHint(f)
+	if hinted > versionOf(t) { // there may have been a commit just now
+		t, err = p.loadLatest(ctx)
+	}
+	if err == nil && hinted > versionOf(t) {
+		return nil, damaged("%s names version %d, and the latest metadata there is of version %d; restore that file, "+
+			"or to give up the later commits and their files, delete the hint", p.hint(), hinted, versionOf(t))
+	}
+	return t, err
+}
+
+func (p *place) loadLatest(ctx context.Context) (*table.Table, error) {
 	var t *table.Table
 	err := p.ask(ctx, func(ctx context.Context) (err error) {
 		t, err = p.catalog.LoadTable(ctx, p.name)
@@ -155,12 +177,31 @@ func (p *place) create(ctx context.Context, schema *iceberg.Schema, spec iceberg
 
 var versionInName = regexp.MustCompile(`/v(\d+)(\.gz)?\.metadata\.json$`)
 
+// versionOf returns 0 for metadata that is named as a catalog with a server names it.
+func versionOf(t *table.Table) int {
+	parts := versionInName.FindStringSubmatch(t.MetadataLocation())
+	if parts == nil {
+		return 0
+	}
+	version, _ := strconv.Atoi(parts[1]) // the catalog has parsed it too
+	return version
+}
+
+func (p *place) hint() string { return p.directory + "metadata/version-hint.text" }
+
+// readHint returns 0 if there is none that can be read.
+func (p *place) readHint(f files) int {
+	text, _ := f.ReadFile(p.hint())
+	version, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	return version
+}
+
 // checkWritable refuses a table to which a commit would not be seen by all its readers.
 func (p *place) checkWritable(ctx context.Context, t *table.Table) error {
 	switch {
 	case t.Metadata().Version() != 2:
 		return fmt.Errorf("%s has format version %d, and only version 2 can be written", p, t.Metadata().Version())
-	case p.directory != "" && !versionInName.MatchString(t.MetadataLocation()):
+	case p.directory != "" && versionOf(t) == 0:
 		return fmt.Errorf("the metadata of %s is named as a catalog with a server names it; write through that", p)
 	case !p.isMoved(t):
 		return nil
@@ -189,12 +230,10 @@ func (p *place) mendHint(ctx context.Context, t *table.Table) error {
 		if err != nil {
 			return err
 		}
-		hint := p.directory + "metadata/version-hint.text"
-		version := versionInName.FindStringSubmatch(t.MetadataLocation())
-		if text, _ := f.ReadFile(hint); version == nil || strings.TrimSpace(string(text)) == version[1] {
+		if p.readHint(f) >= versionOf(t) {
 			return nil
 		}
-		if err := f.WriteFile(hint, []byte(version[1])); err != nil {
+		if err := f.WriteFile(p.hint(), []byte(strconv.Itoa(versionOf(t)))); err != nil {
 			return err
 		}
 		t, err = p.load(ctx) // there may be a later one by now

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -127,7 +126,7 @@ func (v *view) stage(ctx context.Context, r run, c change) (request table.TableC
 		}
 	}
 	if len(c.added)+len(c.removed) > 0 {
-		c.summary[runKey], c.summary[layoutInKey] = string(r), strconv.Itoa(len(c.state.layouts))
+		c.summary[runKey] = string(r)
 		mending := func(ctx context.Context) (iceio.IO, error) {
 			f, err := filesOf(ctx, v.Table)
 			f.next = meta

@@ -1,11 +1,14 @@
 package lakehouse
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
@@ -16,6 +19,7 @@ import (
 	"github.com/ch-arrow/charrow/cmd/internal/job"
 	"github.com/ch-arrow/charrow/internal/lake"
 	"github.com/ch-arrow/charrow/internal/stream"
+	"github.com/ch-arrow/charrow/typemap"
 )
 
 // copies reads what an Iceberg table has of a source, to compare the two.
@@ -135,7 +139,41 @@ func (c *copies) digestOf(ctx context.Context, plan *digest.Plan, file formats.F
 		return digest.Sum{}, err
 	}
 	defer src.Release()
-	return plan.Of(ctx, src)
+	for _, name := range plan.Names() {
+		if !src.Schema().HasField(name) {
+			return digest.Sum{}, unlikeError(fmt.Sprintf("it lacks the column %q", name))
+		}
+	}
+	sum, err := plan.Of(ctx, src)
+	var value *typemap.ValueError
+	switch {
+	case errors.As(err, &value):
+		words, _, _ := strings.Cut(err.Error(), "; "+fmt.Sprint(value.Advice)) // which is for a load
+		return sum, unlikeError(words)
+	case err != nil && cmp.Or(ctx.Err(), src.Err()) == nil: // it can be read, but not cast
+		return sum, unlikeError(err.Error())
+	}
+	return sum, err
+}
+
+// unlikeError is for a file whose rows do not fit the source's columns, and so cannot be the source's. Another engine
+// may write any value of an Iceberg type, and a rollback brings back files from before an ALTER.
+type unlikeError string
+
+func (e unlikeError) Error() string { return "a file does not fit the source's columns: " + string(e) }
+
+// tolerant returns a copy that, on an unlikeError, calls notify and has the digest of no rows.
+func tolerant(copied export.Copy, notify func()) export.Copy {
+	read := copied.Digest
+	copied.Digest = func(ctx context.Context, plan *digest.Plan) (digest.Sum, error) {
+		sum, err := read(ctx, plan)
+		if errors.As(err, new(unlikeError)) {
+			notify()
+			return digest.Sum{}, nil
+		}
+		return sum, err
+	}
+	return copied
 }
 
 // vouched is files that were written together, and the checksum that they had then.
@@ -185,7 +223,7 @@ func (v *view) audit(ctx context.Context, tasks []table.FileScanTask) error {
 func (v *view) check(ctx context.Context, set *vouched) error {
 	var sum uint64
 	for _, task := range set.files {
-		location, expected := task.File.FilePath(), task.File.FileSizeBytes()
+		location, expected := v.nameOf(task), task.File.FileSizeBytes()
 		file, err := v.open(ctx, task.File)
 		if err != nil {
 			return fmt.Errorf("%s: %w", location, err)
@@ -200,7 +238,7 @@ func (v *view) check(ctx context.Context, set *vouched) error {
 		}
 		sum += hash.Sum64()
 	}
-	switch first := set.files[0].File.FilePath(); {
+	switch first := v.nameOf(set.files[0]); {
 	case checksumText(sum) == set.checksum:
 		return nil
 	case len(set.files) == 1:

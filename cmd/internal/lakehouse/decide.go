@@ -125,7 +125,7 @@ func (s *syncing) findOutdated(ctx context.Context, d *decision) (err error) {
 	for _, h := range d.all() {
 		r, isRecorded := d.records[h.ids[0]]
 		if isRecorded && len(h.ids) == 1 && !d.damaged[h] && sameJSON(d.layouts[r.Layout-1].Columns, d.layout.Columns) {
-			witnesses = append(witnesses, d.copyOf(h.ids[0]))
+			witnesses = append(witnesses, tolerant(d.copyOf(h.ids[0]), func() {}))
 		}
 	}
 	d.renamed, err = d.source.Renamed(ctx, witnesses)
@@ -169,7 +169,7 @@ func (d *decision) applyRules(ctx context.Context) error {
 		if h.doubtful {
 			a.Fingerprint = changes.Unproven(a.Fingerprint)
 		}
-		copied := d.copyOf(id)
+		copied := tolerant(d.copyOf(id), func() {})
 		a.Digest = func(ctx context.Context) (digest.Sum, error) {
 			sum, err := copied.Digest(ctx, plan)
 			if errors.Is(err, lake.ErrDamaged) {
@@ -190,15 +190,16 @@ func (d *decision) lacking(ctx context.Context, ids []string) (lacking []string,
 	for _, id := range ids {
 		h := d.holdings[id]
 		if len(h.ids) == 1 {
-			apart = append(apart, d.copyOf(id))
+			apart = append(apart, tolerant(d.copyOf(id), func() { lacking = append(lacking, id) }))
 			continue
 		}
 		if _, known := checked[h]; !known {
-			found, err := d.sourceOf(h).Lacking(ctx, []export.Copy{d.copyIn(h, d.records[id].Layout)})
+			copied := tolerant(d.copyIn(h, d.records[id].Layout), func() { checked[h] = true })
+			found, err := d.sourceOf(h).Lacking(ctx, []export.Copy{copied})
 			if err != nil {
 				return nil, err
 			}
-			checked[h] = found != nil
+			checked[h] = checked[h] || found != nil
 		}
 		if checked[h] {
 			lacking = append(lacking, id)
@@ -237,6 +238,9 @@ func (d *decision) hasTheirRows(ctx context.Context, h *holding) (bool, error) {
 		names = append(names, c.Name)
 	}
 	found, err := d.sourceOf(h).LackingIn(ctx, []export.Copy{copied}, names)
+	if errors.As(err, new(unlikeError)) {
+		return true, nil
+	}
 	return found != nil, err
 }
 

@@ -20,6 +20,8 @@ type evolution struct {
 	ids map[string]int
 	// otherUnits has the columns whose numbers now count something else, with the words for that.
 	otherUnits map[string]string
+	// retired has the dropped columns whose names have come back with other types.
+	retired []int
 	// pinned has the fields that are another engine's, or that a spec, a sort order or the table's identity refers to.
 	pinned []int
 	lastID int
@@ -67,7 +69,7 @@ func (e *evolution) fields(
 		at, found := matches[field.Name]
 		if !found {
 			at, found = byName[field.Name]
-			found = found && !taken[at]
+			found = found && !taken[at] && !slices.Contains(e.retired, old[at].ID)
 		}
 		if !found {
 			field = e.fresh(field)
@@ -87,7 +89,7 @@ func (e *evolution) fields(
 		if taken[i] || !e.mustStay(field) {
 			continue
 		}
-		if names[field.Name] { // a renamed column has taken its name
+		for names[field.Name] { // another column has taken its name
 			field.Name = fmt.Sprintf("%s_%d", field.Name, field.ID)
 		}
 		field.Required = false

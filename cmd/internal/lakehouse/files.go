@@ -78,17 +78,22 @@ func plainLocation(location string) string {
 	return location
 }
 
-func (f files) locate(location string) (dir store.Dir, name string, _ error) {
+// whereIs returns where a file is now, given its location in the metadata.
+func (f files) whereIs(location string) string {
 	location = plainLocation(location)
 	if rest, inside := strings.CutPrefix(location, f.movedFrom); inside {
-		location = f.movedTo + rest
+		return f.movedTo + rest
 	}
+	return location
+}
+
+func (f files) locate(location string) (dir store.Dir, name string, _ error) {
 	openersMutex.Lock()
 	defer openersMutex.Unlock()
 	if openers[f.options] == nil {
 		openers[f.options] = &store.Opener{Options: f.options}
 	}
-	return openers[f.options].Open(f.ctx, location)
+	return openers[f.options].Open(f.ctx, f.whereIs(location))
 }
 
 func (f files) dir(location string) (store.Dir, error) {

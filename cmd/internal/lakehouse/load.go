@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"time"
 
@@ -99,14 +100,8 @@ func (v *view) inputs(ctx context.Context, l loading) (files []formats.File, _ e
 	if len(v.files) == 0 {
 		return []formats.File{v.noRows(ctx, l.types)}, nil
 	}
-	holdings := map[string]*holding{}
-	for _, h := range newSurvey(v).all() {
-		for _, task := range h.files {
-			holdings[task.File.FilePath()] = h
-		}
-	}
 	for _, task := range v.files {
-		columns, err := v.asWritten(l.columns, task, holdings[task.File.FilePath()])
+		columns, err := v.asWritten(l.columns, task, l.holdings[task.File.FilePath()])
 		if err != nil {
 			return nil, err
 		}
@@ -138,12 +133,42 @@ func (v *view) asWritten(columns []wanted, task table.FileScanTask, h *holding) 
 		case isBlank && c.origin.Type != nil && len(columns) > 1:
 			continue // it was added later, so the table has a DEFAULT for it
 		}
+		if v.mayBeTheirs(task, h) && needsNoOrigin(c) { // the insert then decides whether their values fit
+			c.origin = typemap.Origin{}
+		}
 		if c.origin.Type != nil && !c.field.Required { // the insert then decides what becomes of a NULL
 			c.origin.Type = c.origin.Type.OrNull()
 		}
 		written = append(written, c)
 	}
 	return written, nil
+}
+
+// mayBeTheirs reports whether a file may have values of another engine. Its holding may be nil.
+func (v *view) mayBeTheirs(task table.FileScanTask, h *holding) bool {
+	return !v.isOurs(task) && (h == nil || !v.isAsWritten(h))
+}
+
+// needsNoOrigin reports whether the values of a column mean the same in its Iceberg type alone.
+func needsNoOrigin(c wanted) bool {
+	return c.origin.Type != nil && len(c.origin.Overrides) == 0 && meansTheSame(c.origin.Type, c.field.Type)
+}
+
+func meansTheSame(t *typemap.Type, stored iceberg.Type) bool {
+	t = t.Underlying()
+	switch t.Kind {
+	case typemap.Nullable, typemap.LowCardinality:
+		return meansTheSame(t.Elems[0], stored)
+	case typemap.Array, typemap.Map, typemap.Tuple:
+		return slices.EqualFunc(t.Elems, fieldsIn(stored), func(inner *typemap.Type, field iceberg.NestedField) bool {
+			return meansTheSame(inner, field.Type)
+		})
+	case typemap.DateTime, typemap.DateTime64:
+		return stored.Equals(iceberg.TimestampTzType{})
+	case typemap.Bool, typemap.Decimal, typemap.String, typemap.UUID, typemap.IPv4, typemap.IPv6:
+		return true
+	}
+	return t.Kind.IsInteger() || t.Kind.IsFloat() || t.Kind.IsDate() || t.Kind.IsEnum()
 }
 
 // commonOrigin holds the values that a field had in some layouts. It has no Type if no type does.
@@ -172,10 +197,21 @@ type loading struct {
 	// dropped names those that the source no longer has. types are the others, for a new table.
 	dropped []string
 	types   []typemap.Column
+	// holdings has that of each file, by its location.
+	holdings map[string]*holding
 }
 
 // planLoad takes the source's latest columns or, with holdAll, all that any rows have, in types that hold them.
 func (v *view) planLoad(config stream.Config, holdAll bool) (l loading, _ error) {
+	l.holdings = map[string]*holding{}
+	for _, h := range newSurvey(v).all() {
+		for _, task := range h.files {
+			l.holdings[task.File.FilePath()] = h
+		}
+	}
+	hasTheirs := slices.ContainsFunc(v.files, func(task table.FileScanTask) bool {
+		return v.mayBeTheirs(task, l.holdings[task.File.FilePath()])
+	})
 	var all []wanted
 	var names []string
 	for _, field := range v.schema.Fields() {
@@ -201,7 +237,7 @@ func (v *view) planLoad(config stream.Config, holdAll bool) (l loading, _ error)
 			continue
 		}
 		if holdAll && c.origin.Type != nil {
-			c.origin.Type = v.holdingAll(c)
+			c.origin.Type = v.holdingAll(c, hasTheirs)
 		}
 		t, err := typeOf(c)
 		if err != nil {
@@ -213,7 +249,10 @@ func (v *view) planLoad(config stream.Config, holdAll bool) (l loading, _ error)
 }
 
 // holdingAll returns a type for the values of a column in every partition, or nil if there is none but Iceberg's.
-func (v *view) holdingAll(c wanted) *typemap.Type {
+func (v *view) holdingAll(c wanted, hasTheirs bool) *typemap.Type {
+	if hasTheirs && needsNoOrigin(c) {
+		return nil
+	}
 	t := c.origin.Type
 	for number := range v.layouts[:v.layoutNumber] {
 		isInUse := false
@@ -229,7 +268,8 @@ func (v *view) holdingAll(c wanted) *typemap.Type {
 			t = t.OrNull()
 		}
 	}
-	if _, isLatest := v.layout.find(c.field.ID); !isLatest && t != nil {
+	_, isLatest := v.layout.find(c.field.ID)
+	if t != nil && (!isLatest || hasTheirs && !c.field.Required) {
 		return t.OrNull()
 	}
 	return t
@@ -238,14 +278,10 @@ func (v *view) holdingAll(c wanted) *typemap.Type {
 // wantedOf gives a field the name and the type that it had in the source, if we wrote it.
 func (v *view) wantedOf(field iceberg.NestedField) (c wanted, err error) {
 	c = wanted{field: field, name: field.Name}
-	known, found := v.layout.find(field.ID)
-	if found {
+	if known, found := v.layout.find(field.ID); found {
 		c.name = known.Name
 	}
-	for i := len(v.layouts) - 1; i >= 0 && !found; i-- {
-		known, found = v.layouts[i].find(field.ID)
-	}
-	if found {
+	if known, found := v.lastKnown(field.ID); found {
 		c.origin, err = known.Origin()
 	}
 	return c, err
@@ -284,5 +320,5 @@ func (v *view) noRows(ctx context.Context, columns []typemap.Column) formats.Fil
 		}
 		return column.NewReader(schema, nil, nil), nil
 	}
-	return formats.File{Name: v.MetadataLocation(), Open: open, Extend: empty}
+	return formats.File{Name: plainLocation(v.MetadataLocation()), Open: open, Extend: empty}
 }

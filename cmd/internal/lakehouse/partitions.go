@@ -208,7 +208,7 @@ func (a *attempt) change(now *survey, w *writer) (change, error) {
 	}
 	c := change{removed: a.removed(now), schema: f.schema, state: now.clone(), checked: true}
 	c.summary = iceberg.Properties{}
-	records, layout := c.state.records, c.state.adopt(f.layout)
+	records, layout := c.state.records, c.state.adopt(f.layout, now.Metadata())
 	for id, r := range records {
 		r.Doubtful = now.holdings[id].doubtful
 		records[id] = r

@@ -3,7 +3,6 @@ package lakehouse
 import (
 	"bytes"
 	"compress/flate"
-	"context"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -129,14 +128,7 @@ func withCapitals(task table.FileScanTask) table.FileScanTask {
 // attachStrayDeletes gives data files the position deletes that iceberg-go could not match by partition, as
 // ClickHouse's manifests do not number their partition fields. Each names its rows by path, so one too many does no
 // harm.
-func (v *view) attachStrayDeletes(ctx context.Context) error {
-	if v.snapshot == nil {
-		return nil
-	}
-	f, err := filesOf(ctx, v.Table)
-	if err != nil {
-		return err
-	}
+func (v *view) attachStrayDeletes(f files) error {
 	manifests, err := v.snapshot.Manifests(f)
 	for _, manifest := range manifests {
 		if manifest.ManifestContent() != iceberg.ManifestContentDeletes {

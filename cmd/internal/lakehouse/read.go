@@ -30,7 +30,7 @@ type wanted struct {
 // input returns a data file, without its deleted rows. It has the wanted columns, but for any that were added after
 // we wrote it.
 func (v *view) input(ctx context.Context, task table.FileScanTask, columns []wanted) formats.File {
-	file := formats.File{Name: task.File.FilePath()}
+	file := formats.File{Name: v.nameOf(task)}
 	file.Open = func() (io.ReadCloser, error) { return v.open(ctx, task.File) }
 	file.Extend = func(config stream.Config, open lake.Opener) (array.RecordReader, error) {
 		outline, err := v.outline(ctx, task.File)

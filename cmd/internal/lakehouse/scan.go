@@ -66,7 +66,7 @@ func (v *view) scanFile(
 	return shape.Reader(column.NewReader(p.schema, func() ([]arrow.RecordBatch, error) {
 		batch, err, more := next()
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", task.File.FilePath(), err)
+			return nil, fmt.Errorf("%s: %w", v.nameOf(task), err)
 		}
 		if !more {
 			return nil, nil
@@ -228,7 +228,7 @@ func (v *view) countRows(ctx context.Context, tasks []table.FileScanTask) (rows 
 		}
 		outline, err := v.outline(ctx, task.File)
 		if err != nil {
-			return 0, fmt.Errorf("%s: %w", task.File.FilePath(), err)
+			return 0, fmt.Errorf("%s: %w", v.nameOf(task), err)
 		}
 		first := []wanted{{field: v.schema.Field(0)}}
 		src, err := v.scanFile(ctx, task, columnsByID(outline), first, stream.Config{})

@@ -37,7 +37,6 @@ const (
 // The keys of our snapshots' summaries.
 const (
 	runKey      = "charrow.run"
-	layoutInKey = "charrow.layout"
 	replacesKey = "charrow.replaces" // it is there if no earlier row stays
 	// These are for an append or a replacement.
 	runIDKey    = "charrow.run-id"
@@ -58,6 +57,8 @@ type header struct {
 type layout struct {
 	Columns []layoutColumn `json:"columns"`
 	Table   *lake.Table    `json:"table,omitempty"`
+	// Since is the sequence number of the first snapshot that can have it. Unlike that snapshot, it does not expire.
+	Since int64 `json:"since,omitempty"`
 }
 
 type layoutColumn struct {
@@ -173,9 +174,11 @@ func (s *state) latest() layout {
 	return s.layouts[len(s.layouts)-1]
 }
 
-// adopt makes a layout the latest, and returns its number.
-func (s *state) adopt(l layout) int {
+// adopt makes a layout the latest from a table's next snapshot on, and returns its number.
+func (s *state) adopt(l layout, meta table.Metadata) int {
+	l.Since = s.latest().Since
 	if !sameJSON(l, s.latest()) {
+		l.Since = meta.LastSequenceNumber() + 1
 		s.layouts = append(s.layouts, l)
 	}
 	return len(s.layouts)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -22,11 +21,13 @@ type view struct {
 	snapshot *table.Snapshot
 	options  []table.ScanOption
 	schema   *iceberg.Schema
-	// layout is the source's at that time. Its number is 0 if others have written the table.
+	// layout is the source's at that time. Its number is 0 if only others had written the table.
 	layout       layout
 	layoutNumber int
 	// files are its data files by name, each with the deletes that may apply to it.
 	files []table.FileScanTask
+	// whereIs is that of the table's files.
+	whereIs func(location string) string
 }
 
 // newView takes the current snapshot, unless it is given another.
@@ -38,7 +39,9 @@ func newView(ctx context.Context, t *table.Table, snapshot *table.Snapshot) (*vi
 	v := &view{Table: t, state: s, snapshot: t.CurrentSnapshot(), layoutNumber: len(s.layouts)}
 	if snapshot != nil {
 		v.snapshot, v.options = snapshot, []table.ScanOption{table.WithSnapshotID(snapshot.SnapshotID)}
-		v.layoutNumber = v.layoutThen()
+		for v.layoutNumber > 0 && s.layouts[v.layoutNumber-1].Since > snapshot.SequenceNumber {
+			v.layoutNumber--
+		}
 	}
 	if v.layoutNumber > 0 {
 		v.layout = s.layouts[v.layoutNumber-1]
@@ -61,18 +64,28 @@ func newView(ctx context.Context, t *table.Table, snapshot *table.Snapshot) (*vi
 	slices.SortFunc(v.files, func(a, b table.FileScanTask) int {
 		return strings.Compare(a.File.FilePath(), b.File.FilePath())
 	})
-	return v, v.attachStrayDeletes(ctx)
+	if v.snapshot == nil {
+		return v, nil
+	}
+	f, err := filesOf(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	v.whereIs = f.whereIs
+	return v, v.attachStrayDeletes(f)
 }
 
-// layoutThen returns the layout of our last commit up to the snapshot. If that has expired, it is the latest.
-func (v *view) layoutThen() int {
-	for _, snapshot := range history(v.Table, v.snapshot) {
-		number, _ := strconv.Atoi(summaryOf(snapshot, layoutInKey)) // another engine's has none
-		if number > 0 && number <= len(v.layouts) {
-			return number
+// nameOf returns the name by which a user finds a file.
+func (v *view) nameOf(task table.FileScanTask) string { return v.whereIs(task.File.FilePath()) }
+
+// lastKnown returns a column as the source last had it.
+func (v *view) lastKnown(id int) (layoutColumn, bool) {
+	for _, l := range slices.Backward(v.layouts[:v.layoutNumber]) {
+		if c, found := l.find(id); found {
+			return c, true
 		}
 	}
-	return len(v.layouts)
+	return layoutColumn{}, false
 }
 
 func deletesOf(task table.FileScanTask) []iceberg.DataFile {

@@ -145,6 +145,14 @@ func (s *syncing) adviseOnNanoseconds(err error) error {
 	return err
 }
 
+// adviseIfBlank is for a table that does not suit the source, and that a failed first run may have left.
+func (v *view) adviseIfBlank(err error) error {
+	if len(v.Metadata().Snapshots()) > 0 {
+		return err
+	}
+	return fmt.Errorf("%w. This one has no snapshot yet, so you can also delete it and start again", err)
+}
+
 // fitting is the source's columns in a table.
 type fitting struct {
 	schema  *iceberg.Schema
@@ -171,9 +179,17 @@ func (s *syncing) fit(v *view, renamed map[string]string, keepsRows bool) (*fitt
 			e.otherUnits[name] = fmt.Sprintf(words, was.Type, now.Type)
 		}
 	}
+	for i, now := range columns {
+		field, _ := v.schema.FindFieldByName(now.Name)
+		was, isOurs := v.lastKnown(field.ID)
+		_, isLatest := v.layout.find(field.ID)
+		if isOurs && !isLatest && (was.Type != now.Type || was.Units != unitsOf(s.stored.Field(i).Type)) {
+			e.retired = append(e.retired, field.ID)
+		}
+	}
 	fields, written, err := e.fields("", v.schema.Fields(), icebergFields(s.stored.Fields()))
 	if err != nil {
-		return nil, s.adviseOnNanoseconds(err)
+		return nil, v.adviseIfBlank(s.adviseOnNanoseconds(err))
 	}
 	f := &fitting{written: written, left: e.left, layout: layout{Table: s.source.Table}}
 	f.schema = iceberg.NewSchemaWithIdentifiers(v.schema.ID, v.schema.IdentifierFieldIDs, fields...)
@@ -207,7 +223,7 @@ func (s *syncing) refit(v *view, w *writer, renamed map[string]string, keepsRows
 
 func (s *syncing) newWriter(v *view, f *fitting, r run) (*writer, error) {
 	if err := checkSpec(f.schema, v.Spec(), s.terms); err != nil {
-		return nil, err
+		return nil, v.adviseIfBlank(err)
 	}
 	keys, err := newKeys(v.Spec(), s.stored, f.written)
 	return &writer{

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/apache/iceberg-go/table"
 
@@ -27,16 +28,20 @@ func (o *Options) Verify(j *job.Job, ctx context.Context) error {
 	s := newSurvey(v)
 	if len(s.holdings) > 0 && len(s.strangers) > 0 {
 		stray := fmt.Errorf("%d files have rows that no sync wrote, such as %s",
-			len(s.strangers), s.strangers[0].File.FilePath())
+			len(s.strangers), s.nameOf(s.strangers[0]))
 		if j.Sync.Redo == nil {
 			return fmt.Errorf("%w; to compare some partitions all the same, name them with --partition", stray)
 		}
 		j.Notice(stray.Error())
 	}
+	var doubtful []string
 	for _, h := range s.all() {
 		if h.doubtful {
-			j.Notice(fmt.Sprintf("another engine may have changed values of %q; only the source can tell", h.ids))
+			doubtful = append(doubtful, h.ids...)
 		}
+	}
+	if doubtful != nil {
+		j.Notice("another engine may have changed values of " + listOf(doubtful) + "; only the source can tell")
 	}
 	if j.Selection.Table != "" {
 		return compare(ctx, j, s)
@@ -68,7 +73,7 @@ func (v *view) checkFiles(ctx context.Context, tasks []table.FileScanTask) error
 	}
 	for _, task := range tasks {
 		if _, err := v.outline(ctx, task.File); err != nil {
-			return fmt.Errorf("%s: %w", task.File.FilePath(), err)
+			return fmt.Errorf("%s: %w", v.nameOf(task), err)
 		}
 	}
 	return nil
@@ -78,13 +83,16 @@ func (c *copies) checkRows(h *holding) error {
 	if c.rows[h] == c.recorded(h) {
 		return nil
 	}
-	return fmt.Errorf("another engine has changed the copy of %q: it has %d rows, and %d were written",
-		h.ids, c.rows[h], c.recorded(h))
+	return fmt.Errorf("another engine has changed the copy of %s: it has %d rows, and %d were written",
+		listOf(h.ids), c.rows[h], c.recorded(h))
 }
+
+// listOf names partitions as the report does.
+func listOf(ids []string) string { return cmp.Or(strings.Join(ids, ", "), "all") }
 
 func compare(ctx context.Context, j *job.Job, s *survey) error {
 	if len(s.layouts) == 0 {
-		return errors.New("another engine has written this Iceberg table, so it has no ClickHouse types to compare by")
+		return errors.New("no sync has committed to this Iceberg table, so it has no ClickHouse types to compare by")
 	}
 	server, err := j.OpenServer(ctx)
 	if err != nil {

@@ -117,10 +117,10 @@ func (s *syncing) changeWhole(v *view, u *unit) (change, error) {
 		c.summary[runIDKey] = s.Dataset.RunID
 	}
 	if s.keepsRows(v) {
-		c.state.adopt(holdingBoth(v.layout, f.layout))
+		c.state.adopt(holdingBoth(v.layout, f.layout), v.Metadata())
 		return c, nil
 	}
-	c.state.adopt(f.layout)
+	c.state.adopt(f.layout, v.Metadata())
 	c.removed, c.summary[replacesKey] = dataFiles(v.files), "true"
 	if len(c.added)+len(c.removed) > 0 {
 		c.state.Generation++
