@@ -105,6 +105,17 @@ func TestIcebergPartitionsAsPyicebergDoes(t *testing.T) {
 	}
 }
 
+func TestIcebergRefusesATruncationThatWraps(t *testing.T) {
+	t.Parallel()
+	source := dump(t, "SELECT toInt32(-2147483648) AS i, toInt64('-9223372036854775808') AS l")
+	for _, spec := range []string{"truncate(10, i)", "truncate(10, l)"} {
+		newIceberg(t, "ice_wrapped").fails("engines would skip its rows", "sync", source, "--partition-by", spec)
+	}
+	i := newIceberg(t, "ice_wrapped")
+	i.succeeds("sync", source, "--partition-by", "truncate(16, i), truncate(16, l)")
+	assert.Equal(t, "1", text(t, "SELECT count(i) FROM "+i.inEngine()+" WHERE i < 0 AND l < 0"))
+}
+
 // requirePruning removes the files that a reader should skip, by their partition or by their bounds.
 func requirePruning(t *testing.T, i *iceberg) {
 	t.Helper()

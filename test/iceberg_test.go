@@ -484,6 +484,8 @@ func TestIcebergAfterAnotherEngine(t *testing.T) {
 		i.python("change", compact)
 		i.sync()
 		assert.Equal(t, "1000\t7\t[9]\n1\t7\t[9]", text(t, "SELECT v, n, a FROM "+i.load()+" ORDER BY v DESC"))
+		assert.Equal(t, "2\t7", text(t, "SELECT count(), sum(n) FROM "+
+			i.load("--columns", "n,a", "--ignore-definition", "--null-as-empty")))
 		i.alter("MODIFY COLUMN v Int8")
 		i.sync()
 		i.succeeds(onServer("load", "ice_wide", "--exclude", "n,a")...)
@@ -509,6 +511,33 @@ func TestIcebergAfterAnotherEngine(t *testing.T) {
 		assert.Equal(t, "304\t1970-01-01 00:00:00.000005\t1", i.engineGets(values))
 		assert.Equal(t, []string{"0", "1", "2"}, i.sync("--shrunk", "replace").with("written"))
 		i.verify()
+	})
+	t.Run("an update of a column that is then widened", func(t *testing.T) {
+		i := icebergEvents(t, "ice_retyped")
+		i.sync("--partition-by", "day")
+		i.python("change", "rows = t.scan('id = 2').to_arrow()",
+			"t.overwrite(rows.set_column(2, rows.field(2), [['theirs']]), 'id = 2')")
+		i.alter("MODIFY COLUMN note LowCardinality(String)")
+		assert.Len(t, i.fails("rows or values that the source lacks", i.on("sync")...).with("written"), 3)
+		assert.Equal(t, "1", i.engineGets("countIf(note = 'theirs')"))
+	})
+	t.Run("Tuples that have gained and lost fields", func(t *testing.T) {
+		t.Parallel()
+		query(t, `CREATE OR REPLACE TABLE ice_tuples (id Int8, gains Tuple(a Int8), list Array(Tuple(a Int8)),
+			pairs Map(Int8, Tuple(a Int8)), loses Tuple(a Int8, b Int8)) ENGINE = MergeTree PARTITION BY id ORDER BY id
+			AS SELECT number, tuple(1), [tuple(2)], map(3, tuple(4)), (5, 6) FROM numbers(2)`)
+		i := newIceberg(t, "ice_tuples")
+		i.sync("--partition-by", "id")
+		const wider = "Tuple(a Int8, b Int8)"
+		i.alter("DROP PARTITION 0", "MODIFY COLUMN gains "+wider, "MODIFY COLUMN list Array("+wider+")",
+			"MODIFY COLUMN pairs Map(Int8, "+wider+")", "MODIFY COLUMN loses Tuple(a Int8)")
+		i.sync()
+		i.python("change", compact)
+		assert.Empty(t, i.sync().with("written"))
+		i.verify()
+		const values = "SELECT gains, list, pairs FROM "
+		assert.Equal(t, text(t, values+i.name+", numbers(2) AS n"), text(t, values+i.load("--exclude", "loses")))
+		assert.Equal(t, "10\t6", text(t, "SELECT sum(loses.a), sum(loses.b) FROM "+i.load("--ignore-definition")))
 	})
 	t.Run("older rows among newer ones", func(t *testing.T) {
 		i := icebergEvents(t, "ice_mixed")

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
 
@@ -73,6 +74,9 @@ func (c *copies) columnsOf(number int) (*copyColumns, error) {
 		if err != nil {
 			return nil, err
 		}
+		field = without(field, func(inner iceberg.NestedField) bool { // a Tuple had it earlier or later
+			return !slices.Contains(was.IDs, inner.ID) && hasField(c.layouts, inner.ID)
+		})
 		columns.digested = append(columns.digested, digest.Column{Name: now.Name, Origin: origin})
 		columns.wanted = append(columns.wanted, wanted{field, now.Name, origin})
 	}

@@ -216,7 +216,7 @@ func (d *decision) sourceOf(h *holding) *export.Partitions {
 	return &source
 }
 
-// hasTheirRows reports whether another engine's files in a holding have a row that the source lacks, in any column.
+// hasTheirRows reports whether another engine's files in a holding may have a row or value that the source lacks.
 func (d *decision) hasTheirRows(ctx context.Context, h *holding) (bool, error) {
 	theirs := &holding{files: slices.DeleteFunc(slices.Clone(h.files), d.isOfPartition)}
 	if len(theirs.files) == 0 {
@@ -235,6 +235,10 @@ func (d *decision) hasTheirRows(ctx context.Context, h *holding) (bool, error) {
 	copied.ID = h.ids[0]
 	var names []string
 	for _, c := range copied.Columns {
+		isRetyped := func(now digest.Column) bool { return now.Name == c.Name && now.Type.String() != c.Type.String() }
+		if d.renamed[c.Name] != "" || slices.ContainsFunc(d.source.Columns, isRetyped) {
+			return true, nil // its values cannot be compared
+		}
 		names = append(names, c.Name)
 	}
 	found, err := d.sourceOf(h).LackingIn(ctx, []export.Copy{copied}, names)
@@ -304,7 +308,7 @@ func (d *decision) refuseDoubts(ctx context.Context) (err error) {
 			reason = fmt.Sprintf("another engine has left %d of its %d rows, and %s", rows, recorded, c.Reason)
 		case c.Action == changes.Keep:
 		case rows > recorded && recorded > 0 || hasTheirs[h]:
-			reason = "another engine has rewritten its files, and they have rows or values that the source lacks"
+			reason = "another engine has rewritten its files, and they may have rows or values that the source lacks"
 		case rows < recorded && hasSurplus:
 			reason = "another engine has taken rows from its files, and may have put them elsewhere"
 		}

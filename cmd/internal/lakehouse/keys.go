@@ -38,7 +38,8 @@ func newKeys(spec iceberg.PartitionSpec, stored *arrow.Schema, written []iceberg
 		at := slices.IndexFunc(written, func(c iceberg.NestedField) bool { return c.ID == field.SourceID() })
 		if at < 0 || !isComputable(field.Transform) {
 			return nil, fmt.Errorf("the Iceberg table is partitioned by %s, which takes a column that the source "+
-				"lacks, a field inside one, or an unknown transform", field.Name)
+				"lacks, a field inside one, or an unknown transform; have an engine change that, or write elsewhere",
+				field.Name)
 		}
 		if notInAvroName.MatchString(field.Name) {
 			return nil, fmt.Errorf("the Iceberg table has a partition field %q, and manifests can be written only for "+
@@ -268,9 +269,14 @@ func (k key) literal(results arrow.Array, row int, inTable iceberg.Type) (iceber
 	if !ok {
 		return literalOf(k.result, inTable, append([]byte{}, results.(*array.Binary).Value(row)...))
 	}
-	value := binary.LittleEndian.AppendUint64(nil, uint64(counts.Value(row)))
+	count := counts.Value(row)
+	value := binary.LittleEndian.AppendUint64(nil, uint64(count))
 	if inTable.Equals(iceberg.Int32Type{}) || inTable.Equals(iceberg.DateType{}) {
-		value = value[:4]
+		count, value = int64(int32(count)), value[:4]
+	}
+	if truncate, ok := k.Transform.(iceberg.TruncateTransform); ok && count%int64(truncate.Width) != 0 { // it wrapped
+		return nil, fmt.Errorf("a value rounds down to less than an Iceberg %s holds, so engines would skip its "+
+			"rows; partition a new table by a width that is a power of two, or by bucket", inTable)
 	}
 	return iceberg.LiteralFromBytes(inTable, value)
 }

@@ -113,35 +113,50 @@ func (v *view) inputs(ctx context.Context, l loading) (files []formats.File, _ e
 }
 
 // asWritten returns the columns as the rows of a file had them when we wrote them. A file that another engine has
-// made of ours does not say so itself. Its holding may be nil.
-func (v *view) asWritten(columns []wanted, task table.FileScanTask, h *holding) (written []wanted, _ error) {
-	var layouts []layout
-	for i := 0; h != nil && !v.isOurs(task) && i < len(h.ids); i++ {
-		if r, isRecorded := v.records[h.ids[i]]; isRecorded && r.Layout <= v.layoutNumber {
-			layouts = append(layouts, v.layouts[r.Layout-1])
-		}
+// made of ours does not say so itself, and iceberg-go does not ask one that has deletes. Its holding may be nil.
+func (v *view) asWritten(columns []wanted, task table.FileScanTask, h *holding) ([]wanted, error) {
+	layouts, mayBeTheirs := v.layoutsOf(task, h), v.mayBeTheirs(task, h)
+	isBlank := func(field iceberg.NestedField) bool {
+		isOfOtherRows := layouts != nil && !hasField(layouts, field.ID) && hasField(v.layouts, field.ID)
+		return isOfOtherRows && (!mayHaveValues(task.File, field) || v.isAsWritten(h))
 	}
-	for _, c := range columns {
+	written := slices.Clone(columns)
+	if slices.ContainsFunc(columns, func(c wanted) bool { return !isBlank(c.field) }) { // one has to count the rows
+		written = slices.DeleteFunc(written, func(c wanted) bool { return isBlank(c.field) }) // they get their DEFAULT
+	}
+	for i := range written {
+		c := &written[i]
 		origin, wasWritten, err := commonOrigin(layouts, c.field.ID)
 		if err != nil {
 			return nil, err
 		}
-		isBlank := layouts != nil && (!mayHaveValues(task.File, c.field) || v.isAsWritten(h))
-		switch {
-		case wasWritten:
-			c.origin = origin
-		case isBlank && c.origin.Type != nil && len(columns) > 1:
-			continue // it was added later, so the table has a DEFAULT for it
+		if wasWritten {
+			c.origin, c.field = origin, without(c.field, isBlank)
 		}
-		if v.mayBeTheirs(task, h) && needsNoOrigin(c) { // the insert then decides whether their values fit
+		if mayBeTheirs && needsNoOrigin(*c) { // the insert then decides whether their values fit
 			c.origin = typemap.Origin{}
 		}
-		if c.origin.Type != nil && !c.field.Required { // the insert then decides what becomes of a NULL
+		if c.origin.Type != nil && !c.field.Required { // and what becomes of a NULL
 			c.origin.Type = c.origin.Type.OrNull()
 		}
-		written = append(written, c)
 	}
 	return written, nil
+}
+
+// layoutsOf returns those in which the rows of a file were written, if only the records can tell.
+func (v *view) layoutsOf(task table.FileScanTask, h *holding) (layouts []layout) {
+	writer := parseName(v.Table, task.File.FilePath()).run
+	if h == nil || writer != "" && deletesOf(task) == nil {
+		return nil
+	}
+	for _, id := range h.ids {
+		r, isRecorded := v.records[id]
+		isOfRecord := writer == "" || writer == r.Run && len(h.ids) == 1
+		if isRecorded && isOfRecord && r.Layout <= v.layoutNumber {
+			layouts = append(layouts, v.layouts[r.Layout-1])
+		}
+	}
+	return layouts
 }
 
 // mayBeTheirs reports whether a file may have values of another engine. Its holding may be nil.

@@ -30,7 +30,7 @@ func (v *view) scanFile(
 	selected, hasRows := []string{}, false
 	for _, c := range columns {
 		if v.constantOf(task.File, c.field, inFile) == nil {
-			selected, hasRows = append(selected, c.field.Name), hasRows || inFile[c.field.ID].ID != 0
+			selected, hasRows = append(selected, v.selectors(c.field)...), hasRows || inFile[c.field.ID].ID != 0
 		}
 	}
 	for _, field := range v.schema.Fields() { // some column has to count the rows
@@ -74,6 +74,18 @@ func (v *view) scanFile(
 		defer batch.Release()
 		return p.apply(batch)
 	}, stop), config.Allocator()), nil
+}
+
+// selectors returns the names by which a scan selects a column, which may lack some fields that the table has in it.
+func (v *view) selectors(c iceberg.NestedField) (names []string) {
+	if whole, _ := v.schema.FindFieldByID(c.ID); whole.Type.Equals(c.Type) {
+		return []string{c.Name}
+	}
+	for _, l := range leavesOf(fieldsIn(c.Type), false) {
+		name, _ := v.schema.FindColumnName(l.ID)
+		names = append(names, name)
+	}
+	return names
 }
 
 func arrowField(field iceberg.NestedField) (arrow.Field, error) {

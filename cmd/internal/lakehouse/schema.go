@@ -2,6 +2,7 @@ package lakehouse
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -103,6 +104,21 @@ func withFields(t iceberg.Type, fields []iceberg.NestedField) iceberg.Type {
 		}
 	}
 	return t
+}
+
+// without returns a field that lacks those in it, at any depth, for which goes is true.
+// Only a struct loses any, and never all.
+func without(field iceberg.NestedField, goes func(iceberg.NestedField) bool) iceberg.NestedField {
+	inner := slices.Clone(fieldsIn(field.Type))
+	stays := func(f iceberg.NestedField) bool { return !goes(f) }
+	if _, isStruct := field.Type.(*iceberg.StructType); isStruct && slices.ContainsFunc(inner, stays) {
+		inner = slices.DeleteFunc(inner, goes)
+	}
+	for i := range inner {
+		inner[i] = without(inner[i], goes)
+	}
+	field.Type = withFields(field.Type, inner)
+	return field
 }
 
 // idsOf returns the ids of fields, each before those of the fields in it.

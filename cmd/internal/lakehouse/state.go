@@ -77,6 +77,13 @@ func (l layout) find(id int) (layoutColumn, bool) {
 	return l.Columns[at], true
 }
 
+// hasField reports whether any of some layouts has a field, at any depth.
+func hasField(layouts []layout, id int) bool {
+	return slices.ContainsFunc(layouts, func(l layout) bool {
+		return slices.ContainsFunc(l.Columns, func(c layoutColumn) bool { return slices.Contains(c.IDs, id) })
+	})
+}
+
 // record describes the copy of a partition as it was written.
 type record struct {
 	Rows  int64 `json:"rows"`
