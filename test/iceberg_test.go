@@ -512,14 +512,16 @@ func TestIcebergAfterAnotherEngine(t *testing.T) {
 		assert.Equal(t, []string{"0", "1", "2"}, i.sync("--shrunk", "replace").with("written"))
 		i.verify()
 	})
-	t.Run("an update of a column that is then widened", func(t *testing.T) {
+	t.Run("an update of a column that is then renamed or retyped", func(t *testing.T) {
 		i := icebergEvents(t, "ice_retyped")
 		i.sync("--partition-by", "day")
 		i.python("change", "rows = t.scan('id = 2').to_arrow()",
 			"t.overwrite(rows.set_column(2, rows.field(2), [['theirs']]), 'id = 2')")
-		i.alter("MODIFY COLUMN note LowCardinality(String)")
-		assert.Len(t, i.fails("rows or values that the source lacks", i.on("sync")...).with("written"), 3)
-		assert.Equal(t, "1", i.engineGets("countIf(note = 'theirs')"))
+		for _, command := range []string{"RENAME COLUMN note TO remark", "MODIFY COLUMN remark LowCardinality(String)"} {
+			i.alter(command)
+			assert.Len(t, i.fails("rows or values that the source lacks", i.on("sync")...).with("written"), 3)
+			assert.Equal(t, "1", i.engineGets("countIf(remark = 'theirs')"))
+		}
 	})
 	t.Run("Tuples that have gained and lost fields", func(t *testing.T) {
 		t.Parallel()

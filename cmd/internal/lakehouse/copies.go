@@ -83,10 +83,22 @@ func (c *copies) columnsOf(number int) (*copyColumns, error) {
 	return columns, nil
 }
 
+func (c *copies) columnsFor(id string) *copyColumns { return c.byLayout[c.records[id].Layout] }
+
+// renamed returns the columns with some new names.
+func (c *copyColumns) renamed(names map[string]string) *copyColumns {
+	next := &copyColumns{slices.Clone(c.digested), slices.Clone(c.wanted)}
+	for i, w := range c.wanted {
+		name := cmp.Or(names[w.name], w.name)
+		next.digested[i].Name, next.wanted[i].name = name, name
+	}
+	return next
+}
+
 // copyOf returns the copy of one partition.
 func (c *copies) copyOf(id string) export.Copy {
 	h := c.holdings[id]
-	copied := c.copyIn(h, c.records[id].Layout)
+	copied := c.copyIn(h, c.columnsFor(id))
 	copied.ID = id
 	if len(h.ids) == 1 {
 		return copied
@@ -110,8 +122,7 @@ func (c *copies) copyOf(id string) export.Copy {
 }
 
 // copyIn returns all rows of a holding as one copy.
-func (c *copies) copyIn(h *holding, layout int) export.Copy {
-	columns := c.byLayout[layout]
+func (c *copies) copyIn(h *holding, columns *copyColumns) export.Copy {
 	read := func(ctx context.Context, plan *digest.Plan) (sum digest.Sum, _ error) {
 		if err := c.audit(ctx, h.files); err != nil {
 			return sum, err

@@ -194,7 +194,7 @@ func (d *decision) lacking(ctx context.Context, ids []string) (lacking []string,
 			continue
 		}
 		if _, known := checked[h]; !known {
-			copied := tolerant(d.copyIn(h, d.records[id].Layout), func() { checked[h] = true })
+			copied := tolerant(d.copyIn(h, d.columnsFor(id)), func() { checked[h] = true })
 			found, err := d.sourceOf(h).Lacking(ctx, []export.Copy{copied})
 			if err != nil {
 				return nil, err
@@ -231,12 +231,12 @@ func (d *decision) hasTheirRows(ctx context.Context, h *holding) (bool, error) {
 	if !h.doubtful {
 		return false, nil
 	}
-	copied := d.copyIn(theirs, d.records[h.ids[0]].Layout)
+	copied := d.copyIn(theirs, d.columnsFor(h.ids[0]).renamed(d.renamed))
 	copied.ID = h.ids[0]
 	var names []string
 	for _, c := range copied.Columns {
 		isRetyped := func(now digest.Column) bool { return now.Name == c.Name && now.Type.String() != c.Type.String() }
-		if d.renamed[c.Name] != "" || slices.ContainsFunc(d.source.Columns, isRetyped) {
+		if slices.ContainsFunc(d.source.Columns, isRetyped) {
 			return true, nil // its values cannot be compared
 		}
 		names = append(names, c.Name)
