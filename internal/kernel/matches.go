@@ -69,7 +69,7 @@ func findMatchesGo(m *Matcher, sequences []Sequence, literals, src []byte) {
 			back = min(bits.LeadingZeros64(difference)/8, position-m.anchor)
 		}
 		m.written += copy(literals[m.written:], src[m.anchor:position])
-		sequences[m.count] = m.Counts.Add(position-m.anchor, end-position, offset, m.previous)
+		m.Counts.Set(&sequences[m.count], position-m.anchor, end-position, offset, m.previous)
 		m.anchor, m.offset, m.previous, m.count = end, offset, offset, m.count+1
 		if end < len(src)-matchMargin {
 			m.enter(src, position+2)

@@ -16,7 +16,7 @@
 	ORL   position, AX               \
 	MOVL  AX, (R9)(DX*4)
 
-// LENGTH is Sequence.add for the extra bits in R14 and their count in R15. It stores the symbol and counts it.
+// LENGTH is lengthCodes.of. It adds the extra bits to R14 and their count to R15, and stores and counts the symbol.
 // It changes the length, AX and R11.
 #define LENGTH(length, codes, symbol, counts) \
 	LEAQ    codes(SB), R11             \
@@ -149,7 +149,7 @@ copy:
 	CMPQ    AX, DI
 	JCS     copy
 
-	// This is SymbolCounts.Add, of DX literals.
+	// This is SymbolCounts.Set, of DX literals.
 	LEAL    const_repeatCodes(R13), R14
 	MOVL    R13, AX
 	XORL    Matcher_previous(R9), AX

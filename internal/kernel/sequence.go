@@ -45,29 +45,29 @@ var (
 	matchCodes   = newLengthCodes(32, 1, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5)
 )
 
-// add puts the extra bits of a length below those that s has, and returns its symbol.
-func (s *Sequence) add(codes *lengthCodes, length int) uint8 {
+// of returns the symbol of a length, and its extra bits with their count.
+func (codes *lengthCodes) of(length int) (symbol uint8, extra uint64, n uint8) {
 	i := length
 	if length >= smallLength {
 		i = smallLength + bits.LeadingZeros32(uint32(length))
 	}
-	n := codes[i].extraBits & 63
-	s.Extra, s.ExtraBits = s.Extra<<n|uint64(length)&(1<<n-1), s.ExtraBits+n
-	return codes[i].symbol
+	n = codes[i].extraBits & 63
+	return codes[i].symbol & 63, uint64(length) & (1<<n - 1), n
 }
 
-// Add counts a sequence, and returns it. previous is the offset of the one before, or 0 if that is not known.
-func (c *SymbolCounts) Add(literals, length, offset, previous int) (s Sequence) {
+// Set sets a sequence, and counts it. previous is the offset of the one before, or 0 if that is not known.
+func (c *SymbolCounts) Set(s *Sequence, literals, length, offset, previous int) {
 	value := offset + repeatCodes
 	if offset == previous && literals > 0 {
 		value = sameOffset
 	}
-	s.Offset = uint8(bits.Len(uint(value)) - 1)
-	s.Extra, s.ExtraBits = uint64(value)&^(1<<s.Offset), s.Offset
-	s.Length = s.add(&matchCodes, length-shortestMatch)
-	s.Literals = s.add(&literalCodes, literals)
-	c.Literals[s.Literals]++
-	c.Offsets[s.Offset]++
-	c.Lengths[s.Length]++
-	return s
+	offsetBits := uint8(bits.Len(uint(value))-1) & 63
+	lengthSymbol, lengthExtra, lengthBits := matchCodes.of(length - shortestMatch)
+	literalSymbol, literalExtra, literalBits := literalCodes.of(literals)
+	s.Extra = (uint64(value)&^(1<<offsetBits)<<lengthBits|lengthExtra)<<literalBits | literalExtra
+	s.ExtraBits = offsetBits + lengthBits + literalBits
+	s.Literals, s.Offset, s.Length = literalSymbol, offsetBits, lengthSymbol
+	c.Literals[literalSymbol]++
+	c.Offsets[offsetBits]++
+	c.Lengths[lengthSymbol]++
 }

@@ -123,6 +123,10 @@ func (w *worker) encodePage(l *leaf, s *segment, p *page, encoding format.Encodi
 	v := w.text(l, w.loadValues(l, p))
 	p.bounds, p.encoding = l.boundsOf(v), encoding
 	w.inspect(l, p, v)
+	effort.width = 0
+	if encoding == format.Plain && v.offsets == nil {
+		effort.width = l.width
+	}
 	return w.finishData(l, s, p, w.encode(l, encoding, v), effort)
 }
 

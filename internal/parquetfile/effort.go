@@ -10,15 +10,23 @@ import (
 
 // The least lengths of zstd's matches. Long ones suit text, and short ones some numbers. Samples take the middle.
 // Very long ones are faster to look for among bytes that mostly do not repeat, as those of hashes.
-const noMatches, shortMatches, sampleMatches, longMatches, veryLongMatches = 0, 4, 6, 8, 10
+var (
+	noMatches       = zframe.Matches{}
+	shortMatches    = zframe.Matches{Least: 4}
+	sampleMatches   = zframe.Matches{Least: 6}
+	longMatches     = zframe.Matches{Least: 8}
+	veryLongMatches = zframe.Matches{Least: 10}
+)
 
 // tinyBytes is too little for a sample or a trial to win back its time.
 const tinyBytes = 512
 
 // effort is the matches that pay in a run of pages, going by a trial on one of them.
 type effort struct {
-	matches int
-	ratio   float64 // in the trial, of the compressed size to the plain
+	matches zframe.Matches
+	// width is that of the values, if they are plain and all have one.
+	width int
+	ratio float64 // in the trial, of the compressed size to the plain
 	// farRepeats is set if the page shrank much more than a part of it.
 	farRepeats bool
 	pages      int // since the trial, or 0 if there was none
@@ -38,6 +46,15 @@ func (e *effort) pageBytes() int {
 	return pageBytes
 }
 
+// strideAllowance is how much larger a page may be for matching each value only with the one before, which is fast.
+// Wide values that shrink to under a byte are counters, which have no delta encoding. They stay tiny either way.
+func (e *effort) strideAllowance() float64 {
+	if e.width > 8 && e.ratio*float64(e.width) < 1 {
+		return 1.4
+	}
+	return 1.02
+}
+
 // compressors are those of one codec. zstd without a level is zframe's, and adapts to the pages.
 type compressors struct {
 	codec             codec
@@ -49,7 +66,7 @@ type compressors struct {
 func (c codec) adapts() bool { return c.id() == format.Zstd && c.level == 0 }
 
 // compress returns bytes that last until the next call.
-func (c *compressors) compress(body []byte, matches int) []byte {
+func (c *compressors) compress(body []byte, matches zframe.Matches) []byte {
 	if c.codec.adapts() {
 		if c.adapting == nil {
 			c.adapting = new(zframe.Encoder)
@@ -77,7 +94,7 @@ func (c *compressors) compressPage(body []byte, e *effort) []byte {
 	}
 	e.pages++
 	out := c.compress(body, e.matches)
-	if c.codec.adapts() && e.matches == noMatches && math.Abs(ratioOf(out, body)-e.ratio) > 0.05 {
+	if c.codec.adapts() && e.matches.Least == 0 && math.Abs(ratioOf(out, body)-e.ratio) > 0.05 {
 		return c.try(body, e)
 	}
 	return out
@@ -102,11 +119,12 @@ func (c *compressors) try(body []byte, e *effort) []byte {
 	// What long matches have to save over none, and short ones over long ones.
 	const longDemand, shortDemand = 0.98, 0.96
 	const veryLongAllowance = 1.01
+	const widestStride = 64
 	const negligible, fewRepeats = 0.005, 0.3 // as ratios
 	best := c.compress(body, longMatches)
-	*e = effort{matches: longMatches, ratio: ratioOf(best, body), pages: 1}
+	*e = effort{matches: longMatches, width: e.width, ratio: ratioOf(best, body), pages: 1}
 	c.compressed, c.rival = c.rival, c.compressed
-	challenge := func(matches int, toBeat float64) {
+	challenge := func(matches zframe.Matches, toBeat float64) {
 		if out := c.compress(body, matches); ratioOf(out, body) < toBeat {
 			best, e.matches, e.ratio = out, matches, ratioOf(out, body)
 			c.compressed, c.rival = c.rival, c.compressed
@@ -120,6 +138,9 @@ func (c *compressors) try(body []byte, e *effort) []byte {
 	}
 	if tryShort {
 		challenge(shortMatches, shortDemand*e.ratio-negligible)
+	}
+	if e.width >= 4 && e.width <= widestStride {
+		challenge(zframe.Matches{Stride: e.width}, e.strideAllowance()*e.ratio)
 	}
 	if zframe.Entropy(body) < 1.2*e.ratio {
 		challenge(noMatches, e.ratio/longDemand)

@@ -15,6 +15,7 @@ import (
 // Encoder compresses. Its zero value is ready for use.
 type Encoder struct {
 	matcher     kernel.Matcher
+	strider     kernel.StrideMatcher
 	literals    []byte
 	sequences   []sequence
 	ofLiterals  literalCoder
@@ -23,8 +24,16 @@ type Encoder struct {
 
 const blockSize = kernel.MatchBlock
 
-// Append appends a frame of src, with matches of a least length as kernel.Matcher takes it, or for 0 with none.
-func (e *Encoder) Append(dst, src []byte, leastMatch int) []byte {
+// Matches says which repeats to look for. The zero value looks for none.
+type Matches struct {
+	// Least is the length from which those at any distance count, as kernel.Matcher takes it.
+	Least int
+	// Stride, in its place, is the one distance to look at. It is at most kernel.MatchBlock.
+	Stride int
+}
+
+// Append appends a frame of src.
+func (e *Encoder) Append(dst, src []byte, matches Matches) []byte {
 	const (
 		magic                = 0xfd2fb528
 		withSize, oneSegment = 0x80, 0x20
@@ -44,9 +53,14 @@ func (e *Encoder) Append(dst, src []byte, leastMatch int) []byte {
 		window, end := start-start%kernel.MatchWindow, min(start+blockSize, len(src))
 		literals := src[start:end]
 		e.sequences = e.sequences[:0]
-		if leastMatch > 0 {
+		switch {
+		case matches.Stride > 0:
+			counts := &e.matcher.Counts
+			e.sequences, e.literals = e.strider.Find(e.sequences, counts, e.literals, src[:end], start, matches.Stride)
+			literals = e.literals
+		case matches.Least > 0:
 			if start == window {
-				e.matcher.Reset(len(src)-window, leastMatch)
+				e.matcher.Reset(len(src)-window, matches.Least)
 			}
 			e.sequences, e.literals = e.matcher.Find(e.sequences, e.literals, src[window:end], start-window)
 			literals = e.literals

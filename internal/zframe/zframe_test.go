@@ -32,11 +32,12 @@ func patchwork(r *rand.Rand, size, literals, copies, distinct int) []byte {
 
 func requireReadsBack(t testing.TB, e *Encoder, decoder *zstd.Decoder, src []byte) (checksum uint32) {
 	t.Helper()
-	for _, least := range []int{0, 4, 6, 8, 10} {
-		frame := e.Append([]byte("x"), src, least)[1:]
+	all := []Matches{{}, {Least: 4}, {Least: 6}, {Least: 8}, {Least: 10}, {Stride: 4}, {Stride: 1 + len(src)%70}}
+	for _, matches := range all {
+		frame := e.Append([]byte("x"), src, matches)[1:]
 		back, err := decoder.DecodeAll(frame, nil)
-		require.NoError(t, err, "%d bytes, matches of %d", len(src), least)
-		require.True(t, bytes.Equal(src, back), "%d bytes, matches of %d", len(src), least)
+		require.NoError(t, err, "%d bytes, %+v", len(src), matches)
+		require.True(t, bytes.Equal(src, back), "%d bytes, %+v", len(src), matches)
 		require.LessOrEqual(t, len(frame), len(src)+13+3*len(src)/blockSize)
 		checksum = crc32.Update(checksum, crc32.IEEETable, frame)
 	}
@@ -64,6 +65,22 @@ func TestZstdReadsOurFrames(t *testing.T) {
 	}
 	requireReadsBack(t, used, decoder, make([]byte, 3*blockSize))
 	requireReadsBack(t, used, decoder, patchwork(r, kernel.MatchWindow, 2, 8, 256))
+}
+
+func TestNumbersShrinkByTheirStride(t *testing.T) {
+	r, decoder, e := rand.New(rand.NewPCG(1, 2)), newDecoder(t), new(Encoder)
+	for width := 4; width <= 32; width++ {
+		const count = 20000
+		src := make([]byte, count*width+r.IntN(width))
+		for i := range count {
+			src[i*width] = byte(r.IntN(256))
+		}
+		frame := e.Append(nil, src, Matches{Stride: width})
+		back, err := decoder.DecodeAll(frame, nil)
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(src, back))
+		assert.Less(t, len(frame), count*11/10)
+	}
 }
 
 // drawn returns bytes that each occur about as often as their weight says.
@@ -120,8 +137,8 @@ func TestABlockUsesTheCodeBeforeItOnlyIfThatFits(t *testing.T) {
 		src := slices.Concat(c.blocks...)
 		requireReadsBack(t, e, decoder, src)
 		const blockHeader = 3
-		lastBlock := len(e.Append(nil, src[:len(src)-blockSize], 0))
-		assert.Equal(t, c.last, e.Append(nil, src, 0)[lastBlock+blockHeader]&15)
+		lastBlock := len(e.Append(nil, src[:len(src)-blockSize], Matches{}))
+		assert.Equal(t, c.last, e.Append(nil, src, Matches{})[lastBlock+blockHeader]&15)
 	}
 }
 
@@ -144,7 +161,7 @@ func TestBitsAreThoseOfThePlainTwins(t *testing.T) {
 		same(func(w *bitWriter, dst []byte) { require.True(t, writeGroups(w, dst, src, c)) },
 			func(w *bitWriter, dst []byte) { require.True(t, writeGroupsGo(w, dst, src, c)) })
 
-		e.Append(nil, patchwork(r, blockSize, 4<<r.IntN(8), 16<<r.IntN(6), 256), 4)
+		e.Append(nil, patchwork(r, blockSize, 4<<r.IntN(8), 16<<r.IntN(6), 256), Matches{Least: 4})
 		fast, plain := e.ofSequences, e.ofSequences
 		same(func(w *bitWriter, dst []byte) { writeSequences(w, dst, e.sequences, &fast) },
 			func(w *bitWriter, dst []byte) { writeSequencesGo(w, dst, e.sequences, &plain) })
@@ -154,11 +171,12 @@ func TestBitsAreThoseOfThePlainTwins(t *testing.T) {
 
 func TestTheMostSequencesOfABlock(t *testing.T) {
 	src, e := bytes.Repeat([]byte("abcd"), blockSize/4), new(Encoder)
-	e.sequences = append(e.sequences, e.matcher.Counts.Add(4, 4, 4, 0))
-	for range blockSize/4 - 2 {
-		e.sequences = append(e.sequences, e.matcher.Counts.Add(0, 4, 4, 4))
+	e.sequences = make([]sequence, blockSize/4-1)
+	e.matcher.Counts.Set(&e.sequences[0], 4, 4, 4, 0)
+	for i := 1; i < len(e.sequences); i++ {
+		e.matcher.Counts.Set(&e.sequences[i], 0, 4, 4, 4)
 	}
-	header := new(Encoder).Append(nil, src, 0)[:9]
+	header := new(Encoder).Append(nil, src, Matches{})[:9]
 	back, err := newDecoder(t).DecodeAll(e.appendBlock(header, src, src[:4], true), nil)
 	require.NoError(t, err)
 	assert.True(t, bytes.Equal(src, back))
@@ -184,8 +202,8 @@ func BenchmarkAgainstTheLibrary(b *testing.B) {
 	for name, page := range pages {
 		for way, compress := range map[string]func(dst []byte) []byte{
 			"library": func(dst []byte) []byte { return library.EncodeAll(page, dst) },
-			"none":    func(dst []byte) []byte { return e.Append(dst, page, 0) },
-			"long":    func(dst []byte) []byte { return e.Append(dst, page, 8) },
+			"none":    func(dst []byte) []byte { return e.Append(dst, page, Matches{}) },
+			"long":    func(dst []byte) []byte { return e.Append(dst, page, Matches{Least: 8}) },
 		} {
 			b.Run(name+"/"+way, func(b *testing.B) {
 				b.SetBytes(int64(len(page)))
