@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 )
 
 // Dictionary numbers distinct values in the order of their first appearance.
@@ -24,6 +25,9 @@ type Dictionary struct {
 	expected   int
 	multiplier uint64
 	shift      uint
+	// While integers lie near the first, the table has no slots, but an entry for each from base on.
+	near bool
+	base uint64
 }
 
 // slot has all that is needed to know a value, or to find its bytes, so that a value costs one cache miss or two.
@@ -51,7 +55,7 @@ var hashSeed = maphash.MakeSeed()
 // Reset empties d, and makes room for about n values.
 func (d *Dictionary) Reset(n int) {
 	d.Data, d.Len, d.table, d.expected, d.multiplier = d.Data[:0], 0, d.table[:0], n, goldenRatio
-	d.Offsets = append(Reserve(d.Memory, d.Offsets[:0], 1), 0)
+	d.Offsets, d.near = append(Reserve(d.Memory, d.Offsets[:0], 1), 0), false
 }
 
 // Free gives d's memory back. It needs a Reset before it is used again.
@@ -142,6 +146,52 @@ func (d *Dictionary) AddFixed(numbers []int32, data []byte, width int) {
 }
 
 func addIntegers[K uint32 | uint64](d *Dictionary, numbers []int32, values []K) {
+	if len(d.table) == 0 && len(numbers) > 0 {
+		words := slotsFor[K](d.expected) * Size[slot[K]]() / 8
+		d.table, d.near, d.base = Reserve(d.Memory, d.table, words)[:words], true, uint64(values[0])-uint64(words)
+		clear(d.table)
+	}
+	done := 0
+	for d.near && done < len(numbers) {
+		end := min(done+probeBatch, len(numbers))
+		done += addNear(d, numbers[done:end], values[done:end])
+		if done < end {
+			startHashing[K](d)
+		}
+	}
+	addHashed(d, numbers[done:], values[done:])
+}
+
+// addNear returns how many of the values it has numbered, before one that lies outside the table.
+func addNear[K uint32 | uint64](d *Dictionary, numbers []int32, values []K) (done int) {
+	table, base := View[int32](d.table), K(d.base)
+	entries := Reserve(d.Memory, View[K](d.Data), len(values))
+	for ; done < len(values); done++ {
+		place := uint64(values[done] - base)
+		if place >= uint64(len(table)) {
+			break
+		}
+		if table[place] == 0 {
+			entries = append(entries, values[done])
+			table[place] = int32(len(entries))
+		}
+		numbers[done] = table[place] - 1
+	}
+	d.Data, d.Len = View[byte](entries), len(entries)
+	return done
+}
+
+// startHashing adds the entries again, which leaves each in its place.
+func startHashing[K uint32 | uint64](d *Dictionary) {
+	entries := View[K](d.Data)
+	d.Data, d.Len, d.table, d.near = d.Data[:0], 0, d.table[:0], false
+	var numbers [probeBatch]int32
+	for batch := range slices.Chunk(entries, probeBatch) {
+		addHashed(d, numbers[:len(batch)], batch)
+	}
+}
+
+func addHashed[K uint32 | uint64](d *Dictionary, numbers []int32, values []K) {
 	var p probe
 	for i := 0; i < len(numbers); i += probeBatch {
 		end := min(i+probeBatch, len(numbers))

@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -44,13 +45,41 @@ func TestDictionaryTellsSimilarStringsApart(t *testing.T) {
 	}
 }
 
+// The values start close together, around 0 too, and then some stray further and further.
+func TestDictionaryKeepsItsNumbersWhenIntegersSpread(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 2))
+	var d Dictionary
+	for range 100 {
+		width, centre, spread := 4<<r.IntN(2), int64(r.Uint64())>>r.IntN(64), 1+r.Int64N(1<<r.IntN(12))
+		values := make([][]byte, 3000)
+		for i := range values {
+			if r.IntN(1000) == 0 {
+				spread *= 3
+			}
+			values[i] = binary.LittleEndian.AppendUint64(nil, uint64(centre+r.Int64N(2*spread)-spread))[:width]
+		}
+		d.Reset(r.IntN(1 << r.IntN(12)))
+		var numbers []int32
+		for some := range slices.Chunk(values, 777) {
+			numbers = append(numbers, make([]int32, len(some))...)
+			d.AddFixed(numbers[len(numbers)-len(some):], slices.Concat(some...), width)
+		}
+		require.Equal(t, firstAppearances(values), numbers)
+		require.Len(t, d.Data, d.Len*width)
+		for i, n := range numbers {
+			require.True(t, bytes.Equal(values[i], d.Data[int(n)*width:][:width]))
+		}
+	}
+}
+
 func TestDictionaryTakesTheKeysThatFreeSlotsHave(t *testing.T) {
-	for _, values := range [][]uint64{{0, 1, 0, 1}, {1, 0, 1, 0}} {
+	const far = 1 << 40
+	for _, values := range [][]uint64{{far, 0, 1, 0, 1}, {far, 1, 0, 1, 0}} {
 		var d Dictionary
 		numbers := make([]int32, len(values))
 		d.Reset(0)
 		d.AddFixed(numbers, View[byte](values), 8)
-		require.Equal(t, []int32{0, 1, 0, 1}, numbers)
+		require.Equal(t, []int32{0, 1, 2, 1, 2}, numbers)
 	}
 }
 
