@@ -13,6 +13,7 @@ import (
 var (
 	noMatches       = zframe.Matches{}
 	shortMatches    = zframe.Matches{Least: 4}
+	wordMatches     = zframe.Matches{Least: 5}
 	sampleMatches   = zframe.Matches{Least: 6}
 	longMatches     = zframe.Matches{Least: 8}
 	veryLongMatches = zframe.Matches{Least: 10}
@@ -66,7 +67,7 @@ type compressors struct {
 func (c codec) adapts() bool { return c.id() == format.Zstd && c.level == 0 }
 
 // compress returns bytes that last until the next call.
-func (c *compressors) compress(body []byte, matches zframe.Matches) []byte {
+func (c *compressors) compress(body []byte, matches zframe.Matches, seams ...int) []byte {
 	if c.codec.adapts() {
 		if c.adapting == nil {
 			c.adapting = new(zframe.Encoder)
@@ -74,7 +75,7 @@ func (c *compressors) compress(body []byte, matches zframe.Matches) []byte {
 		if cap(c.compressed) < len(body) { // it would grow in many steps, while room that is not used costs nothing
 			c.compressed = make([]byte, 0, len(body)+len(body)/4)
 		}
-		c.compressed = c.adapting.Append(c.compressed[:0], body, matches)
+		c.compressed = c.adapting.Append(c.compressed[:0], body, matches, seams...)
 		return c.compressed
 	}
 	if c.library == nil {
@@ -85,17 +86,17 @@ func (c *compressors) compress(body []byte, matches zframe.Matches) []byte {
 }
 
 // compressPage keeps to the effort of the last trial while the pages are like that one.
-func (c *compressors) compressPage(body []byte, e *effort) []byte {
+func (c *compressors) compressPage(body []byte, e *effort, seams []int) []byte {
 	if len(body) < tinyBytes {
 		return c.compress(body, sampleMatches)
 	}
 	if c.codec.adapts() && e.isDue() {
-		return c.try(body, e)
+		return c.try(body, e, seams...)
 	}
 	e.pages++
-	out := c.compress(body, e.matches)
+	out := c.compress(body, e.matches, seams...)
 	if c.codec.adapts() && e.matches.Least == 0 && math.Abs(ratioOf(out, body)-e.ratio) > 0.05 {
-		return c.try(body, e)
+		return c.try(body, e, seams...)
 	}
 	return out
 }
@@ -115,29 +116,28 @@ func middleOf(body []byte) []byte {
 }
 
 // try finds the effort for a page, and returns its bytes.
-func (c *compressors) try(body []byte, e *effort) []byte {
+func (c *compressors) try(body []byte, e *effort, seams ...int) []byte {
 	// What long matches have to save over none, and short ones over long ones.
 	const longDemand, shortDemand = 0.98, 0.96
 	const veryLongAllowance = 1.01
 	const widestStride = 64
 	const negligible, fewRepeats = 0.005, 0.3 // as ratios
-	best := c.compress(body, longMatches)
+	best := c.compress(body, longMatches, seams...)
 	*e = effort{matches: longMatches, width: e.width, ratio: ratioOf(best, body), pages: 1}
 	c.compressed, c.rival = c.rival, c.compressed
 	challenge := func(matches zframe.Matches, toBeat float64) {
-		if out := c.compress(body, matches); ratioOf(out, body) < toBeat {
+		if out := c.compress(body, matches, seams...); ratioOf(out, body) < toBeat {
 			best, e.matches, e.ratio = out, matches, ratioOf(out, body)
 			c.compressed, c.rival = c.rival, c.compressed
 		}
 	}
-	tryShort := true
-	if part := middleOf(body); len(part) < len(body) {
-		ofPart := ratioOf(c.compress(part, longMatches), part)
+	part, ofPart := middleOf(body), e.ratio
+	if len(part) < len(body) {
+		ofPart = ratioOf(c.compress(part, longMatches), part)
 		e.farRepeats = e.ratio < 0.7*ofPart-negligible
-		tryShort = ratioOf(c.compress(part, shortMatches), part) < shortDemand*ofPart-negligible
 	}
-	if tryShort {
-		challenge(shortMatches, shortDemand*e.ratio-negligible)
+	if short, ratio := c.bestShort(part, ofPart); ratio < shortDemand*ofPart-negligible {
+		challenge(short, shortDemand*e.ratio-negligible)
 	}
 	if e.width >= 4 && e.width <= widestStride {
 		challenge(zframe.Matches{Stride: e.width}, e.strideAllowance()*e.ratio)
@@ -149,6 +149,18 @@ func (c *compressors) try(body []byte, e *effort) []byte {
 		challenge(veryLongMatches, veryLongAllowance*e.ratio)
 	}
 	return best
+}
+
+// bestShort returns the short matches that suit a sample, and their ratio.
+func (c *compressors) bestShort(sample []byte, ofLong float64) (zframe.Matches, float64) {
+	ofShort := ratioOf(c.compress(sample, shortMatches), sample)
+	if ofShort < 0.99*ofLong {
+		// They are faster than the shortest, and gain more on them in a whole page than in a part.
+		if ofWords := ratioOf(c.compress(sample, wordMatches), sample); ofWords < 1.02*ofShort {
+			return wordMatches, ofWords
+		}
+	}
+	return shortMatches, ofShort
 }
 
 // sampleEffort returns the effort for a page that is alone of its kind. A large one has its trial on a part.

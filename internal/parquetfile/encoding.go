@@ -1,6 +1,7 @@
 package parquetfile
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 	"math/bits"
@@ -128,7 +129,7 @@ func (e *encoder) choose(w *worker, s *segment, first bool) bool {
 		return false
 	}
 	total := int(float64(reached) * float64(v.n) / float64(p.entries))
-	e.choice = w.choose(e.leaf, w.text(e.leaf, v.first(sampleValues, e.width)), max(v.n, total))
+	e.choice = w.choose(e.leaf, v, max(v.n, total))
 	e.reached, e.age = reached, reached
 	if e.shunning > 0 {
 		e.choice.entries = 0
@@ -139,8 +140,9 @@ func (e *encoder) choose(w *worker, s *segment, first bool) bool {
 	return true
 }
 
-// choose tries each encoding on the start of a chunk of about total values.
-func (w *worker) choose(l *leaf, v values, total int) choice {
+// choose tries each encoding on the start of the first page of a chunk, which has about total values.
+func (w *worker) choose(l *leaf, page values, total int) choice {
+	v := w.text(l, page.first(sampleValues, l.width))
 	if v.n < 2 || l.physical == format.Boolean || v.n == total && len(v.bytes()) < tinyBytes {
 		return choice{encoding: format.Plain}
 	}
@@ -152,12 +154,13 @@ func (w *worker) choose(l *leaf, v values, total int) choice {
 		}
 	}
 
-	d := &w.sample
-	d.Reset(v.n)
-	half := v.n / 2
-	w.numbers = appendNumbers(w.numbers[:0], d, l, v)
-	numbers := w.numbers
-	entries := extrapolate(int(kernel.Max(numbers[:half]))+1, d.Len, 2*float64(total)/float64(v.n))
+	entries := w.expectEntries(l, v, total)
+	isDoubtful := entries > 8*sampleValues && float64(entries) <= mostNew*float64(total) // as it saw few repeats
+	if isDoubtful && page.n > v.n {
+		entries = w.expectEntries(l, page.first(4*sampleValues, l.width), total)
+		w.expectEntries(l, v, total)
+	}
+	d, numbers := &w.sample, w.numbers
 	switch {
 	case float64(entries) > mostNew*float64(total):
 		return best
@@ -177,6 +180,32 @@ func (w *worker) choose(l *leaf, v values, total int) choice {
 		best.entries = entries
 	}
 	return best
+}
+
+// expectEntries returns how many distinct ones to expect in total values that start with v.
+// It leaves those of v in the worker's sample, and their numbers in its numbers.
+func (w *worker) expectEntries(l *leaf, v values, total int) int {
+	w.sample.Reset(v.n)
+	w.numbers = appendNumbers(w.numbers[:0], &w.sample, l, v)
+	byGrowth := extrapolate(int(kernel.Max(w.numbers[:v.n/2]))+1, w.sample.Len, 2*float64(total)/float64(v.n))
+
+	w.marks = kernel.WithLen(w.marks, w.sample.Len)
+	clear(w.marks)
+	for _, number := range w.numbers {
+		w.marks[number] = min(w.marks[number]+1, 3)
+	}
+	once, twice := bytes.Count(w.marks, []byte{1}), bytes.Count(w.marks, []byte{2})
+	return max(byGrowth, w.sample.Len+unseen(once, twice, float64(total-v.n)/float64(v.n)))
+}
+
+// unseen returns the new values to expect in so many more samples, from how many occur once and twice in the first.
+// This is Chao's estimate. It knows a long tail, which a few common values hide from extrapolate.
+func unseen(once, twice int, samples float64) int {
+	if once == 0 {
+		return 0
+	}
+	all := float64(once) * float64(once) / float64(2*(twice+1))
+	return int(all * (1 - math.Exp(-samples*float64(once)/all)))
 }
 
 // cost returns the compressed bytes of one value, from a sample of v.

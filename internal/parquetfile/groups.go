@@ -121,7 +121,7 @@ func (w *Writer) send(last bool) {
 	g, s := w.group, w.filling
 	forecast := g.held + int(w.density*float64(g.bytes-g.settledBytes+s.bytes/2))
 	if !last && forecast >= w.budget.group {
-		last, w.fittingRows = true, g.rows
+		last, w.fittingRows = true, (cmp.Or(w.fittingRows, g.rows)+g.rows)/2
 	}
 	s.number, s.group, s.last, s.workers, s.groupRows = w.sent, g, last, w.workers, g.rows
 	if !last {

@@ -164,11 +164,7 @@ func (v *levels) intoList(s selection, start int, alive, empty, repeat byte) sel
 	return elements
 }
 
-// appendTo appends the levels as a data page starts with them.
-func (v *levels) appendTo(dst []byte, l *leaf) []byte {
-	return v.appendLevels(v.appendLevels(dst, v.rep, l.maxRep), v.def, l.maxDef)
-}
-
+// appendLevels appends levels as a data page starts with them.
 func (v *levels) appendLevels(dst, levels []byte, highest int) []byte {
 	if highest == 0 {
 		return dst

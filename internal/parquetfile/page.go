@@ -249,8 +249,13 @@ func putBigEndian(dst []byte, decimals []kernel.Bytes16, width int) {
 
 // finishData makes the bytes of a data page from the levels loaded last and its encoded values.
 func (w *worker) finishData(l *leaf, s *segment, p *page, encoded []byte, effort *effort) error {
+	var afterRep, afterDef int
 	if l.maxDef > 0 {
-		w.body = append(w.appendTo(w.body[:0], l), encoded...)
+		w.body = w.appendLevels(w.body[:0], w.rep, l.maxRep)
+		afterRep = len(w.body)
+		w.body = w.appendLevels(w.body, w.def, l.maxDef)
+		afterDef = len(w.body)
+		w.body = append(w.body, encoded...)
 		encoded = w.body
 	}
 	header := format.DataPageHeader{
@@ -260,14 +265,15 @@ func (w *worker) finishData(l *leaf, s *segment, p *page, encoded []byte, effort
 		RepetitionLevelEncoding: format.RLE,
 		Statistics:              format.Statistics{NullCount: int64(p.nulls)},
 	}
-	err := w.finish(p, encoded, effort, format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(header)})
+	pageHeader := format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(header)}
+	err := w.finish(p, encoded, effort, pageHeader, afterRep, afterDef)
 	const perPage = 400 // for the page itself, and its bounds
 	s.held.Add(int64(perPage + len(p.bytes) + 8*len(p.hashes)))
 	p.parts = nil
 	return err
 }
 
-func (w *worker) finish(p *page, body []byte, effort *effort, header format.PageHeader) error {
+func (w *worker) finish(p *page, body []byte, effort *effort, header format.PageHeader, seams ...int) error {
 	const maxPageSize = math.MaxInt32 - math.MaxInt32/5 // with room for a codec that makes it larger
 	if max(len(body), p.entries) > maxPageSize {
 		return fmt.Errorf("one row takes %d bytes, more than a Parquet page holds", len(body))
@@ -278,7 +284,7 @@ func (w *worker) finish(p *page, body []byte, effort *effort, header format.Page
 		defer column.Recycler.Free(large)
 		defer func() { w.compressed, w.rival = scratch.compressed, scratch.rival }()
 	}
-	compressed := w.compressPage(body, effort)
+	compressed := w.compressPage(body, effort, seams)
 	header.UncompressedPageSize, header.CompressedPageSize = int32(len(body)), int32(len(compressed))
 	header.CRC = int32(crc32.ChecksumIEEE(compressed))
 	start := marshal(&header)

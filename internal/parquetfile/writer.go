@@ -34,7 +34,8 @@ type Writer struct {
 	sent, ended  int // segments, and row groups
 	// density is the memory that the segment settled last left, for each of its bytes.
 	density float64
-	// fittingRows is the rows of the last row group that its memory ended.
+	// fittingRows is a running mean of the rows of the row groups that their memory ended. The last alone would swing:
+	// a long one makes dictionaries seem worthwhile, and their memory makes the next one too short for them.
 	fittingRows int
 
 	rows int64

@@ -107,6 +107,22 @@ func TestPagesWithoutMatchesFollowTheirData(t *testing.T) {
 	assert.True(t, bytes.Equal(AsRows(t, batches), AsRows(t, back)))
 }
 
+func TestOnlyValuesThatRecurGetADictionary(t *testing.T) {
+	const rows = 300_000
+	random := rand.New(rand.NewPCG(3, 3))
+	hasDictionary := func(draw func() uint32) bool {
+		values := make([]uint32, rows)
+		for i := range values {
+			values[i] = draw()
+		}
+		file := open(t, write(t, readNative(t, Block("UInt32", rows, arrow.GetBytes(values)))))
+		return file.Metadata().RowGroups[0].Columns[0].MetaData.DictionaryPageOffset > 0
+	}
+	assert.True(t, hasDictionary(func() uint32 { return random.Uint32N(70_000) * 60_013 }))
+	// A quarter of these are among a few hundred, so a sample's growth alone would expect a small set.
+	assert.False(t, hasDictionary(func() uint32 { return uint32(math.Pow(random.Float64(), 8) * 1e7) }))
+}
+
 func TestEveryCutIsAnError(t *testing.T) {
 	data := Golden(t, "stored-v1/dynamic.parquet")
 	for cut := range len(data) {

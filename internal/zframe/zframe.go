@@ -32,8 +32,8 @@ type Matches struct {
 	Stride int
 }
 
-// Append appends a frame of src.
-func (e *Encoder) Append(dst, src []byte, matches Matches) []byte {
+// Append appends a frame of src. Seams are where, in order, bytes of another kind start, which get their own codes.
+func (e *Encoder) Append(dst, src []byte, matches Matches, seams ...int) []byte {
 	const (
 		magic                = 0xfd2fb528
 		withSize, oneSegment = 0x80, 0x20
@@ -49,8 +49,9 @@ func (e *Encoder) Append(dst, src []byte, matches Matches) []byte {
 
 	e.ofLiterals.forget()
 	e.ofLiterals.varied = false
-	for start := 0; ; start += blockSize {
-		window, end := start-start%kernel.MatchWindow, min(start+blockSize, len(src))
+	for start := 0; ; {
+		window := start - start%kernel.MatchWindow
+		end := blockEnd(start, min(window+kernel.MatchWindow, len(src)), seams)
 		literals := src[start:end]
 		e.sequences = e.sequences[:0]
 		switch {
@@ -69,7 +70,19 @@ func (e *Encoder) Append(dst, src []byte, matches Matches) []byte {
 		if end == len(src) {
 			return dst
 		}
+		start = end
 	}
+}
+
+func blockEnd(start, limit int, seams []int) int {
+	const worthItsCodes = 2 << 10
+	end := min(start+blockSize, limit)
+	for _, seam := range seams {
+		if seam >= start+worthItsCodes && seam < end && seam+worthItsCodes <= limit {
+			return seam
+		}
+	}
+	return end
 }
 
 func (e *Encoder) appendBlock(dst, block, literals []byte, last bool) []byte {

@@ -34,11 +34,11 @@ func requireReadsBack(t testing.TB, e *Encoder, decoder *zstd.Decoder, src []byt
 	t.Helper()
 	all := []Matches{{}, {Least: 4}, {Least: 6}, {Least: 8}, {Least: 10}, {Stride: 4}, {Stride: 1 + len(src)%70}}
 	for _, matches := range all {
-		frame := e.Append([]byte("x"), src, matches)[1:]
+		frame := e.Append([]byte("x"), src, matches, len(src)/7, len(src)/3)[1:]
 		back, err := decoder.DecodeAll(frame, nil)
 		require.NoError(t, err, "%d bytes, %+v", len(src), matches)
 		require.True(t, bytes.Equal(src, back), "%d bytes, %+v", len(src), matches)
-		require.LessOrEqual(t, len(frame), len(src)+13+3*len(src)/blockSize)
+		require.LessOrEqual(t, len(frame), len(src)+13+3*(len(src)/blockSize+3))
 		checksum = crc32.Update(checksum, crc32.IEEETable, frame)
 	}
 	return checksum
@@ -117,6 +117,14 @@ func TestZstdReadsOurCodes(t *testing.T) {
 	}
 	requireReadsBack(t, e, decoder, drawn(r, blockSize, fibonacci...))
 	requireReadsBack(t, e, decoder, drawn(r, blockSize, append(slices.Repeat([]int{1}, 192), 64)...))
+}
+
+func TestASeamGivesEachSideItsOwnCode(t *testing.T) {
+	r, e := rand.New(rand.NewPCG(1, 2)), new(Encoder)
+	const half = 40_000
+	src := slices.Concat(drawn(r, half, 1, 1), drawn(r, half, 0, 0, 1, 1))
+	assert.InDelta(t, len(src)*2/8, len(e.Append(nil, src, Matches{})), 200)
+	assert.InDelta(t, len(src)/8, len(e.Append(nil, src, Matches{}, half)), 200)
 }
 
 func TestABlockUsesTheCodeBeforeItOnlyIfThatFits(t *testing.T) {
