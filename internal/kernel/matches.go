@@ -12,6 +12,8 @@ const (
 	MatchBlock = 128 << 10
 	// matchMargin is the bytes at the end in which no match starts, so that loads may go too far.
 	matchMargin = 40
+	// The step grows by one for each 2^patience bytes without a match. Sooner, far repeats of noisy bytes are missed.
+	patience = 7
 )
 
 // Matcher finds the repeats in some bytes, greedily and with one candidate for each hash.
@@ -80,7 +82,7 @@ func findMatchesGo(m *Matcher, sequences []Sequence, literals, src []byte) {
 
 // next returns the first match that it meets, or the offset 0. The longer it finds none, the more it skips.
 func (m *Matcher) next(src []byte) (position, end, offset int) {
-	for i := max(m.anchor, 1); i < len(src)-matchMargin; i += m.step + (i-m.anchor)>>5 {
+	for i := max(m.anchor, 1); i < len(src)-matchMargin; i += m.step + (i-m.anchor)>>patience {
 		position = i
 		earlier, ofSecond := m.enter(src, i), m.enter(src, i+1)
 		if earlier >= uint32(i) {

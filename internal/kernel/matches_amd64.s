@@ -59,7 +59,7 @@ TEXT ·findMatchesAVX2(SB), NOSPLIT, $24-80
 skip:
 	MOVQ BX, AX
 	SUBQ R14, AX
-	SHRQ $5, AX
+	SHRQ $const_patience, AX
 	ADDQ Matcher_step(R9), BX
 	ADDQ AX, BX
 
