@@ -378,6 +378,20 @@ func TestIcebergRestoresTheDefinition(t *testing.T) {
 	i.verify()
 }
 
+func TestIcebergResumedLoadRefusesRewrittenFiles(t *testing.T) {
+	i := icebergEvents(t, "ice_regrown")
+	i.sync("--partition-by", "day")
+	again := onServer("load", i.load("--resume"), "--resume")
+	query(t, "INSERT INTO ice_regrown (id, day) VALUES (1000, '2024-02-01')")
+	i.alter("DROP PARTITION '2024-01-02'")
+	i.sync("--prune")
+	i.succeeds(again...)
+	require.Equal(t, "101", text(t, "SELECT count() FROM ice_regrown_back"))
+	query(t, "INSERT INTO ice_regrown (id, day) VALUES (1001, '2024-01-01')")
+	i.sync()
+	i.fails("would be doubled", again...)
+}
+
 // compact has pyiceberg write all rows anew, in one file for each partition.
 const compact = "t.overwrite(t.scan().to_arrow())"
 

@@ -27,6 +27,25 @@ func TestResumedLoadsOfSingleFilesNoticeDeletions(t *testing.T) {
 	requireRefused(t, "which now has 20", loadInto("one_by_one", second, "--resume")...)
 }
 
+func TestResumedLoadRefusesWhatASyncHasRewritten(t *testing.T) {
+	l := newEvents(t, "regrown")
+	l.sync()
+	query(t, "CREATE OR REPLACE TABLE regrown_back AS regrown")
+	requireLoads := func() {
+		mustLoad(t, "regrown_back", l.dir, "--resume")
+		require.Equal(t, text(t, "SELECT count() FROM regrown"), text(t, "SELECT count() FROM regrown_back"))
+	}
+	requireLoads()
+	query(t, "INSERT INTO regrown (id, day) VALUES (1000, '2024-02-01')")
+	l.sync()
+	requireLoads()
+	query(t, "INSERT INTO regrown (id, day) VALUES (1001, '2024-01-01')")
+	l.sync()
+	requireRefused(t, "would be doubled", loadInto("regrown_back", l.dir, "--resume")...)
+	query(t, "TRUNCATE TABLE regrown_back")
+	requireLoads()
+}
+
 func TestResumedLoadKnowsAFileThroughALink(t *testing.T) {
 	path := parquetOf(t, "a.parquet", "SELECT number AS id FROM numbers(20)")
 	link := filepath.Join(t.TempDir(), "latest")

@@ -36,6 +36,32 @@ func (f *File) vouch(d *found, record FileRecord) {
 	f.schema = d.schemas[record.Name]
 }
 
+// Lineage tells a file of new rows from one that its source has written in the place of others.
+// The zero Lineage is that of a file which stands alone.
+type Lineage struct {
+	// Share names rows of one source, such as a partition, and ID this file among the source's.
+	Share, ID string
+	// HasLost reports whether the source no longer has a file. It is nil unless new files may have the rows of those.
+	HasLost func(id string) bool
+}
+
+// Lineage goes by the units of a dataset, which a sync replaces whole.
+func (f File) Lineage() Lineage {
+	if f.dataset == nil {
+		return Lineage{}
+	}
+	unit, hasRows := f.dataset.units[f.record.Name]
+	if !hasRows {
+		return Lineage{}
+	}
+	m := f.Manifest()
+	l := Lineage{Share: fmt.Sprint(m.Dataset, unit), ID: path.Base(f.record.Name)}
+	if m.Sync {
+		l.HasLost = func(id string) bool { return f.dataset.byBase[id].Name == "" }
+	}
+	return l
+}
+
 // Rows returns how many the manifest says that the file has, or 0.
 func (f File) Rows() int64 { return f.record.Rows }
 

@@ -20,8 +20,9 @@ type found struct {
 	*history
 	current view
 	byBase  map[string]FileRecord
-	schemas map[string]int // of the files, by name
-	common  []commonColumn // nil if they all have the latest
+	schemas map[string]int  // of the files, by name
+	units   map[string]Unit // of the files, by name
+	common  []commonColumn  // nil if they all have the latest
 	err     error
 }
 
@@ -39,10 +40,10 @@ func (d *found) load(ctx context.Context) error {
 	for _, record := range d.files() {
 		d.byBase[path.Base(record.Name)] = record
 	}
-	d.schemas = map[string]int{d.current.empty: d.current.Schema}
+	d.schemas, d.units = map[string]int{d.current.empty: d.current.Schema}, map[string]Unit{}
 	for _, unit := range d.current.units {
 		for _, record := range unit.Files {
-			d.schemas[record.Name] = unit.Schema
+			d.schemas[record.Name], d.units[record.Name] = unit.Schema, unit.Unit
 		}
 	}
 	d.common, d.err = d.current.commonColumns()

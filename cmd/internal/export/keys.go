@@ -1,11 +1,13 @@
 package export
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/ch-arrow/charrow/cmd/internal/digest"
 	"github.com/ch-arrow/charrow/internal/lake"
@@ -22,11 +24,38 @@ const maxKeys = 1 << 19
 // Lacking returns the partitions that no longer have some row of their copies.
 // It can tell only for a table with a key, and passes over copies that are damaged.
 func (p *Partitions) Lacking(ctx context.Context, copies []Copy) ([]string, error) {
-	names, err := p.keyColumns(ctx)
+	if !p.stored.isMergeTree() {
+		return nil, nil
+	}
+	// A column with a TTL counts as a part of the key, as a row whose value has expired must not replace one that has it.
+	expiring, expired, err := p.columnTTLs(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return p.LackingIn(ctx, copies, names)
+	key := p.keyColumns()
+	if !p.stored.collapses() || expiring == nil || copies == nil {
+		return p.LackingIn(ctx, copies, slices.Concat(key, expiring))
+	}
+	// Where rows replace each other every day, that would refuse each update. So it waits for the first to expire.
+	var ids []string
+	for _, c := range copies {
+		ids = append(ids, c.ID)
+	}
+	expiredRows, err := p.count(ctx, p.source.from(append(p.among(ids), expired)...))
+	if err != nil && !refused(err) {
+		return nil, err
+	}
+	var fresh, aged []Copy
+	for _, c := range copies {
+		if err == nil && expiredRows[c.ID] == 0 {
+			fresh = append(fresh, c)
+		} else {
+			aged = append(aged, c)
+		}
+	}
+	ofFresh, freshErr := p.LackingIn(ctx, fresh, key)
+	ofAged, agedErr := p.LackingIn(ctx, aged, slices.Concat(key, expiring))
+	return append(ofFresh, ofAged...), cmp.Or(freshErr, agedErr)
 }
 
 // LackingIn is Lacking by the named columns, in the place of the key.
@@ -65,14 +94,10 @@ func firstBatch(copies []Copy) []Copy {
 
 func sameSlice(a, b []digest.Column) bool { return len(a) > 0 && len(b) > 0 && &a[0] == &b[0] }
 
-// keyColumns returns those that a row keeps as long as it is whole. A column with a TTL is among them,
-// as a row whose value has expired must not replace one that has it.
-func (p *Partitions) keyColumns(ctx context.Context) (names []string, _ error) {
-	if !p.stored.isMergeTree() {
-		return nil, nil
-	}
+// keyColumns returns those that a row keeps.
+func (p *Partitions) keyColumns() (names []string) {
 	if p.stored.collapses() { // a row may give way to any other for which the key has the same value
-		return p.stored.sortedBy(), nil
+		return p.stored.sortedBy()
 	}
 	lexemes := sqltext.Lexemes(p.stored.sortingKey + ", " + p.stored.partitionKey)
 	for i, lexeme := range lexemes {
@@ -80,16 +105,24 @@ func (p *Partitions) keyColumns(ctx context.Context) (names []string, _ error) {
 			names = append(names, bare(lexeme))
 		}
 	}
+	return names
+}
+
+// columnTTLs returns the columns that have a TTL, and a condition for rows in which one has expired.
+// That looks a day ahead, as values may expire while they are exported.
+func (p *Partitions) columnTTLs(ctx context.Context) (names []string, expired string, _ error) {
 	described, err := p.source.ask(ctx, "DESCRIBE TABLE "+p.stored.String())
 	if refused(err) {
-		return names, nil
+		return nil, "", nil
 	}
+	var conditions []string
 	for _, column := range described {
-		if column.named("ttl_expression") != "" {
+		if expiry := column.named("ttl_expression"); expiry != "" {
 			names = append(names, column.named("name"))
+			conditions = append(conditions, "("+expiry+") <= now() + INTERVAL 1 DAY")
 		}
 	}
-	return names, err
+	return names, "(" + strings.Join(conditions, " OR ") + ")", err
 }
 
 func (p *Partitions) lackingBy(ctx context.Context, key []digest.Column, copies []Copy) (lacking []string, _ error) {

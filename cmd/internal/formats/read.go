@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/ch-arrow/charrow/internal/column"
+	"github.com/ch-arrow/charrow/internal/lake"
 	"github.com/ch-arrow/charrow/internal/store"
 	"github.com/ch-arrow/charrow/internal/stream"
 	"github.com/ch-arrow/charrow/typemap"
@@ -31,6 +32,7 @@ type File struct {
 	Extend func(c stream.Config, open func(stream.Config) (array.RecordReader, error)) (array.RecordReader, error)
 	// Optional names those of such columns that a target need not have.
 	Optional []string
+	Lineage  lake.Lineage
 }
 
 // ErrEmpty is the error for a Native dump of no bytes, which has no schema unless a structure is given.

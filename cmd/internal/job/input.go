@@ -145,7 +145,7 @@ func (j *Job) find(ctx context.Context, locations []string) ([]formats.File, err
 }
 
 func (j *Job) inputOf(ctx context.Context, file lake.File) formats.File {
-	input := formats.File{Name: file.Name, Optional: file.Optional()}
+	input := formats.File{Name: file.Name, Optional: file.Optional(), Lineage: file.Lineage()}
 	input.Open = func() (io.ReadCloser, error) {
 		opened, err := file.Open(ctx)
 		if failure, ok := errors.AsType[*fs.PathError](err); ok {

@@ -6,11 +6,13 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/ch-arrow/charrow/cmd/internal/formats"
 	"github.com/ch-arrow/charrow/cmd/internal/job"
@@ -100,16 +102,41 @@ func (v *view) inputs(ctx context.Context, l loading) (files []formats.File, _ e
 	if len(v.files) == 0 {
 		return []formats.File{v.noRows(ctx, l.types)}, nil
 	}
+	lineage := v.lineage()
 	for _, task := range v.files {
 		columns, err := v.asWritten(l.columns, task, l.holdings[task.File.FilePath()])
 		if err != nil {
 			return nil, err
 		}
 		file := v.input(ctx, task, columns)
-		file.Optional = l.dropped
+		file.Optional, file.Lineage = l.dropped, lineage
+		file.Lineage.ID = lineageID(task)
 		files = append(files, file)
 	}
 	return files, nil
+}
+
+// lineage has all files in one share. A file that is gone with its whole partition has not been rewritten.
+func (v *view) lineage() lake.Lineage {
+	files, cells := map[string]bool{}, map[string]bool{}
+	for _, task := range v.files {
+		files[lineageID(task)], cells[cellOf(task.File)] = true, true
+	}
+	cellsMayMove := len(v.Metadata().PartitionSpecs()) > 1
+	return lake.Lineage{Share: v.Metadata().TableUUID().String(), HasLost: func(id string) bool {
+		_, cell, _ := strings.Cut(id, " ")
+		return !files[id] && (cells[cell] || cellsMayMove)
+	}}
+}
+
+// lineageID changes with a file's deletes too, as an update deletes rows there and writes them to a new file.
+func lineageID(task table.FileScanTask) string {
+	paths := []string{task.File.FilePath()}
+	for _, deletes := range deletesOf(task) {
+		paths = append(paths, deletes.FilePath())
+	}
+	slices.Sort(paths)
+	return fmt.Sprintf("%x %s", xxhash.Sum64String(strings.Join(paths, "\n")), cellOf(task.File))
 }
 
 // asWritten returns the columns as the rows of a file had them when we wrote them. A file that another engine has

@@ -32,6 +32,8 @@ type event struct {
 	Files  []string         `json:"files,omitempty"`  // their fingerprints
 	Recipe string           `json:"recipe,omitempty"` // a digest of the target's definition and of the options
 	Rows   map[string]int64 `json:"rows,omitempty"`   // by partition
+	// Shares has the ids of those files that have a lake.Lineage, by their share.
+	Shares map[string][]string `json:"shares,omitempty"`
 }
 
 // history is the outcome of the ledger's events for one target. Runs may overlap, and a killed run's last statement

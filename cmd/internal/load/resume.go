@@ -68,6 +68,9 @@ func (l *loader) storeOnce(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := r.checkRewritten(h); err != nil {
+		return err
+	}
 
 	l.Checked()
 	pending := slices.DeleteFunc(slices.Clone(l.inputs), func(in *input) bool { return h.owners[r.prints[in]] != nil })
@@ -194,6 +197,30 @@ func (r *resumer) checkStored(ctx context.Context, h *history) (gone []event, _ 
 	return gone, nil
 }
 
+// checkRewritten refuses a file that has taken the place of one whose rows are in the target.
+func (r *resumer) checkRewritten(h *history) error {
+	stored := map[string][]string{}
+	for _, e := range h.tables {
+		for share, ids := range e.Shares {
+			if e.State == committed {
+				stored[share] = append(stored[share], ids...)
+			}
+		}
+	}
+	for _, in := range r.inputs {
+		owner, lineage := h.owners[r.prints[in]], in.Lineage
+		if lineage.HasLost == nil || owner != nil && owner.State == committed {
+			continue
+		}
+		if slices.ContainsFunc(stored[lineage.Share], lineage.HasLost) {
+			return fmt.Errorf("%s was written in the place of files that an earlier load with --resume has stored, "+
+				"so their rows would be doubled; empty the table and load again, or load into another", in.Name)
+		}
+		delete(stored, lineage.Share) // its other files need not look again
+	}
+	return nil
+}
+
 func (r *resumer) stage(ctx context.Context, files *run) error {
 	staging := r.stagingName(files.files[0])
 	if err := r.createStaging(ctx, staging); err != nil {
@@ -204,9 +231,12 @@ func (r *resumer) stage(ctx context.Context, files *run) error {
 		r.discard(ctx, staging)
 		return err
 	}
-	e := event{Table: staging.Name, State: staged, Recipe: r.recipe}
+	e := event{Table: staging.Name, State: staged, Recipe: r.recipe, Shares: map[string][]string{}}
 	for _, in := range files.files {
 		e.Files = append(e.Files, r.prints[in])
+		if share := in.Lineage.Share; share != "" {
+			e.Shares[share] = append(e.Shares[share], in.Lineage.ID)
+		}
 	}
 	var err error
 	e.Rows, err = r.rowsByPartition(ctx, staging)
