@@ -42,6 +42,10 @@ func TestResumedLoadRefusesWhatASyncHasRewritten(t *testing.T) {
 	query(t, "INSERT INTO regrown (id, day) VALUES (1001, '2024-01-01')")
 	l.sync()
 	requireRefused(t, "would be doubled", loadInto("regrown_back", l.dir, "--resume")...)
+	l.sync("--overwrite")
+	link := filepath.Join(t.TempDir(), "latest")
+	require.NoError(t, os.Symlink(l.dir, link))
+	requireRefused(t, "would be doubled", loadInto("regrown_back", link+"/", "--resume")...)
 	query(t, "TRUNCATE TABLE regrown_back")
 	requireLoads()
 }

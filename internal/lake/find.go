@@ -45,7 +45,8 @@ type Lineage struct {
 	HasLost func(id string) bool
 }
 
-// Lineage goes by the units of a dataset, which a sync replaces whole.
+// Lineage goes by the units of a dataset, which a sync replaces whole. It knows a dataset by its place,
+// as an overwrite gives the same rows another id.
 func (f File) Lineage() Lineage {
 	if f.dataset == nil {
 		return Lineage{}
@@ -54,9 +55,8 @@ func (f File) Lineage() Lineage {
 	if !hasRows {
 		return Lineage{}
 	}
-	m := f.Manifest()
-	l := Lineage{Share: fmt.Sprint(m.Dataset, unit), ID: path.Base(f.record.Name)}
-	if m.Sync {
+	l := Lineage{Share: fmt.Sprint(f.dataset.place, unit.Unit), ID: path.Base(f.record.Name)}
+	if f.Manifest().Sync || unit.Fingerprint != nil { // a sync that overwrites shows only in the latter
 		l.HasLost = func(id string) bool { return f.dataset.byBase[id].Name == "" }
 	}
 	return l

@@ -19,10 +19,11 @@ import (
 type found struct {
 	*history
 	current view
+	place   store.Dir // its directory, without links
 	byBase  map[string]FileRecord
-	schemas map[string]int  // of the files, by name
-	units   map[string]Unit // of the files, by name
-	common  []commonColumn  // nil if they all have the latest
+	schemas map[string]int        // of the files, by name
+	units   map[string]UnitRecord // of the files, by name
+	common  []commonColumn        // nil if they all have the latest
 	err     error
 }
 
@@ -32,6 +33,7 @@ func (d *found) load(ctx context.Context) error {
 		return d.err
 	}
 	d.byBase = map[string]FileRecord{}
+	d.place, _, _ = d.dir.Resolve("")
 	d.current, d.err = d.view(ctx)
 	if d.err != nil {
 		d.err = fmt.Errorf("the dataset %s: %w", d.dir, d.err)
@@ -40,10 +42,10 @@ func (d *found) load(ctx context.Context) error {
 	for _, record := range d.files() {
 		d.byBase[path.Base(record.Name)] = record
 	}
-	d.schemas, d.units = map[string]int{d.current.empty: d.current.Schema}, map[string]Unit{}
+	d.schemas, d.units = map[string]int{d.current.empty: d.current.Schema}, map[string]UnitRecord{}
 	for _, unit := range d.current.units {
 		for _, record := range unit.Files {
-			d.schemas[record.Name], d.units[record.Name] = unit.Schema, unit.Unit
+			d.schemas[record.Name], d.units[record.Name] = unit.Schema, unit
 		}
 	}
 	d.common, d.err = d.current.commonColumns()
