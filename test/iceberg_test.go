@@ -198,7 +198,7 @@ func TestIcebergSyncCommitsWhatChanged(t *testing.T) {
 	assert.Equal(t, []string{day(2)}, i.fails("not safely archived", i.on("verify")...).with("differs"))
 	assert.Equal(t, []string{day(1)}, i.verify("--partition", day(1)).with("dropped"))
 	i.insert("(103, '2024-01-02', '')")
-	i.fails("rows, or expired values, that it no longer has", i.on("sync")...)
+	i.fails("rows or values that it no longer has", i.on("sync")...)
 	i.sync("--shrunk", "replace")
 	assert.Equal(t, "103", i.engineGets("count()"))
 	assert.Equal(t, []string{day(1)}, i.sync("--prune").with("removed"))

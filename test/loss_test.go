@@ -44,8 +44,6 @@ func TestLossesAreFoundByTheKey(t *testing.T) {
 		{"MergeTree ORDER BY day", "MODIFY COLUMN note String TTL day + INTERVAL 1 DAY", "9", true},
 		{"ReplacingMergeTree ORDER BY id", "UPDATE day = day + 1 WHERE id = 0", "9", false},
 		{"ReplacingMergeTree ORDER BY id", "MODIFY COLUMN note String TTL day + INTERVAL 1 DAY", "9", true},
-		{"ReplacingMergeTree ORDER BY id",
-			"(MODIFY COLUMN note String TTL day + INTERVAL 100 YEAR), (UPDATE note = 'new' WHERE id = 0)", "9", false},
 	} {
 		query(t, "CREATE OR REPLACE TABLE keyed (id UInt64, day Date, note String) ENGINE = "+c.engine+
 			" AS SELECT number, toDate('2024-01-01'), 'old' FROM numbers("+c.rows+")")

@@ -66,6 +66,8 @@ type Options struct {
 	// Lacking returns those of some partitions that no longer have every row of their copies, though they have as many.
 	// Nil means that only counts can tell.
 	Lacking func(ctx context.Context, ids []string) ([]string, error)
+	// Mark, if it is set, returns what Lacking will need to know of a partition as it is now. See [MarkOf].
+	Mark func(id string) string
 }
 
 // Action is what to do with a partition.
@@ -266,6 +268,9 @@ func (d *decision) decide(p *partition) Change {
 		return d.withoutRows(p)
 	}
 	fingerprint := d.terms.fingerprintOf(p, d.hints[p.id])
+	if d.Mark != nil && d.Mark(p.id) != "" {
+		fingerprint[markKey] = d.Mark(p.id)
+	}
 	switch {
 	case p.copy == nil:
 		return Change{Action: Write, Reason: "it is new", Fingerprint: fingerprint}
@@ -317,7 +322,7 @@ func (d *decision) riskOfLoss(p *partition) (risk string) {
 	case p.selected < p.copy.Rows:
 		risk = fmt.Sprintf("it has %d rows, and its copy %d", p.selected, p.copy.Rows)
 	case p.lacking:
-		risk = "its copy has rows, or expired values, that it no longer has"
+		risk = "its copy has rows or values that it no longer has"
 	case was[lossKey] != "":
 		risk = "it has lost rows since its copy was written, and has others now"
 	default:

@@ -20,6 +20,7 @@ const (
 	hintKey      = "hint"
 	rowsKey      = "counted_rows" // when the hint was taken
 	digestKey    = "digest"       // of the copy
+	markKey      = "mark"
 	lossKey      = "table_lost_rows"
 )
 
@@ -98,6 +99,9 @@ func (t Terms) markLoss(a *Archived) map[string]string {
 	delete(values, hintKey)
 	return values
 }
+
+// MarkOf returns what [Options.Mark] gave for a copy, or "".
+func MarkOf(fingerprint map[string]string) string { return fingerprint[markKey] }
 
 // Unproven returns a fingerprint without what vouches for the rows of its copy, which others may have changed.
 func Unproven(fingerprint map[string]string) map[string]string {

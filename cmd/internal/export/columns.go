@@ -61,10 +61,15 @@ func (s *Source) chooseColumns(ctx context.Context) error {
 func (s *Source) describe(ctx context.Context) ([]client.TableColumn, error) {
 	described, err := s.client.Describe(ctx, s.Table, s.options...)
 	if !refused(err, codeAccessDenied) {
+		for _, c := range described {
+			if c.Default != "EPHEMERAL" {
+				s.defined = append(s.defined, c.Name)
+			}
+		}
 		return described, err
 	}
 	if s.Columns == nil {
-		return nil, fmt.Errorf("%w; with grants on some columns only, name them with --columns", err)
+		return nil, fmt.Errorf("%w; with grants on some columns only, an export can name them with --columns", err)
 	}
 	var names []string
 	for _, name := range s.Columns {

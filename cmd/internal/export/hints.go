@@ -16,6 +16,9 @@ import (
 type part struct {
 	partition, name, checksum string
 	rows                      int64 // deleted ones included; 0 for a patch
+	isPatch                   bool
+	firstBlock, version       int64
+	due                       int64 // the Unix time at which its first row expires, or 0
 }
 
 // parts returns none if the table has none, or the user may not see them.
@@ -24,18 +27,21 @@ func (p *Partitions) parts(ctx context.Context) (parts []part, _ error) {
 	if !s.facts.isMergeTree() {
 		return nil, nil
 	}
-	rows, err := s.ask(ctx, "SELECT partition_id, name, hash_of_all_files, rows FROM system.parts "+
-		"WHERE active AND "+s.ofTable())
+	rows, err := s.ask(ctx, "SELECT partition_id, name, hash_of_all_files, rows, min_block_number, data_version, "+
+		"toUInt32(arrayMin(arrayFilter(t -> t > 0, arrayConcat([delete_ttl_info_min], `rows_where_ttl_info.min`, "+
+		"`group_by_ttl_info.min`)))) FROM system.parts WHERE active AND "+s.ofTable())
 	if refused(err) {
 		return nil, nil
 	}
 	for _, row := range rows {
 		found := part{partition: row.values[0], name: row.values[1], checksum: row.values[2]}
-		found.rows, _ = strconv.ParseInt(row.values[3], 10, 64)
+		for i, number := range []*int64{&found.rows, &found.firstBlock, &found.version, &found.due} {
+			*number, _ = strconv.ParseInt(row.values[3+i], 10, 64)
+		}
 		// The patch of a lightweight UPDATE is in a partition of its own: patch-HASH-ID.
 		if rest, isPatch := strings.CutPrefix(found.partition, "patch-"); isPatch {
 			_, found.partition, _ = strings.Cut(rest, "-")
-			found.rows = 0
+			found.rows, found.isPatch = 0, true
 		}
 		if !p.ByPartition {
 			found.partition = ""
@@ -66,6 +72,9 @@ func (p *Partitions) storedRows(ctx context.Context) (map[string]int64, error) {
 func (p *Partitions) Hints(ctx context.Context) (map[string]string, error) {
 	parts, err := p.parts(ctx)
 	if parts == nil || err != nil {
+		return nil, err
+	}
+	if err := p.takeMarks(ctx, parts); err != nil {
 		return nil, err
 	}
 	common, err := p.circumstances(ctx)

@@ -1,7 +1,6 @@
 package export
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -21,57 +20,97 @@ import (
 // maxKeys is how many keys are held at once.
 const maxKeys = 1 << 19
 
-// Lacking returns the partitions that no longer have some row of their copies.
-// It can tell only for a table with a key, and passes over copies that are damaged.
-func (p *Partitions) Lacking(ctx context.Context, copies []Copy) ([]string, error) {
-	if !p.stored.isMergeTree() {
-		return nil, nil
+// Lacking returns the partitions that no longer have some row of their copies, or a value that no UPDATE has changed.
+// It passes over copies that are damaged. It fails if the selection leaves out what a copy has.
+func (p *Partitions) Lacking(ctx context.Context, copies []Copy) (ids []string, _ error) {
+	var fitting []Copy
+	for _, c := range copies {
+		if err := p.checkSelection(c); err != nil {
+			return nil, err
+		}
+		fits, err := p.fits(ctx, c)
+		switch {
+		case err != nil:
+			return nil, err
+		case fits:
+			fitting = append(fitting, c)
+		default:
+			ids = append(ids, c.ID)
+		}
+	}
+	if fitting == nil || !p.stored.isMergeTree() {
+		return ids, nil
+	}
+	keys, err := p.keysOf(ctx, fitting)
+	if err != nil {
+		return nil, err
+	}
+	for len(fitting) > 0 {
+		key := keys[fitting[0].ID]
+		hasKey := func(c Copy) bool { return slices.Equal(keys[c.ID], key) }
+		alike := slices.DeleteFunc(slices.Clone(fitting), func(c Copy) bool { return !hasKey(c) })
+		lacking, err := p.LackingIn(ctx, alike, key)
+		if err != nil {
+			return nil, err
+		}
+		ids, fitting = append(ids, lacking...), slices.DeleteFunc(fitting, hasKey)
+	}
+	return ids, nil
+}
+
+// keysOf returns for each copy the columns in which the table must still have its rows.
+func (p *Partitions) keysOf(ctx context.Context, copies []Copy) (map[string][]string, error) {
+	erasures, err := p.erasures(ctx)
+	if err != nil {
+		return nil, err
 	}
 	// A column with a TTL counts as a part of the key, as a row whose value has expired must not replace one that has it.
 	expiring, expired, err := p.columnTTLs(ctx)
 	if err != nil {
 		return nil, err
 	}
-	key := p.keyColumns()
-	if !p.stored.collapses() || expiring == nil || copies == nil {
-		return p.LackingIn(ctx, copies, slices.Concat(key, expiring))
-	}
 	// Where rows replace each other every day, that would refuse each update. So it waits for the first to expire.
-	var ids []string
-	for _, c := range copies {
-		ids = append(ids, c.ID)
+	var expiredRows map[string]int64
+	waits := p.stored.collapses() && expiring != nil
+	if waits {
+		var ids []string
+		for _, c := range copies {
+			ids = append(ids, c.ID)
+		}
+		expiredRows, err = p.count(ctx, p.source.from(append(p.among(ids), expired)...))
+		waits = err == nil
 	}
-	expiredRows, err := p.count(ctx, p.source.from(append(p.among(ids), expired)...))
 	if err != nil && !refused(err) {
 		return nil, err
 	}
-	var fresh, aged []Copy
+	keys, kept := map[string][]string{}, p.keyColumns()
 	for _, c := range copies {
-		if err == nil && expiredRows[c.ID] == 0 {
-			fresh = append(fresh, c)
-		} else {
-			aged = append(aged, c)
+		keys[c.ID] = slices.Concat(kept, p.suspects(c, erasures))
+		if !waits || expiredRows[c.ID] > 0 {
+			keys[c.ID] = append(keys[c.ID], expiring...)
 		}
 	}
-	ofFresh, freshErr := p.LackingIn(ctx, fresh, key)
-	ofAged, agedErr := p.LackingIn(ctx, aged, slices.Concat(key, expiring))
-	return append(ofFresh, ofAged...), cmp.Or(freshErr, agedErr)
+	return keys, nil
 }
 
-// LackingIn is Lacking by the named columns, in the place of the key.
+// LackingIn returns the partitions that no longer have some row of their copies in the named columns.
 func (p *Partitions) LackingIn(ctx context.Context, copies []Copy, names []string) (ids []string, _ error) {
 	for len(copies) > 0 {
 		batch := firstBatch(copies)
 		copies = copies[len(batch):]
-		key := slices.DeleteFunc(slices.Clone(batch[0].Columns), func(c digest.Column) bool {
-			return !slices.Contains(names, c.Name) || !slices.ContainsFunc(p.Columns, func(now digest.Column) bool {
-				return now.Name == c.Name && now.Type.String() == c.Type.String()
-			})
-		})
-		if len(key) == 0 {
+		var inFiles, inTable []digest.Column
+		for _, was := range batch[0].Columns {
+			now, found := p.successor(was)
+			read, isComparable := readAs(was, now)
+			if found && isComparable && slices.Contains(names, now.Name) {
+				inFiles = append(inFiles, read)
+				inTable = append(inTable, digest.Column{Name: now.Name, Origin: read.Origin})
+			}
+		}
+		if inFiles == nil {
 			continue
 		}
-		lacking, err := p.lackingBy(ctx, key, batch)
+		lacking, err := p.lackingBy(ctx, inFiles, inTable, batch)
 		if err != nil {
 			return nil, err
 		}
@@ -99,7 +138,9 @@ func (p *Partitions) keyColumns() (names []string) {
 	if p.stored.collapses() { // a row may give way to any other for which the key has the same value
 		return p.stored.sortedBy()
 	}
-	lexemes := sqltext.Lexemes(p.stored.sortingKey + ", " + p.stored.partitionKey)
+	// The time at which a row expires tells it from a later one with the same sorting key.
+	clauses := append(p.stored.rowTTLs(), p.stored.sortingKey, p.stored.partitionKey)
+	lexemes := sqltext.Lexemes(strings.Join(clauses, ", "))
 	for i, lexeme := range lexemes {
 		if i+1 == len(lexemes) || lexemes[i+1] != "(" {
 			names = append(names, bare(lexeme))
@@ -125,15 +166,21 @@ func (p *Partitions) columnTTLs(ctx context.Context) (names []string, expired st
 	return names, "(" + strings.Join(conditions, " OR ") + ")", err
 }
 
-func (p *Partitions) lackingBy(ctx context.Context, key []digest.Column, copies []Copy) (lacking []string, _ error) {
-	plan, err := digest.New(key, digest.AsStored)
+func (p *Partitions) lackingBy(
+	ctx context.Context, inFiles, inTable []digest.Column, copies []Copy,
+) (lacking []string, _ error) {
+	ofFiles, err := digest.New(inFiles, digest.AsStored)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := digest.New(inTable, digest.AsStored)
 	if err != nil {
 		return nil, err
 	}
 	ids, sought := make([]string, len(copies)), make([]keySet, len(copies))
 	for i, c := range copies {
 		ids[i], sought[i] = c.ID, keySet{rows: map[uint64]int64{}, bound: math.MaxUint64}
-		_, err := c.Digest(ctx, plan.Watched(sought[i].add))
+		_, err := c.Digest(ctx, ofFiles.Watched(sought[i].add))
 		if errors.Is(err, lake.ErrDamaged) {
 			clear(sought[i].rows)
 		} else if err != nil {

@@ -34,6 +34,8 @@ type Partitions struct {
 	planner  *planner
 	stored   table // the source's, or the one behind it if it is Distributed and that can be seen
 	filtered bool  // the server may add conditions for this user
+	marks    map[string]mark
+	renamed  map[string]string // as Renamed has found them
 }
 
 // Partitions returns s by partition.

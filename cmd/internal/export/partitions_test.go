@@ -24,7 +24,12 @@ func (s *script) partitions(selection Selection) *Partitions {
 	return p
 }
 
-func (s *script) parts(rows ...[]string) { s.texts("system.parts", "id name hash rows", rows...) }
+func (s *script) parts(rows ...[]string) {
+	for i := range rows {
+		rows[i] = append(rows[i], "1", "1", "0")
+	}
+	s.texts("system.parts", "id name hash rows block version due", rows...)
+}
 
 // newSyncScript has the partitions a and b, of five rows each.
 func newSyncScript(t *testing.T) *script {
@@ -98,7 +103,7 @@ func TestCountsTellSelectedRowsFromAll(t *testing.T) {
 }
 
 func copyOf(id string, rows int64, hash uint64, columns []digest.Column, err error) Copy {
-	return Copy{id, rows, columns, func(context.Context, *digest.Plan) (digest.Sum, error) {
+	return Copy{id, rows, columns, "", func(context.Context, *digest.Plan) (digest.Sum, error) {
 		return digest.Sum{Rows: rows, Hash: hash}, err
 	}}
 }
@@ -141,7 +146,7 @@ func TestRenamesAreToldByTheValues(t *testing.T) {
 	before := []digest.Column{p.Columns[0], {Name: "date", Origin: p.Columns[1].Origin}}
 	schema := arrow.NewSchema([]arrow.Field{{Name: "date", Type: arrow.FixedWidthTypes.Date32}}, nil)
 	renamed := func(hash uint64, values string) map[string]string {
-		witness := Copy{"a", 5, before, func(ctx context.Context, plan *digest.Plan) (digest.Sum, error) {
+		witness := Copy{"a", 5, before, "", func(ctx context.Context, plan *digest.Plan) (digest.Sum, error) {
 			rows := array.NewJSONReader(strings.NewReader(values), schema)
 			defer rows.Release()
 			_, err := plan.Of(ctx, rows)

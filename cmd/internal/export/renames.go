@@ -15,6 +15,8 @@ type Copy struct {
 	ID      string
 	Rows    int64
 	Columns []digest.Column
+	// Mark is what [Partitions.Mark] gave when it was written.
+	Mark string
 	// Digest reads the columns of a plan from its files.
 	Digest func(context.Context, *digest.Plan) (digest.Sum, error)
 }
@@ -52,6 +54,7 @@ func (p *Partitions) Renamed(ctx context.Context, copies []Copy) (map[string]str
 			}
 		}
 	}
+	p.renamed = names
 	return names, nil
 }
 

@@ -62,6 +62,7 @@ type Source struct {
 	facts   table
 	columns []typemap.Column
 	unread  []string // the other columns that a pattern would match, in quotes
+	defined []string // all columns of the table, or nil if the user may not list them
 
 	readsAlias       bool // one of the columns is computed on each read
 	hidesPartitionID bool // a column has the name of the virtual one

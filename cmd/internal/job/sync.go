@@ -227,6 +227,7 @@ func (s *syncing) compare(
 	}
 	o := s.Sync.Options
 	o.Mine = func(id string) bool { return lake.SliceOf(id, s.options.Slices) == s.options.Slice }
+	o.Mark = s.table.Mark
 	o.Lacking = func(ctx context.Context, ids []string) ([]string, error) {
 		asked, err := s.copiesOf(slices.DeleteFunc(slices.Clone(archived), func(a lake.Archived) bool {
 			return !slices.Contains(ids, a.Partition)

@@ -138,7 +138,9 @@ func (j *Job) copiesOf(archived []lake.Archived) (copies []export.Copy, err erro
 			return nil, err
 		}
 		read := func(ctx context.Context, plan *digest.Plan) (digest.Sum, error) { return j.digestOf(ctx, plan, a) }
-		copies = append(copies, export.Copy{ID: a.Partition, Rows: a.Rows, Columns: bySchema[a.Schema], Digest: read})
+		copies = append(copies, export.Copy{
+			ID: a.Partition, Rows: a.Rows, Columns: bySchema[a.Schema], Mark: changes.MarkOf(a.Fingerprint), Digest: read,
+		})
 	}
 	return copies, nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ch-arrow/charrow/cmd/internal/changes"
 	"github.com/ch-arrow/charrow/cmd/internal/digest"
 	"github.com/ch-arrow/charrow/cmd/internal/export"
 	"github.com/ch-arrow/charrow/cmd/internal/formats"
@@ -99,7 +100,7 @@ func (c *copyColumns) renamed(names map[string]string) *copyColumns {
 func (c *copies) copyOf(id string) export.Copy {
 	h := c.holdings[id]
 	copied := c.copyIn(h, c.columnsFor(id))
-	copied.ID = id
+	copied.ID, copied.Mark = id, changes.MarkOf(c.records[id].Fingerprint)
 	if len(h.ids) == 1 {
 		return copied
 	}

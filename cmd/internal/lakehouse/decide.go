@@ -37,6 +37,7 @@ func (s *syncing) decide(ctx context.Context, found *survey, source *export.Part
 	if err != nil {
 		return nil, err
 	}
+	d.rules.Mark = source.Mark
 	if d.replace {
 		return d, d.replaceAll(ctx)
 	}
@@ -306,6 +307,8 @@ func (d *decision) refuseDoubts(ctx context.Context) (err error) {
 		switch {
 		case c.Action == changes.Keep && h.doubtful && c.Reason != "" && rows != recorded:
 			reason = fmt.Sprintf("another engine has left %d of its %d rows, and %s", rows, recorded, c.Reason)
+		case c.Action == changes.Keep && h.doubtful && c.Reason != "" && d.hasOlderFiles(h):
+			reason = "another engine has rolled it back to an earlier copy, and " + c.Reason
 		case c.Action == changes.Keep:
 		case rows > recorded && recorded > 0 || hasTheirs[h]:
 			reason = "another engine has rewritten its files, and they may have rows or values that the source lacks"

@@ -77,6 +77,10 @@ func (s *syncing) syncOnce(ctx context.Context, partitions *export.Partitions) e
 	}
 	a := &attempt{syncing: s, decision: d, written: map[string]*unit{}}
 	f, err := s.fit(v, d.renamed, a.keepsRows(d.survey))
+	if at := slices.IndexFunc(d.changes, func(c changes.Change) bool { return c.Unresolved }); err != nil && at >= 0 {
+		return fmt.Errorf("%w. The copy of %s stays unless you give --shrunk replace (%s)",
+			err, listOf([]string{d.changes[at].ID}), d.changes[at].Reason)
+	}
 	if err != nil {
 		return err
 	}

@@ -152,15 +152,17 @@ func newSurvey(v *view) *survey {
 		of(id)
 	}
 
-	var rewritten []string
+	var rewritten, withDeletes []string
 	byCell, onlyRewrites := map[string][]string{}, v.hasOnlyRewrites()
 	for _, id := range slices.Sorted(maps.Keys(s.holdings)) {
 		h, r := s.holdings[id], v.records[id]
-		isOthers := func(task table.FileScanTask) bool { return parseName(v.Table, task.File.FilePath()).run != r.Run }
 		hasDeletes := func(task table.FileScanTask) bool { return deletesOf(task) != nil }
-		hasAll := len(h.files) == r.Files && !slices.ContainsFunc(h.files, isOthers)
+		hasAll := len(h.files) == r.Files && !v.hasOlderFiles(h)
 		h.intact = hasAll && !slices.ContainsFunc(h.files, hasDeletes)
 		h.doubtful = !h.intact && (r.Doubtful || !onlyRewrites)
+		if slices.ContainsFunc(h.files, hasDeletes) {
+			withDeletes = append(withDeletes, id)
+		}
 		if h.intact {
 			continue
 		}
@@ -176,12 +178,23 @@ func newSurvey(v *view) *survey {
 				owners = append(owners, id)
 			}
 		}
+		if len(task.File.Partition()) == 0 { // ClickHouse does not say in which cell its UPDATE has put the rows
+			owners = append(owners, withDeletes...)
+		}
 		if v.isKnownStranger(task) {
 			owners = nil
 		}
 		s.assign(task, owners)
 	}
 	return s
+}
+
+// hasOlderFiles reports whether a holding has files of ours that a later sync had replaced, as after a rollback.
+func (v *view) hasOlderFiles(h *holding) bool {
+	return slices.ContainsFunc(h.files, func(task table.FileScanTask) bool {
+		name := parseName(v.Table, task.File.FilePath())
+		return name.partition != nil && name.run != v.records[*name.partition].Run
+	})
 }
 
 func shortName(task table.FileScanTask) string { return changes.Hash(task.File.FilePath())[:10] }

@@ -80,11 +80,14 @@ func (v *view) checkFiles(ctx context.Context, tasks []table.FileScanTask) error
 }
 
 func (c *copies) checkRows(h *holding) error {
-	if c.rows[h] == c.recorded(h) {
-		return nil
+	switch {
+	case c.rows[h] != c.recorded(h):
+		return fmt.Errorf("another engine has changed the copy of %s: it has %d rows, and %d were written",
+			listOf(h.ids), c.rows[h], c.recorded(h))
+	case h.doubtful && c.hasOlderFiles(h):
+		return fmt.Errorf("another engine has rolled the copy of %s back to an earlier one", listOf(h.ids))
 	}
-	return fmt.Errorf("another engine has changed the copy of %s: it has %d rows, and %d were written",
-		listOf(h.ids), c.rows[h], c.recorded(h))
+	return nil
 }
 
 // listOf names partitions as the report does.

@@ -1,0 +1,136 @@
+//go:build integration
+
+package test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestErasedValuesAreNoUpdate(t *testing.T) {
+	const (
+		plain    = ") ENGINE = MergeTree PARTITION BY day ORDER BY id"
+		lasting  = " TTL at + INTERVAL 70 YEAR"
+		refill   = "INSERT INTO @ SELECT number % 2, '2024-01-01', now() + 3600 * number, 5, 0, 'new' FROM numbers(4)"
+		update   = "ALTER TABLE @ UPDATE note = 'new' WHERE 1"
+		expire   = "ALTER TABLE @ MODIFY COLUMN note String TTL day + INTERVAL 1 DAY"
+		shorten  = "ALTER TABLE @ MODIFY TTL at + INTERVAL 1 DAY"
+		optimize = "OPTIMIZE TABLE @ FINAL"
+	)
+	for i, c := range []struct {
+		name, table string
+		steps       []string
+		loses       bool
+	}{
+		{"dropped and filled again", plain, []string{"ALTER TABLE @ DROP PARTITION '2024-01-01'", refill}, true},
+		{"rows expire among their like", plain, []string{refill, optimize, shorten}, true},
+		{"rows expire under a key of expressions", ") ENGINE = SummingMergeTree ORDER BY (id, toStartOfHour(at))",
+			[]string{refill, optimize, shorten}, true},
+		{"cleared", plain, []string{"ALTER TABLE @ CLEAR COLUMN note IN PARTITION '2024-01-01'"}, true},
+		{"added again", plain, []string{"ALTER TABLE @ DROP COLUMN note", "ALTER TABLE @ ADD COLUMN note String"}, true},
+		{"a TTL that is gone", plain, []string{expire, "ALTER TABLE @ MODIFY COLUMN note REMOVE TTL"}, true},
+		{"expired and retyped", plain, []string{strings.Replace(expire, "String", "LowCardinality(String)", 1)}, true},
+		{"wrapped", plain, []string{"ALTER TABLE @ MODIFY COLUMN n Int8"}, true},
+		{"rounded", plain, []string{"ALTER TABLE @ MODIFY COLUMN f Float32"}, true},
+		{"narrowed to what fits", plain, []string{"ALTER TABLE @ MODIFY COLUMN n Int16", update}, false},
+		{"updated under a TTL", plain + lasting, []string{refill, optimize, update}, false},
+		{"replaced under a TTL", lasting + ") ENGINE = ReplacingMergeTree ORDER BY id",
+			[]string{refill, optimize}, false},
+		{"given a TTL", plain, []string{"ALTER TABLE @ MODIFY" + lasting, refill}, false},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			name := fmt.Sprint("erased_", i)
+			query(t, "CREATE OR REPLACE TABLE "+name+" (id UInt64, day Date, at DateTime, n Int64, f Float64, note String"+
+				c.table+" AS SELECT number, '2024-01-01', '2024-01-01 00:00:00', 1000, 0.1, 'old' FROM numbers(2)")
+			l := newLake(t, name)
+			l.sync()
+			for _, step := range c.steps {
+				query(t, strings.ReplaceAll(step, "@", name), "mutations_sync=1")
+			}
+			if c.loses {
+				assert.Contains(t, l.fails("sync").Error, "that it no longer has")
+				assert.Equal(t, "2", l.listed("countIf(n = 1000 AND f = 0.1 AND note = 'old')"))
+				l.sync("--shrunk", "replace")
+			}
+			l.sync()
+			l.requireCurrent(name)
+		})
+	}
+}
+
+func TestRowsThatExpireInTheirTimeAreNoUpdate(t *testing.T) {
+	t.Parallel()
+	tables := map[string]*archive{}
+	for name, engine := range map[string]string{"aging": "MergeTree", "aging_sums": "SummingMergeTree"} {
+		query(t, "CREATE OR REPLACE TABLE "+name+" (id UInt64, at DateTime, n Int8) ENGINE = "+engine+
+			" ORDER BY id TTL at + INTERVAL 1 DAY")
+		query(t, "SYSTEM STOP MERGES "+name)
+		query(t, "INSERT INTO "+name+" VALUES (1, now() - 90000, 7), (2, now(), 1)")
+		tables[name] = newLake(t, name)
+	}
+	query(t, "CREATE OR REPLACE TABLE aging_far AS aging ENGINE = Distributed(loopback, default, aging)")
+	tables["aging"].table = "aging_far"
+	for _, l := range tables {
+		l.sync()
+	}
+	for name, l := range tables {
+		query(t, "SYSTEM START MERGES "+name)
+		query(t, "OPTIMIZE TABLE "+name+" FINAL")
+		query(t, "INSERT INTO "+name+" VALUES (1, now(), 1)")
+		assert.Contains(t, l.fails("sync").Error, "that it no longer has")
+		assert.Equal(t, "8", l.listed("sum(n)"))
+	}
+}
+
+func TestOtherFlagsDeleteNoValues(t *testing.T) {
+	t.Parallel()
+	query(t, "CREATE OR REPLACE TABLE reflagged ENGINE = MergeTree ORDER BY id AS "+
+		"SELECT 1 AS id, 'old' AS note, toDateTime64('2024-01-01 00:00:00.123456', 6, 'UTC') AS at")
+	l := newLake(t, "reflagged")
+	l.sync()
+	assert.Contains(t, l.fails("sync", "--exclude", "note").Error, `"note", which this run leaves out`)
+	assert.Contains(t, l.fails("sync", "--as", "at=ms").Error, `"at" that this run would cut`)
+	l.verify()
+	l.sync("--columns", "id", "--shrunk", "replace")
+	assert.Empty(t, l.sync("--columns", "id").with("written"))
+	l.sync()
+	l.verify()
+}
+
+func TestIcebergKeepsErasedValues(t *testing.T) {
+	i := icebergEvents(t, "ice_erased")
+	i.sync("--partition-by", "day")
+	i.fails("which this run leaves out", i.on("sync", "--exclude", "note")...)
+	i.alter("CLEAR COLUMN note IN PARTITION '2024-01-01'", "DROP PARTITION '2024-01-03'")
+	query(t, "INSERT INTO ice_erased SELECT number, '2024-01-03', '' FROM numbers(100)")
+	assert.Empty(t, i.fails("that it no longer has", i.on("sync")...).with("written"))
+	assert.Equal(t, "100", i.engineGets("countIf(note != '')"))
+}
+
+func TestIcebergReplacesAnUpdateOfClickHouse(t *testing.T) {
+	i := icebergEvents(t, "ice_updated")
+	i.alter("DROP COLUMN note", "ADD COLUMN n Int64 DEFAULT id")
+	i.sync("--partition-by", "day", "--exclude", "id")
+	query(t, "CREATE OR REPLACE TABLE ice_updating ENGINE = IcebergLocal('"+i.dir()+"/')")
+	query(t, "ALTER TABLE ice_updating UPDATE n = -1 WHERE n = 1", "allow_insert_into_iceberg=1")
+	i.fails("rows or values that the source lacks", i.on("sync", "--exclude", "id")...)
+	assert.Equal(t, []string{day(2)}, i.sync("--exclude", "id", "--shrunk", "replace").with("written"))
+	assert.Equal(t, "100\t0", i.engineGets("count(), min(n)"))
+}
+
+func TestIcebergNoticesARollbackOfADroppedPartition(t *testing.T) {
+	i := icebergEvents(t, "ice_reverted")
+	i.sync("--partition-by", "day")
+	i.alter("UPDATE note = 'changed' WHERE id = 2")
+	require.Equal(t, []string{day(3)}, i.sync().with("written"))
+	i.alter("DROP PARTITION '2024-01-03'")
+	i.python("change", "t.manage_snapshots().rollback_to_snapshot("+i.snapshots()[0]+").commit()")
+	i.fails("rolled it back", i.on("sync")...)
+	i.fails("back to an earlier one", "verify")
+	assert.Equal(t, []string{day(3)}, i.fails("back to an earlier one", i.on("verify")...).with("differs"))
+}
