@@ -67,6 +67,28 @@ func TestNoPartIsMuchLargerThanTheLimit(t *testing.T) {
 	}
 }
 
+func TestPartsHaveFewerRowsWhereThoseAreLarge(t *testing.T) {
+	const limit, rows, first, large, size = 256 << 10, 20_000, 12_000, 200, 40_000
+	texts, ends := make([]string, rows), make([]byte, 0, 8*rows)
+	for i := range rows {
+		if i >= first && i < first+large {
+			texts[i] = strings.Repeat("x", size)
+		}
+		ends = binary.LittleEndian.AppendUint64(ends, uint64(size*min(max(i+1-first, 0), large)))
+	}
+	arrays := slices.Concat(Block("Array(Tuple(Nullable(UInt8)))", rows), ends, make([]byte, 2*large*size))
+	for _, data := range [][]byte{textBlock(texts...), arrays} {
+		want, err := read(t, bytes.NewReader(data))
+		require.NoError(t, err)
+		got, err := read(t, bytes.NewReader(data), inParts(limit))
+		require.NoError(t, err)
+		RequireSameRows(t, want, got)
+		for _, batch := range got {
+			assert.Less(t, stream.SizeOf(batch), int64(4*limit))
+		}
+	}
+}
+
 func TestALargeBlockThatIsCutOffGivesNoRows(t *testing.T) {
 	blocks := [][]byte{
 		textBlock("one", "two", strings.Repeat("x", 200)),

@@ -3,6 +3,7 @@ package parquetfile
 import (
 	"bytes"
 	"io"
+	"slices"
 
 	"github.com/parquet-go/parquet-go/format"
 
@@ -20,6 +21,11 @@ type leafReader struct {
 	page  *decodedPage   // what is left of the current one; nil after the last
 	used  int            // of its values
 	spent []*decodedPage // which the last result may still point into
+	// upcoming are those after page that have been taken from the queue, to see their sizes.
+	upcoming []*decodedPage
+
+	// These are expected in this chunk: the bytes of a value, and the bytes and entries of a row.
+	usualSize, rowSize, rowEntries float64
 
 	def, rep []byte // of the rows read last
 }
@@ -33,7 +39,8 @@ func (l *leafReader) open(chunk extent, meta *format.ColumnMetaData) error {
 }
 
 func (l *leafReader) close() {
-	l.spent, l.page = append(l.spent, l.page), nil
+	l.spent = append(append(l.spent, l.page), l.upcoming...)
+	l.page, l.upcoming = nil, nil
 	l.releaseSpent()
 	l.pageQueue.close()
 }
@@ -48,6 +55,11 @@ func (l *leafReader) releaseSpent() {
 
 func (l *leafReader) turnPage() (err error) {
 	l.spent, l.page, l.used = append(l.spent, l.page), nil, 0
+	if len(l.upcoming) > 0 {
+		l.page = l.upcoming[0]
+		l.upcoming = slices.Delete(l.upcoming, 0, 1)
+		return nil
+	}
 	l.page, err = l.next()
 	return err
 }

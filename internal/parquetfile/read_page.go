@@ -47,6 +47,8 @@ type decodedPage struct {
 	values   *column.Column // that are not NULL
 	starts   []int32        // of its strings in their Data, if they do not follow one another
 	runs     *indexRuns     // in the place of their Index, if they are a Dictionary
+	// stringSize is the bytes of its strings for each entry, unless they are a Dictionary.
+	stringSize float64
 }
 
 func (p *decodedPage) release() {
@@ -209,6 +211,9 @@ func (d *pageDecoder) fill(
 		entries = bytes.Count(p.def, []byte{d.maxDef})
 	}
 	p.values, err = d.decode(p, encoding, values, entries)
+	if err == nil && entries > 0 && p.values.Shape == column.Bytes {
+		p.stringSize = float64(p.values.Offsets[entries]-p.values.Offsets[0]) / float64(p.entries)
+	}
 	return err
 }
 

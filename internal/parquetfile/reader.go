@@ -7,9 +7,9 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/ch-arrow/charrow/internal/column"
@@ -38,16 +38,21 @@ type reader struct {
 	group     int
 	loaded    column.Owner
 	row, left int64
-	rowSizes  []float64 // of each task
+
+	// isUneven keeps a row group open while a task is put off, and uneven is the batch that is being cut for that.
+	isUneven atomic.Bool
+	uneven   *batchParts
 }
 
 // columnTask makes some columns of a batch from one of the file.
 type columnTask struct {
 	node    *node // nil for pandas' index
 	targets []int
+	// isPutOff leaves the rest of the row group to nextPiece.
+	isPutOff bool
 }
 
-func (t columnTask) leaves() []*leafReader {
+func (t *columnTask) leaves() []*leafReader {
 	if t.node == nil {
 		return nil
 	}
@@ -160,22 +165,30 @@ func (r *reader) prepareSchedule() {
 }
 
 func (r *reader) next() ([]arrow.RecordBatch, error) {
-	for {
+	for r.uneven == nil {
 		done, err := r.schedule.next()
 		if done == nil {
 			r.closeGroup()
 			return nil, nil
 		}
-		if done.batch != nil {
-			defer done.batch.release()
+		b := done.batch
+		if b != nil && err == nil && slices.Contains(b.arrays, nil) {
+			r.uneven = b
+			break
+		}
+		if b != nil {
+			defer b.release()
 		}
 		if err != nil {
 			return nil, err
 		}
-		if b := done.batch; b != nil {
-			return []arrow.RecordBatch{array.NewRecordBatch(r.shape.Schema, b.arrays, b.rows)}, nil
+		if b != nil {
+			return r.batchOf(b), nil
 		}
 	}
+	group := r.uneven.group
+	batches, err := r.nextPiece()
+	return batches, inGroup(group, err)
 }
 
 func (r *reader) close() {
@@ -183,6 +196,9 @@ func (r *reader) close() {
 		if t.batch != nil {
 			t.batch.release()
 		}
+	}
+	if r.uneven != nil {
+		r.uneven.release()
 	}
 	r.closeGroup()
 }
@@ -208,7 +224,7 @@ func (r *reader) help(task int) func() {
 func (r *reader) nextStage(settled bool) (t *stage) {
 	const smallGroup = 32 << 10
 	switch {
-	case r.left == 0 && settled && len(r.groups) > 0:
+	case r.left == 0 && settled && len(r.groups) > 0 && !r.isUneven.Load():
 		r.group, r.groups = r.groups[0], r.groups[1:]
 		t = r.openStage()
 	case r.left > 0 && (settled || r.row > r.starts[r.group]):
@@ -216,43 +232,45 @@ func (r *reader) nextStage(settled bool) (t *stage) {
 	default:
 		return nil
 	}
-	group := &r.footer.RowGroups[r.group]
+	number, run := r.group, t.run
+	t.run = func(task int) error { return inGroup(number, run(task)) }
+	group := &r.footer.RowGroups[number]
 	t.isSmall = max(group.TotalByteSize, group.NumRows*int64(len(r.leaves)), int64(t.size)) < smallGroup
 	return t
 }
 
-// inGroup names the row group in the errors of run.
-func inGroup(group int, run func(task int) error) func(task int) error {
-	return func(task int) error {
-		if err := run(task); err != nil {
-			return fmt.Errorf("row group %d: %w", group+1, err)
-		}
+// inGroup names the row group in an error.
+func inGroup(group int, err error) error {
+	if err == nil {
 		return nil
 	}
+	return fmt.Errorf("row group %d: %w", group+1, err)
 }
 
 // openStage decodes the first page of each leaf, which shows how large its values are.
 func (r *reader) openStage() *stage {
 	group := &r.footer.RowGroups[r.group]
-	r.row, r.left, r.rowSizes = r.starts[r.group], group.NumRows, make([]float64, len(r.tasks))
+	r.row, r.left = r.starts[r.group], group.NumRows
 	load := sync.OnceValue(func() error {
 		r.closeGroup()
 		return r.load(group)
 	})
-	return &stage{run: inGroup(r.group, func(task int) error {
+	return &stage{run: func(task int) error {
 		if err := load(); err != nil {
 			return err
 		}
+		r.tasks[task].isPutOff = false
 		for _, l := range r.tasks[task].leaves() {
 			meta := &group.Columns[l.element.leaf].MetaData
 			if err := l.open(l.stored, meta); err != nil {
 				return wire.InColumn(l.element.path, err)
 			}
-			size := max(float64(meta.TotalUncompressedSize), 0) + float64(meta.NumValues)*l.valueSize()
-			r.rowSizes[task] += size / float64(group.NumRows)
+			rows := float64(group.NumRows)
+			l.usualSize, l.rowEntries = l.valueSize(), float64(meta.NumValues)/rows
+			l.rowSize = max(float64(meta.TotalUncompressedSize), 0)/rows + l.rowEntries*l.usualSize
 		}
 		return nil
-	})}
+	}}
 }
 
 // load finds the chunks of the chosen leaves. Neighbours are read together, as each read is a request on S3.
@@ -287,8 +305,8 @@ func (r *reader) load(group *format.RowGroup) error {
 
 func (r *reader) batchStage() *stage {
 	rowSize := 1.0
-	for _, size := range r.rowSizes {
-		rowSize += size
+	for _, l := range r.leaves {
+		rowSize += l.rowSize
 	}
 	maxRows, maxBytes := r.config.Stream.BatchSize()
 	rows := min(r.left, int64(min(float64(maxRows), 1+float64(maxBytes)/rowSize)))
@@ -296,17 +314,19 @@ func (r *reader) batchStage() *stage {
 		const cachedBytes, fewestRows = 4 << 20, 8192 // with fewer, the cost of each column outweighs the cache
 		rows = min(rows, max(fewestRows, int64(cachedBytes/rowSize)))
 	}
-	b := &batchParts{first: r.row, rows: rows, isLast: rows == r.left}
+	b := &batchParts{group: r.group, first: r.row, rows: rows, isLast: rows == r.left}
 	b.arrays = make([]arrow.Array, len(r.shape.Columns))
 	r.row, r.left = r.row+rows, r.left-rows
-	run := func(task int) error { return r.run(r.tasks[task], b) }
-	return &stage{run: inGroup(r.group, run), batch: b, size: int(min(float64(rows)*rowSize, float64(maxBytes)))}
+	run := func(task int) error { return r.runOrPutOff(task, b) }
+	return &stage{run: run, batch: b, size: int(min(float64(rows)*rowSize, float64(maxBytes)))}
 }
 
 // batchParts is a batch in the making.
 type batchParts struct {
+	group       int
 	first, rows int64
-	isLast      bool // of its row group
+	taken       int64 // of the rows, by pieces
+	isLast      bool  // of its row group
 	arrays      []arrow.Array
 }
 
@@ -328,7 +348,7 @@ func (b *batchParts) release() {
 }
 
 // run reads the next rows of one column, and sets the arrays that are made of it.
-func (r *reader) run(t columnTask, b *batchParts) error {
+func (r *reader) run(t *columnTask, b *batchParts) error {
 	owner := column.Owner{Memory: r.config.Stream.Allocator()}
 	defer owner.Release()
 	var values *column.Column

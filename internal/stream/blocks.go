@@ -352,7 +352,7 @@ func (r *Blocks) readBody(i, rows int) (*column.Column, error) {
 			return nil, err
 		}
 		if r.large != nil {
-			return nil, r.large.locate(r.src, r.layouts[i], rows)
+			return nil, r.large.locate(r.src, r.layouts[i], rows, r.headers[i].skipped)
 		}
 		return r.layouts[i].Read(&r.src.Reader, rows)
 	})
