@@ -51,7 +51,7 @@ func (e *effort) pageBytes() int {
 // Wide values that shrink to under a byte are counters, which have no delta encoding. They stay tiny either way.
 func (e *effort) strideAllowance() float64 {
 	if e.width > 8 && e.ratio*float64(e.width) < 1 {
-		return 1.4
+		return 2
 	}
 	return 1.02
 }
