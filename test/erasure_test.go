@@ -27,6 +27,12 @@ func TestErasedValuesAreNoUpdate(t *testing.T) {
 		loses       bool
 	}{
 		{"dropped and filled again", plain, []string{"ALTER TABLE @ DROP PARTITION '2024-01-01'", refill}, true},
+		{"truncated and filled again", plain, []string{"TRUNCATE TABLE @", refill}, true},
+		{"replaced from another table", plain, []string{
+			"CREATE OR REPLACE TABLE @_new AS @", strings.Replace(refill, "@", "@_new", 1),
+			"ALTER TABLE @ REPLACE PARTITION '2024-01-01' FROM @_new",
+		}, true},
+		{"rows expire on a condition", plain, []string{refill, shorten + " DELETE WHERE n > 5"}, true},
 		{"rows expire among their like", plain, []string{refill, optimize, shorten}, true},
 		{"rows expire under a key of expressions", ") ENGINE = SummingMergeTree ORDER BY (id, toStartOfHour(at))",
 			[]string{refill, optimize, shorten}, true},
