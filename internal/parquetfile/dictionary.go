@@ -267,7 +267,8 @@ func (w *worker) finishDictionary(l *leaf, p *page, d *dictionary) error {
 	}
 	counts := format.DictionaryPageHeader{NumValues: int32(entries.n), Encoding: format.Plain}
 	effort := w.sampleEffort(entries.data)
-	if entries.offsets != nil && (effort.matches == shortMatches || effort.matches == wordMatches) { // the sample had no far repeats to find
+	isShort := effort.matches == shortMatches || effort.matches == wordMatches
+	if entries.offsets != nil && isShort { // the sample had no far repeats to find
 		effort.matches = longMatches
 	}
 	header := format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(counts)}
