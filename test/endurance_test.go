@@ -131,7 +131,10 @@ func TestLongRunLeaksNothing(t *testing.T) {
 				case warm:
 					before = liveHeap()
 				case batches:
-					assert.Less(t, liveHeap()-before, 2<<20)
+					// The dropped result is still being drained, with buffers from a pool.
+					assert.EventuallyWithT(t, func(t *assert.CollectT) {
+						assert.Less(t, liveHeap()-before, 2<<20)
+					}, 10*time.Second, 10*time.Millisecond)
 				}
 			}
 			require.NoError(t, result.Err())

@@ -186,9 +186,9 @@ func TestReadersGetRandomTables(t *testing.T) {
 // encodingsTable has columns that make the writer use each encoding, over several pages.
 const encodingsTable = `WITH cityHash64(number) AS h SELECT
 	number AS rising, toInt32(h) AS i32, toUInt32(if(h % 2, 4294967295 - number, number)) AS far32, toInt64(h) AS i64,
-	if(h % 2, 18446744073709551615 - number, number) AS far64, toUInt64(h % 7 * 1000000007) AS few, if(h % 3 = 0, NULL, toInt16(h % 999)) AS holes,
+	if(h % 2, bitNot(number), number) AS far64, toUInt64(h % 7 * 1000000007) AS few, if(h % 3 = 0, NULL, toInt16(h % 999)) AS holes,
 	if(number < 40000, NULL, number) AS late, if(number < 20000, h % 5, h) AS drifting, 1 AS constant,
-	toFloat32(h % 100000 / 7) AS f32, h % 1000000 / 1000 AS f64, toBool(h % 9 = 0) AS flag, toDecimal128(toInt32(h), 3) AS decimal,
+	toFloat32(sin(number / 1000)) AS f32, h % 1000000 / 1000 AS f64, toBool(h % 9 = 0) AS flag, toDecimal128(toInt32(h), 3) AS decimal,
 	hex(h) AS unique, concat('prefix/of/some/length/', toString(number)) AS sorted, toString(h % 50) AS repeated, '' AS blank,
 	toLowCardinality(nullIf(toString(h % 300), '7')) AS low, reinterpretAsUUID(h % 11) AS ids, arrayMap(i -> nullIf(i, 1), range(h % 3)) AS lists
 FROM numbers(70000)`

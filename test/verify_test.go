@@ -61,7 +61,7 @@ func TestOneChangedValueOfEachTypeIsFound(t *testing.T) {
 				query(t, "INSERT INTO "+l.table+" SELECT "+id+", a.* REPLACE ("+commands[i])
 			}
 			assert.ElementsMatch(t, want, l.fails("verify").with("differs"))
-			assert.ElementsMatch(t, want, l.sync("--as", "type:String=bytes").with("written"))
+			assert.ElementsMatch(t, want, l.sync("--as", "type:String=bytes", "--shrunk", "replace").with("written"))
 			l.verify()
 		})
 	}
