@@ -5,7 +5,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 
 	"github.com/apache/arrow-adbc/go/adbc"
@@ -16,6 +15,7 @@ import (
 	"github.com/ch-arrow/charrow/client"
 	"github.com/ch-arrow/charrow/internal/column"
 	"github.com/ch-arrow/charrow/internal/sqltext"
+	"github.com/ch-arrow/charrow/internal/textrows"
 )
 
 // connection is a session. Until a statement leaves state in it, one session is as good as another, so the
@@ -187,7 +187,7 @@ func (c *connection) exec(ctx context.Context, sql string, options ...client.Opt
 type row map[string]string
 
 func (c *connection) rows(ctx context.Context, sql string, options ...client.Option) ([]row, error) {
-	result, err := c.query(ctx, sql, append(options, textAsBytes)...)
+	result, err := c.query(ctx, sql, append(options, client.WithNative(textrows.AnyBytes))...)
 	if err != nil {
 		return nil, err
 	}
@@ -198,19 +198,12 @@ func (c *connection) rows(ctx context.Context, sql string, options ...client.Opt
 		for i := range int(batch.NumRows()) {
 			r := row{}
 			for at, values := range batch.Columns() {
-				r[batch.ColumnName(at)] = textAt(values, i)
+				r[batch.ColumnName(at)] = textrows.At(values, i)
 			}
 			rows = append(rows, r)
 		}
 	}
 	return rows, result.Err()
-}
-
-func textAt(values arrow.Array, i int) string {
-	if bytes, ok := values.(*array.Binary); ok {
-		return string(bytes.Value(i))
-	}
-	return strings.Clone(values.ValueStr(i))
 }
 
 // value returns an expression's value as text.

@@ -11,9 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/ch-arrow/charrow/client"
 	"github.com/ch-arrow/charrow/internal/sqltext"
-	"github.com/ch-arrow/charrow/native"
 )
 
 // object is a row or a struct of one of ADBC's standard schemas. A field that it lacks is NULL.
@@ -31,9 +29,6 @@ func (c *connection) readerOfObjects(schema *arrow.Schema, rows []object) (array
 	defer batch.Release()
 	return readerOf(batch), nil
 }
-
-// textAsBytes lets our own queries read a name or a comment that is not UTF-8.
-var textAsBytes = client.WithNative(native.WithOverrides(inForm("bytes", "String")...))
 
 var infoCodes = []adbc.InfoCode{
 	adbc.InfoVendorName, adbc.InfoVendorVersion, adbc.InfoVendorSql, adbc.InfoVendorSubstrait,

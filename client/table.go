@@ -4,11 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"strings"
-
-	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/ch-arrow/charrow/internal/sqltext"
+	"github.com/ch-arrow/charrow/internal/textrows"
 	"github.com/ch-arrow/charrow/internal/wire"
 	"github.com/ch-arrow/charrow/native"
 	"github.com/ch-arrow/charrow/typemap"
@@ -118,8 +116,7 @@ func describe(ctx context.Context, t *transport, r *request) ([]TableColumn, str
 func ownRows(ctx context.Context, t *transport, r *request) (rows []map[string]string, zone string, err error) {
 	// The caller's id and callbacks are for the caller's statement.
 	r.id, r.used, r.callOptions = rand.Text(), nil, callOptions{describing: true, aside: r.aside, external: r.external}
-	// A DEFAULT or a comment may hold any bytes.
-	r.format = []native.Option{native.WithOverrides(typemap.Override{Name: "type:String", Form: "bytes"})}
+	r.format = []native.Option{textrows.AnyBytes}
 	result, err := t.query(ctx, r)
 	if err != nil {
 		return nil, "", err
@@ -132,17 +129,10 @@ func ownRows(ctx context.Context, t *transport, r *request) (rows []map[string]s
 		for i := range int(batch.NumRows()) {
 			row := map[string]string{}
 			for at, values := range batch.Columns() {
-				row[batch.ColumnName(at)] = strings.Clone(textAt(values, i))
+				row[batch.ColumnName(at)] = textrows.At(values, i)
 			}
 			rows = append(rows, row)
 		}
 	}
 	return rows, zone, result.Err()
-}
-
-func textAt(values arrow.Array, i int) string {
-	if bytes, ok := values.(interface{ ValueString(int) string }); ok && values.IsValid(i) {
-		return bytes.ValueString(i)
-	}
-	return values.ValueStr(i)
 }

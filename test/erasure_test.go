@@ -140,3 +140,15 @@ func TestIcebergNoticesARollbackOfADroppedPartition(t *testing.T) {
 	i.fails("back to an earlier one", "verify")
 	assert.Equal(t, []string{day(3)}, i.fails("back to an earlier one", i.on("verify")...).with("differs"))
 }
+
+func TestSyncOfATableWhoseDefinitionIsNotUTF8(t *testing.T) {
+	query(t, `CREATE OR REPLACE TABLE latin (id UInt64, at DateTime, note String COMMENT 'caf\xe9') ENGINE = MergeTree
+		PARTITION BY note = 'caf\xe9' ORDER BY (id, concat(toString(id), '\xff')) TTL at + INTERVAL 70 YEAR WHERE note = '\xff'
+		AS SELECT number, '2024-01-01 00:00:00', 'old' FROM numbers(2)`)
+	l := newLake(t, "latin")
+	assert.Equal(t, []string{"0"}, l.sync().with("written"))
+	assert.Equal(t, []string{"0"}, l.sync().with("kept"))
+	query(t, "INSERT INTO latin VALUES (2, '2024-01-01 00:00:00', 'new')")
+	assert.Equal(t, []string{"0"}, l.sync().with("written"))
+	l.verify()
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ch-arrow/charrow/client"
 	"github.com/ch-arrow/charrow/internal/sqltext"
+	"github.com/ch-arrow/charrow/internal/textrows"
 )
 
 // ClickHouse's codes.
@@ -30,25 +31,15 @@ func refused(err error, codes ...int) bool {
 	return ok && !transient(err) && (codes == nil || slices.Contains(codes, exception.Code))
 }
 
-// row is a row of a small result, as text.
-type row struct{ names, values []string }
-
-// named returns the value of a column, or "" if the server has none of that name.
-func (r row) named(name string) string {
-	if at := slices.Index(r.names, name); at >= 0 {
-		return r.values[at]
-	}
-	return ""
-}
-
 // ask runs a query that reads none of the user's rows. It must not group, sort, join or use IN.
-func (s *Source) ask(ctx context.Context, sql string) ([]row, error) {
+func (s *Source) ask(ctx context.Context, sql string) ([]textrows.Row, error) {
 	return s.askRows(ctx, sql, s.accept(cutsBeyondScan)...)
 }
 
 // askRows runs a query with a small result. It gives columns no aliases, which could stand in for the user's names.
-func (s *Source) askRows(ctx context.Context, sql string, options ...client.Option) (rows []row, _ error) {
+func (s *Source) askRows(ctx context.Context, sql string, options ...client.Option) ([]textrows.Row, error) {
 	options = slices.Concat(s.options, s.turnOff(demandingIndex), options)
+	options = append(options, client.WithNative(textrows.AnyBytes))
 	if s.isOn(queryCache) && s.profile.Allows(queryCache) { // it takes no query of a system table
 		options = append(options, client.WithSetting(queryCache, "0"))
 	}
@@ -56,22 +47,7 @@ func (s *Source) askRows(ctx context.Context, sql string, options ...client.Opti
 	if err != nil {
 		return nil, err
 	}
-	defer result.Release()
-	var names []string
-	for _, field := range result.Schema().Fields() {
-		names = append(names, field.Name)
-	}
-	for result.Next() {
-		batch := result.RecordBatch()
-		for i := range int(batch.NumRows()) {
-			r := row{names: names}
-			for _, values := range batch.Columns() {
-				r.values = append(r.values, strings.Clone(values.ValueStr(i)))
-			}
-			rows = append(rows, r)
-		}
-	}
-	return rows, result.Err()
+	return textrows.Read(result)
 }
 
 // askValue returns the first value of a result, or "" if there is none or the server refuses to tell.
@@ -83,7 +59,7 @@ func (s *Source) askValue(ctx context.Context, sql string) (string, error) {
 	if err != nil || len(rows) == 0 {
 		return "", nil
 	}
-	return rows[0].values[0], nil
+	return rows[0].Values[0], nil
 }
 
 // arrayOf returns a literal.

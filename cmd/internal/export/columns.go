@@ -80,11 +80,11 @@ func (s *Source) describe(ctx context.Context) ([]client.TableColumn, error) {
 		return nil, err
 	}
 	for _, row := range rows {
-		t, err := typemap.Parse(row.named("type"))
+		t, err := typemap.Parse(row.Named("type"))
 		if err != nil {
 			return nil, err
 		}
-		described = append(described, client.TableColumn{Column: typemap.Column{Name: row.named("name"), Type: t}})
+		described = append(described, client.TableColumn{Column: typemap.Column{Name: row.Named("name"), Type: t}})
 	}
 	return described, nil
 }

@@ -73,7 +73,7 @@ func (s *Source) sourceNames(ctx context.Context) (names []string, _ error) {
 	}
 	rows, err := s.askRows(ctx, "DESCRIBE (SELECT *"+s.from()+")")
 	for _, row := range rows {
-		names = append(names, row.named("name"))
+		names = append(names, row.Named("name"))
 	}
 	return names, err
 }

@@ -2,7 +2,6 @@ package export
 
 import (
 	"context"
-	"encoding/hex"
 	"fmt"
 
 	"github.com/ch-arrow/charrow/cmd/internal/definition"
@@ -27,10 +26,5 @@ func (s *Source) Definition(ctx context.Context) (*lake.Table, error) {
 
 // createStatement returns the table's, which need not be UTF-8, or "" if the server refuses to tell.
 func (s *Source) createStatement(ctx context.Context) (string, error) {
-	digits, err := s.askValue(ctx, "SELECT hex(create_table_query) FROM system.tables WHERE "+isTable(s.facts.Table))
-	if err != nil {
-		return "", err
-	}
-	text, err := hex.DecodeString(digits)
-	return string(text), err
+	return s.askValue(ctx, "SELECT create_table_query FROM system.tables WHERE "+isTable(s.facts.Table))
 }

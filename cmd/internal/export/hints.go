@@ -34,9 +34,9 @@ func (p *Partitions) parts(ctx context.Context) (parts []part, _ error) {
 		return nil, nil
 	}
 	for _, row := range rows {
-		found := part{partition: row.values[0], name: row.values[1], checksum: row.values[2]}
+		found := part{partition: row.Values[0], name: row.Values[1], checksum: row.Values[2]}
 		for i, number := range []*int64{&found.rows, &found.firstBlock, &found.version, &found.due} {
-			*number, _ = strconv.ParseInt(row.values[3+i], 10, 64)
+			*number, _ = strconv.ParseInt(row.Values[3+i], 10, 64)
 		}
 		// The patch of a lightweight UPDATE is in a partition of its own: patch-HASH-ID.
 		if rest, isPatch := strings.CutPrefix(found.partition, "patch-"); isPatch {
@@ -115,7 +115,7 @@ func (p *Partitions) circumstances(ctx context.Context) (string, error) {
 	}
 	texts := []string{definition, strconv.FormatBool(s.isFinal())}
 	for _, row := range pending {
-		texts = append(texts, row.values[0])
+		texts = append(texts, row.Values[0])
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Identity)) {
 		if strings.HasPrefix(name, "setting.") {

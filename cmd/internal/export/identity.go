@@ -132,8 +132,8 @@ func (s *Source) serverName(ctx context.Context) (string, error) {
 func (s *Source) addSettings(ctx context.Context, identity map[string]string) error {
 	rows, err := s.ask(ctx, "SELECT COLUMNS('^(name|value|default)$') FROM system.settings WHERE changed")
 	for _, row := range rows {
-		name, value := row.named("name"), row.named("value")
-		if onlyTunes(name) || value == row.named("default") {
+		name, value := row.Named("name"), row.Named("value")
+		if onlyTunes(name) || value == row.Named("default") {
 			continue
 		}
 		if value != "0" && value != "1" {

@@ -158,8 +158,8 @@ func (p *Partitions) columnTTLs(ctx context.Context) (names []string, expired st
 	}
 	var conditions []string
 	for _, column := range described {
-		if expiry := column.named("ttl_expression"); expiry != "" {
-			names = append(names, column.named("name"))
+		if expiry := column.Named("ttl_expression"); expiry != "" {
+			names = append(names, column.Named("name"))
 			conditions = append(conditions, "("+expiry+") <= now() + INTERVAL 1 DAY")
 		}
 	}

@@ -73,9 +73,9 @@ func (p *Partitions) erasures(ctx context.Context) (found []erasure, _ error) {
 		return nil, nil
 	}
 	for _, row := range rows {
-		e := erasure{partition: row.values[1]}
-		e.number, _ = strconv.ParseInt(row.values[2], 10, 64)
-		command := strings.Replace(strings.TrimPrefix(row.values[0], "("), " IF EXISTS ", " ", 1)
+		e := erasure{partition: row.Values[1]}
+		e.number, _ = strconv.ParseInt(row.Values[2], 10, 64)
+		command := strings.Replace(strings.TrimPrefix(row.Values[0], "("), " IF EXISTS ", " ", 1)
 		switch words := bareLexemes(command); {
 		case len(words) > 1 && words[1] == "TTL":
 			found = append(found, e)

@@ -250,11 +250,11 @@ func (p *Partitions) sums(ctx context.Context, hash, from string) (map[string]di
 	sums := map[string]digest.Sum{}
 	for _, row := range rows {
 		var sum digest.Sum
-		sum.Rows, _ = strconv.ParseInt(row.values[1], 10, 64) // a profile may make the count of no rows NULL
-		sum.Hash, _ = strconv.ParseUint(row.values[2], 10, 64)
+		sum.Rows, _ = strconv.ParseInt(row.Values[1], 10, 64) // a profile may make the count of no rows NULL
+		sum.Hash, _ = strconv.ParseUint(row.Values[2], 10, 64)
 		if sum.Rows > 0 {
-			sum.Add(sums[row.values[0]]) // with distributed_group_by_no_merge, each shard answers by itself
-			sums[row.values[0]] = sum
+			sum.Add(sums[row.Values[0]]) // with distributed_group_by_no_merge, each shard answers by itself
+			sums[row.Values[0]] = sum
 		}
 	}
 	return sums, nil

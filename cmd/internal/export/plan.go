@@ -132,9 +132,9 @@ func (p *planner) planPartitions(ctx context.Context) ([]lake.Unit, error) {
 	var units []lake.Unit
 	sizes := map[string]int64{}
 	for _, row := range rows {
-		if id := row.values[0]; lake.SliceOf(id, p.slices) == p.slice {
+		if id := row.Values[0]; lake.SliceOf(id, p.slices) == p.slice {
 			units = append(units, lake.Unit{Partition: id, Unpartitioned: id == ""})
-			size, _ := strconv.ParseInt(row.values[1], 10, 64) // 0 is unknown
+			size, _ := strconv.ParseInt(row.Values[1], 10, 64) // 0 is unknown
 			sizes[id] += size
 		}
 	}
@@ -161,7 +161,7 @@ func (p *planner) planRanges(ctx context.Context) ([]lake.Unit, error) {
 	sorted := "SELECT hex(toString(arrayJoin(arraySort(groupArray(COLUMNS(''))))))"
 	rows, err := p.askRows(ctx, sorted+" FROM (SELECT "+cuts+p.from()+")"+p.settingsClause())
 	for i := 1; i < count && len(rows) > 0; i++ {
-		cut, last := rows[i*len(rows)/count].values[0], &units[len(units)-1]
+		cut, last := rows[i*len(rows)/count].Values[0], &units[len(units)-1]
 		if cut != last.From && cut != "" {
 			last.To = cut
 			units = append(units, lake.Unit{From: cut})

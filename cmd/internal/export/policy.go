@@ -57,7 +57,7 @@ func (a *audit) filtersOf(ctx context.Context, t table) ([]string, error) {
 	}
 	var text strings.Builder
 	for _, row := range rows {
-		text.WriteString(row.values[0])
+		text.WriteString(row.Values[0])
 	}
 	var plan any
 	if err := json.Unmarshal([]byte(text.String()), &plan); err != nil {
@@ -107,7 +107,7 @@ func (a *audit) policyTexts(ctx context.Context, t table) error {
 		return err
 	}
 	for _, row := range rows { // there are none if the policy is on a table behind t, which has its own turn
-		if _, err := a.query(ctx, "SELECT 1 FROM "+t.String()+" WHERE "+sqltext.Expression(row.values[0])); err != nil {
+		if _, err := a.query(ctx, "SELECT 1 FROM "+t.String()+" WHERE "+sqltext.Expression(row.Values[0])); err != nil {
 			return err
 		}
 	}

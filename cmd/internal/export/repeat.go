@@ -47,7 +47,7 @@ func (a *audit) explain(ctx context.Context, sql string) (*node, error) {
 	rows, err := a.askRows(ctx, "EXPLAIN QUERY TREE "+sql, options...)
 	var lines []string
 	for _, row := range rows {
-		lines = append(lines, row.values[0])
+		lines = append(lines, row.Values[0])
 	}
 	return parseTree(lines), err
 }
@@ -158,9 +158,9 @@ func (a *audit) functions(ctx context.Context, names []string) error {
 	rows, err := a.ask(ctx, "SELECT name, COLUMNS('^(origin|deterministic)$') FROM system.functions "+
 		"WHERE has("+arrayOf(slices.Compact(names))+", name)")
 	for _, row := range rows {
-		marked := row.named("deterministic")
-		if marked != "1" && (marked != "" || row.named("origin") != "System") {
-			a.doubtf("it uses %s()", row.named("name"))
+		marked := row.Named("deterministic")
+		if marked != "1" && (marked != "" || row.Named("origin") != "System") {
+			a.doubtf("it uses %s()", row.Named("name"))
 		}
 	}
 	return err

@@ -36,17 +36,17 @@ func (s *Source) lookUp(ctx context.Context, condition string) (tables []table, 
 		"sorting_key, as_select, COLUMNS('^total_(rows|bytes_uncompressed)$') FROM system.tables WHERE "+condition)
 	for _, row := range rows {
 		t := table{
-			Table:        sqltext.Table{Database: row.named("database"), Name: row.named("name")},
-			uuid:         strings.TrimPrefix(row.named("toString(uuid)"), noUUID),
-			engine:       row.named("engine"),
-			engineClause: row.named("engine_full"),
-			partitionKey: row.named("partition_key"),
-			primaryKey:   row.named("primary_key"),
-			sortingKey:   row.named("sorting_key"),
-			query:        row.named("as_select"),
+			Table:        sqltext.Table{Database: row.Named("database"), Name: row.Named("name")},
+			uuid:         strings.TrimPrefix(row.Named("toString(uuid)"), noUUID),
+			engine:       row.Named("engine"),
+			engineClause: row.Named("engine_full"),
+			partitionKey: row.Named("partition_key"),
+			primaryKey:   row.Named("primary_key"),
+			sortingKey:   row.Named("sorting_key"),
+			query:        row.Named("as_select"),
 		}
-		t.rows, _ = strconv.ParseInt(row.named("total_rows"), 10, 64) // NULL is unknown
-		t.bytes, _ = strconv.ParseInt(row.named("total_bytes_uncompressed"), 10, 64)
+		t.rows, _ = strconv.ParseInt(row.Named("total_rows"), 10, 64) // NULL is unknown
+		t.bytes, _ = strconv.ParseInt(row.Named("total_bytes_uncompressed"), 10, 64)
 		tables = append(tables, t)
 	}
 	return tables, err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ch-arrow/charrow/client"
 	"github.com/ch-arrow/charrow/internal/sqltext"
+	"github.com/ch-arrow/charrow/internal/textrows"
 )
 
 // ClickHouse's codes.
@@ -30,7 +31,7 @@ func hasCode(err error, codes ...int) bool {
 }
 
 func (l *loader) exec(ctx context.Context, sql string, options ...client.Option) error {
-	return l.client.Exec(ctx, sql, slices.Concat(l.Client, options)...)
+	return l.client.Exec(ctx, sql, append(slices.Concat(l.Client, options), client.WithNative(textrows.AnyBytes))...)
 }
 
 // distorting are settings for the user's own queries, which ours turn off.
@@ -41,7 +42,7 @@ var distorting = []string{
 
 // ask returns the rows of a small result as text. They are fresh, and all of them, whatever the settings of the load.
 func (l *loader) ask(ctx context.Context, sql string, options ...client.Option) (rows [][]string, _ error) {
-	options = slices.Concat(l.Client, options)
+	options = append(slices.Concat(l.Client, options), client.WithNative(textrows.AnyBytes))
 	for _, name := range distorting {
 		if l.profile.Value(name) != "" && l.profile.Allows(name) {
 			options = append(options, client.WithSetting(name, "0"))
@@ -51,18 +52,11 @@ func (l *loader) ask(ctx context.Context, sql string, options ...client.Option) 
 	if err != nil {
 		return nil, err
 	}
-	defer result.Release()
-	for result.Next() {
-		batch := result.RecordBatch()
-		for i := range int(batch.NumRows()) {
-			var row []string
-			for _, values := range batch.Columns() {
-				row = append(row, strings.Clone(values.ValueStr(i)))
-			}
-			rows = append(rows, row)
-		}
+	read, err := textrows.Read(result)
+	for _, row := range read {
+		rows = append(rows, row.Values)
 	}
-	return rows, result.Err()
+	return rows, err
 }
 
 // inSystemTables returns the condition that finds a table there.
