@@ -64,7 +64,7 @@ func tuneCollector() {
 func limitCollector(memory int) {
 	const programSize, leastRoom = 24 << 20, 16 << 20
 	untouched := int64(len(ballast))
-	inherited := debug.SetMemoryLimit(-1) - untouched // from GOMEMLIMIT
+	inherited := debug.SetMemoryLimit(-1) // from GOMEMLIMIT
 	limit := min(int64(memory)-programSize, inherited) + untouched
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	for current := int64(0); ; {
