@@ -68,7 +68,7 @@ type ratio float64
 type table struct{ ratios [][]float64 }
 
 func newTable(title string, columns ...string) *table {
-	fmt.Printf("\n### %s\n\n| | %s |\n|---%s|\n", title, strings.Join(columns, " | "), strings.Repeat("|--:", len(columns)))
+	fmt.Printf("\n## %s\n\n| | %s |\n|---%s|\n", title, strings.Join(columns, " | "), strings.Repeat("|--:", len(columns)))
 	return &table{make([][]float64, len(columns))}
 }
 
