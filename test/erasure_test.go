@@ -13,13 +13,15 @@ import (
 
 func TestErasedValuesAreNoUpdate(t *testing.T) {
 	const (
-		plain    = ") ENGINE = MergeTree PARTITION BY day ORDER BY id"
-		lasting  = " TTL at + INTERVAL 70 YEAR"
-		refill   = "INSERT INTO @ SELECT number % 2, '2024-01-01', now() + 3600 * number, 5, 0, 'new' FROM numbers(4)"
-		update   = "ALTER TABLE @ UPDATE note = 'new' WHERE 1"
-		expire   = "ALTER TABLE @ MODIFY COLUMN note String TTL day + INTERVAL 1 DAY"
-		shorten  = "ALTER TABLE @ MODIFY TTL at + INTERVAL 1 DAY"
-		optimize = "OPTIMIZE TABLE @ FINAL"
+		plain     = ") ENGINE = MergeTree PARTITION BY day ORDER BY id"
+		lasting   = " TTL at + INTERVAL 70 YEAR"
+		refill    = "INSERT INTO @ SELECT number % 2, '2024-01-01', now() + 3600 * number, 5, 0, 'new' FROM numbers(4)"
+		update    = "ALTER TABLE @ UPDATE note = 'new' WHERE 1"
+		expire    = "ALTER TABLE @ MODIFY COLUMN note String TTL day + INTERVAL 1 DAY"
+		shorten   = "ALTER TABLE @ MODIFY TTL at + INTERVAL 1 DAY"
+		optimize  = "OPTIMIZE TABLE @ FINAL"
+		patch     = "UPDATE @ SET note = 'new' WHERE 1"
+		patchable = plain + " SETTINGS enable_block_number_column = 1, enable_block_offset_column = 1"
 	)
 	for i, c := range []struct {
 		name, table string
@@ -42,6 +44,18 @@ func TestErasedValuesAreNoUpdate(t *testing.T) {
 		{"expired and retyped", plain, []string{strings.Replace(expire, "String", "LowCardinality(String)", 1)}, true},
 		{"wrapped", plain, []string{"ALTER TABLE @ MODIFY COLUMN n Int8"}, true},
 		{"rounded", plain, []string{"ALTER TABLE @ MODIFY COLUMN f Float32"}, true},
+		{"filled again with the same block numbers", plain, []string{
+			"TRUNCATE TABLE @", "DETACH TABLE @ SYNC", "ATTACH TABLE @", refill,
+		}, true},
+		{"renamed and added again", plain, []string{
+			"ALTER TABLE @ RENAME COLUMN note TO gone", "ALTER TABLE @ ADD COLUMN note String",
+			"ALTER TABLE @ DROP COLUMN gone",
+		}, true},
+		{"cut to a decimal", plain, []string{"ALTER TABLE @ MODIFY COLUMN f Decimal(18, 4)"}, true},
+		{"updated by a patch", patchable, []string{patch}, false},
+		{"updated by a patch that is merged", patchable, []string{patch, optimize}, false},
+		{"updated before rows are grouped", plain + lasting + " GROUP BY id SET n = sum(n), note = any(note)",
+			[]string{update}, false},
 		{"narrowed to what fits", plain, []string{"ALTER TABLE @ MODIFY COLUMN n Int16", update}, false},
 		{"updated under a TTL", plain + lasting, []string{refill, optimize, update}, false},
 		{"replaced under a TTL", lasting + ") ENGINE = ReplacingMergeTree ORDER BY id",
@@ -65,6 +79,126 @@ func TestErasedValuesAreNoUpdate(t *testing.T) {
 			}
 			l.sync()
 			l.requireCurrent(name)
+		})
+	}
+}
+
+// erasable makes a table of two partitions in which v sums to 1045.
+func erasable(t *testing.T, name, engine string) *archive {
+	t.Helper()
+	query(t, "CREATE OR REPLACE TABLE "+name+" (p UInt8, id UInt32, v UInt32, w String, at DateTime) ENGINE = "+engine+
+		" AS SELECT number % 2, number, number + 100, 'w', now() FROM numbers(10)")
+	return newLake(t, name)
+}
+
+func (l *archive) run(statements ...string) {
+	for _, statement := range statements {
+		query(l.t, strings.ReplaceAll(statement, "@", l.table), "mutations_sync=1")
+	}
+}
+
+func (l *archive) requireKeeps(expression, want string) {
+	l.t.Helper()
+	require.Contains(l.t, l.fails("sync").Error, "that it no longer has")
+	require.Equal(l.t, want, l.listed(expression))
+}
+
+func TestErasuresWithLittleTrace(t *testing.T) {
+	const plain = "MergeTree PARTITION BY p ORDER BY id"
+	t.Parallel()
+	t.Run("since a plain export", func(t *testing.T) {
+		l := erasable(t, "trace_export", plain)
+		l.export()
+		l.run("ALTER TABLE @ CLEAR COLUMN v")
+		l.requireKeeps("sum(v)", "1045")
+	})
+	t.Run("before a rename", func(t *testing.T) {
+		l := erasable(t, "trace_rename", plain)
+		l.sync()
+		l.run("ALTER TABLE @ CLEAR COLUMN v IN PARTITION 0", "ALTER TABLE @ RENAME COLUMN v TO u")
+		assert.Equal(t, []string{"1"}, l.fails("sync").with("written"))
+	})
+	t.Run("forgotten", func(t *testing.T) {
+		l := erasable(t, "trace_forgotten", plain+" SETTINGS finished_mutations_to_keep = 2")
+		l.sync()
+		l.run("ALTER TABLE @ CLEAR COLUMN v", "KILL MUTATION WHERE table = '@'")
+		l.run("ALTER TABLE @ UPDATE w = 'a' WHERE 1", "ALTER TABLE @ UPDATE w = 'b' WHERE 1")
+		require.Equal(t, "2", text(t, "SELECT count() FROM system.mutations WHERE table = 'trace_forgotten'"))
+		l.requireKeeps("sum(v)", "1045")
+
+		l.sync("--shrunk", "replace")
+		l.run("ALTER TABLE @ UPDATE w = 'c' WHERE 1")
+		assert.Len(t, l.sync().with("written"), 2)
+	})
+	t.Run("by a TTL that the parts do not know", func(t *testing.T) {
+		l := erasable(t, "trace_ttl", "SummingMergeTree(v) ORDER BY id")
+		l.run("SYSTEM STOP MERGES @",
+			"ALTER TABLE @ MODIFY TTL at - INTERVAL 1 HOUR SETTINGS materialize_ttl_after_modify = 0")
+		l.sync()
+		l.run("SYSTEM START MERGES @", "OPTIMIZE TABLE @ FINAL")
+		require.Equal(t, "0", text(t, "SELECT count() FROM trace_ttl"))
+		l.run("INSERT INTO @ SELECT 0, number, 1, 'w', now() + 86400 FROM numbers(10)")
+		l.requireKeeps("sum(v)", "1045")
+	})
+	t.Run("under a name with a backtick", func(t *testing.T) {
+		l := newLake(t, "trace_backtick")
+		l.run("CREATE OR REPLACE TABLE @ ENGINE = ReplacingMergeTree ORDER BY `q\\`r` AS " +
+			"SELECT number AS `q\\`r`, 1 AS v FROM numbers(10)")
+		l.sync()
+		l.run("ALTER TABLE @ DELETE WHERE `q\\`r` < 5", "INSERT INTO @ SELECT number + 100, 2 FROM numbers(5)")
+		l.requireKeeps("sum(v)", "10")
+	})
+	t.Run("not by a part that has become empty", func(t *testing.T) {
+		l := erasable(t, "trace_empty", "MergeTree ORDER BY id SETTINGS remove_empty_parts = 0, "+
+			"max_bytes_to_merge_at_max_space_in_pool = 1")
+		l.run("INSERT INTO @ (id) VALUES (10)", "ALTER TABLE @ DELETE WHERE id < 10")
+		l.sync()
+		l.run("ALTER TABLE @ DROP PART 'all_1_1_0_3'", "ALTER TABLE @ UPDATE v = 5 WHERE 1")
+		assert.Len(t, l.sync().with("written"), 1)
+	})
+	t.Run("not under a default that is never the same", func(t *testing.T) {
+		l := erasable(t, "trace_random", plain)
+		l.run("ALTER TABLE @ ADD COLUMN r UInt64 DEFAULT rand64()")
+		l.sync()
+		l.run("INSERT INTO @ (p, id) VALUES (1, 11)")
+		assert.Contains(t, l.sync().with("written"), "1")
+	})
+}
+
+func TestTypesThatBlurValues(t *testing.T) {
+	for i, c := range []struct {
+		was, value, now string
+		loses           bool
+	}{
+		{"Tuple(a UInt8, b String)", "(1, 'x')", "Tuple(a UInt8, c String)", true},
+		{"Array(Tuple(a UInt8, b String))", "[(1, 'x')]", "Array(Tuple(a UInt8))", true},
+		{"Decimal(20, 10)", "1234567.1234567891", "Float32", true},
+		{"Int64", "9007199254740993", "Float64", true},
+		{"Int32", "16777217", "Float32", true},
+		{"Nullable(String)", "'001'", "Nullable(UInt32)", true},
+		{"Float64", "19.99", "Decimal(18, 4)", true},
+		{"JSON", `'{"a":1,"b":2}'`, "JSON(SKIP a)", true},
+		{"Int64", "5", "Float64", false},
+		{"Tuple(a UInt8, b String)", "(1, 'x')", "Tuple(a UInt16, b String, c Date)", false},
+		{"String", "'x'", "Enum8('x' = 1)", false},
+		{"String", "'x'", "LowCardinality(Nullable(String))", false},
+		{"Map(String, Float32)", "{'x':0.1}", "Map(String, Float64)", false},
+		{"Float64", "0.1", "String", false},
+	} {
+		t.Run(c.was+" to "+c.now, func(t *testing.T) {
+			t.Parallel()
+			l := newLake(t, fmt.Sprint("blurred_", i))
+			l.run("CREATE OR REPLACE TABLE @ (id UInt8, x "+c.was+") ENGINE = MergeTree ORDER BY id",
+				"INSERT INTO @ VALUES (1, "+c.value+")")
+			l.sync()
+			before := l.listed("x")
+			l.run("ALTER TABLE @ MODIFY COLUMN x " + c.now)
+			if c.loses {
+				l.requireKeeps("x", before)
+				l.sync("--shrunk", "replace")
+			}
+			l.sync()
+			l.verify()
 		})
 	}
 }

@@ -314,7 +314,8 @@ func TestIcebergFollowsAlter(t *testing.T) {
 	i.alter("MODIFY COLUMN pair Tuple(b String)", "ADD COLUMN n_trunc Int8")
 	i.fails(`has a partition field "n_trunc"`, i.on("sync")...)
 	i.alter("DROP COLUMN n_trunc")
-	i.sync()
+	i.fails("that it no longer has", i.on("sync")...)
+	i.sync("--shrunk", "replace")
 	assert.Equal(t, "20\t35\t5", text(t, "SELECT sum(pair.a), sum(gone), count(added) FROM "+i.load("--ignore-definition")))
 
 	i.alter("MODIFY COLUMN u UInt64")

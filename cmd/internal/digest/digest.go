@@ -119,9 +119,16 @@ func isDynamic(t *typemap.Type) bool { return t.Kind == typemap.JSON || t.Kind =
 
 func contains(t *typemap.Type, match func(*typemap.Type) bool) bool {
 	if t.Kind == typemap.AggregateFunction { // its Elems are arguments, not parts
-		return false
+		return match(t)
 	}
 	return match(t) || slices.ContainsFunc(t.Elems, func(elem *typemap.Type) bool { return contains(elem, match) })
+}
+
+// IsSteady reports whether a merge is sure to leave the hashes of the column's values as they are.
+func (c Column) IsSteady() bool {
+	return !contains(c.Type, func(t *typemap.Type) bool {
+		return t.Kind == typemap.AggregateFunction || t.Kind == typemap.Map || isDynamic(t)
+	})
 }
 
 var intervalDigits = map[typemap.Kind]int{

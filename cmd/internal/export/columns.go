@@ -65,6 +65,9 @@ func (s *Source) describe(ctx context.Context) ([]client.TableColumn, error) {
 			if c.Default != "EPHEMERAL" {
 				s.defined = append(s.defined, c.Name)
 			}
+			if c.Default != "" {
+				s.defaulted = append(s.defaulted, c.Name)
+			}
 		}
 		return described, err
 	}

@@ -60,10 +60,6 @@ func (p *Partitions) Lacking(ctx context.Context, copies []Copy) (ids []string, 
 
 // keysOf returns for each copy the columns in which the table must still have its rows.
 func (p *Partitions) keysOf(ctx context.Context, copies []Copy) (map[string][]string, error) {
-	erasures, err := p.erasures(ctx)
-	if err != nil {
-		return nil, err
-	}
 	// A column with a TTL counts as a part of the key, as a row whose value has expired must not replace one that has it.
 	expiring, expired, err := p.columnTTLs(ctx)
 	if err != nil {
@@ -85,7 +81,7 @@ func (p *Partitions) keysOf(ctx context.Context, copies []Copy) (map[string][]st
 	}
 	keys, kept := map[string][]string{}, p.keyColumns()
 	for _, c := range copies {
-		keys[c.ID] = slices.Concat(kept, p.suspects(c, erasures))
+		keys[c.ID] = slices.Concat(kept, p.suspects(c))
 		if !waits || expiredRows[c.ID] > 0 {
 			keys[c.ID] = append(keys[c.ID], expiring...)
 		}
@@ -139,11 +135,11 @@ func (p *Partitions) keyColumns() (names []string) {
 		return p.stored.sortedBy()
 	}
 	// The time at which a row expires tells it from a later one with the same sorting key.
-	clauses := append(p.stored.rowTTLs(), p.stored.sortingKey, p.stored.partitionKey)
+	clauses := append(p.stored.expiries(), p.stored.sortingKey, p.stored.partitionKey)
 	lexemes := sqltext.Lexemes(strings.Join(clauses, ", "))
 	for i, lexeme := range lexemes {
 		if i+1 == len(lexemes) || lexemes[i+1] != "(" {
-			names = append(names, bare(lexeme))
+			names = append(names, unquoted(lexeme))
 		}
 	}
 	return names

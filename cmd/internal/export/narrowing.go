@@ -62,15 +62,45 @@ func readAs(was, now digest.Column) (digest.Column, bool) {
 	return read, err == nil
 }
 
-// floatWidth returns that of the widest float in a type, or 0.
-func floatWidth(t *typemap.Type) (width int) {
-	if t.Kind.IsFloat() {
-		return t.Width()
+// valuesOf looks through the types that change no value.
+func valuesOf(t *typemap.Type) *typemap.Type {
+	t = t.Underlying()
+	if t.Kind == typemap.LowCardinality || t.Kind == typemap.Nullable {
+		return valuesOf(t.Elems[0])
 	}
-	for _, elem := range t.Elems {
-		width = max(width, floatWidth(elem))
+	return t
+}
+
+func isText(t *typemap.Type) bool { return t.Kind == typemap.String || t.Kind == typemap.FixedString }
+
+// blurs reports whether a change of type may alter values that our own cast takes without an error:
+// by rounding them, parsing them, or leaving out a part.
+func blurs(was, now *typemap.Type) bool {
+	switch was, now = valuesOf(was), valuesOf(now); {
+	case was.String() == now.String(), isText(now):
+		return false
+	case isText(was):
+		return !now.Kind.IsEnum()
+	case was.Kind.IsFloat():
+		return !now.Kind.IsFloat() || now.Width() < was.Width()
+	case was.Kind.IsScalar():
+		return now.Kind.IsFloat() && !was.Kind.IsInteger()
+	case was.Kind != now.Kind:
+		return true
 	}
-	return width
+	for i, elem := range was.Elems {
+		at := i
+		if was.Kind == typemap.Variant {
+			at = slices.IndexFunc(now.Elems, func(t *typemap.Type) bool { return t.String() == elem.String() })
+		} else if was.Names != nil && now.Names != nil {
+			at = slices.Index(now.Names, was.Names[i])
+		}
+		if at < 0 || at >= len(now.Elems) || blurs(elem, now.Elems[at]) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(now.SkipPaths, func(path string) bool { return !slices.Contains(was.SkipPaths, path) }) ||
+		!slices.Equal(was.SkipRegexps, now.SkipRegexps)
 }
 
 // fits reports whether the columns that have changed their types can hold a copy's values.
@@ -79,7 +109,7 @@ func (p *Partitions) fits(ctx context.Context, c Copy) (bool, error) {
 	var retyped []digest.Column
 	for _, was := range c.Columns {
 		now, _ := p.successor(was)
-		if width := floatWidth(now.Type); width > 0 && width < floatWidth(was.Type) { // a cast would round too
+		if blurs(was.Type, now.Type) {
 			return false, nil
 		}
 		if read, isComparable := readAs(was, now); isComparable && read.Type != was.Type {

@@ -35,6 +35,7 @@ type Partitions struct {
 	stored   table // the source's, or the one behind it if it is Distributed and that can be seen
 	filtered bool  // the server may add conditions for this user
 	marks    map[string]mark
+	history  history
 	renamed  map[string]string // as Renamed has found them
 }
 

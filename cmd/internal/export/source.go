@@ -58,11 +58,12 @@ type Source struct {
 	blockBytes int
 
 	// These are zero for a query.
-	table   sqltext.Table
-	facts   table
-	columns []typemap.Column
-	unread  []string // the other columns that a pattern would match, in quotes
-	defined []string // all columns of the table, or nil if the user may not list them
+	table     sqltext.Table
+	facts     table
+	columns   []typemap.Column
+	unread    []string // the other columns that a pattern would match, in quotes
+	defined   []string // all columns of the table, or nil if the user may not list them
+	defaulted []string // those that have an expression
 
 	readsAlias       bool // one of the columns is computed on each read
 	hidesPartitionID bool // a column has the name of the virtual one

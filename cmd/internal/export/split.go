@@ -189,10 +189,20 @@ func (a *audit) isOrdered(ctx context.Context, chosen split, tree *node) (bool, 
 func bareLexemes(expression string) []string {
 	lexemes := sqltext.Lexemes(expression)
 	for i, lexeme := range lexemes {
-		lexemes[i] = strings.Trim(lexeme, "`\"")
+		lexemes[i] = unquoted(lexeme)
 	}
 	for len(lexemes) > 2 && lexemes[0] == "(" && lexemes[len(lexemes)-1] == ")" {
 		lexemes = lexemes[1 : len(lexemes)-1]
 	}
 	return lexemes
+}
+
+// unquoted returns a lexeme that is a name without its quotes and escapes, and any other as it is.
+func unquoted(lexeme string) string {
+	for token := range typemap.Tokens(lexeme) {
+		if token.Quote == '`' {
+			return token.Text
+		}
+	}
+	return lexeme
 }
