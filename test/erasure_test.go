@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -150,10 +151,14 @@ func TestErasuresWithLittleTrace(t *testing.T) {
 	})
 	t.Run("not by a part that has become empty", func(t *testing.T) {
 		l := erasable(t, "trace_empty", "MergeTree ORDER BY id SETTINGS remove_empty_parts = 0, "+
-			"max_bytes_to_merge_at_max_space_in_pool = 1")
+			"max_bytes_to_merge_at_max_space_in_pool = 1, cleanup_delay_period = 1, cleanup_delay_period_random_add = 0")
 		l.run("INSERT INTO @ (id) VALUES (10)", "ALTER TABLE @ DELETE WHERE id < 10")
 		l.sync()
-		l.run("ALTER TABLE @ DROP PART 'all_1_1_0_3'", "ALTER TABLE @ UPDATE v = 5 WHERE 1")
+		l.run("ALTER TABLE @ MODIFY SETTING remove_empty_parts = 1", "DETACH TABLE @ SYNC", "ATTACH TABLE @")
+		require.Eventually(t, func() bool {
+			return text(t, "SELECT count() FROM system.parts WHERE active AND table = 'trace_empty'") == "1"
+		}, time.Minute, 20*time.Millisecond)
+		l.run("ALTER TABLE @ UPDATE v = 5 WHERE 1")
 		assert.Len(t, l.sync().with("written"), 1)
 	})
 	t.Run("not under a default that is never the same", func(t *testing.T) {

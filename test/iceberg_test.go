@@ -548,7 +548,7 @@ func TestIcebergAfterAnotherEngine(t *testing.T) {
 		const wider = "Tuple(a Int8, b Int8)"
 		i.alter("DROP PARTITION 0", "MODIFY COLUMN gains "+wider, "MODIFY COLUMN list Array("+wider+")",
 			"MODIFY COLUMN pairs Map(Int8, "+wider+")", "MODIFY COLUMN loses Tuple(a Int8)")
-		i.sync()
+		i.sync("--shrunk", "replace")
 		i.python("change", compact)
 		assert.Empty(t, i.sync().with("written"))
 		i.verify()

@@ -8,12 +8,14 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/ch-arrow/charrow/native"
+	"github.com/ch-arrow/charrow/internal/stream"
 	"github.com/ch-arrow/charrow/typemap"
 )
 
 // AnyBytes is the option to run such a query with, as a DEFAULT or a comment need not be UTF-8.
-var AnyBytes = native.WithOverrides(typemap.Override{Name: "type:String", Form: "bytes"})
+func AnyBytes(c *stream.Config) {
+	c.Mapping.Overrides = append(c.Mapping.Overrides, typemap.Override{Name: "type:String", Form: "bytes"})
+}
 
 // Row has the text of each column.
 type Row struct {

@@ -89,7 +89,7 @@ func (p *Partitions) suspects(c Copy) (names []string) {
 	all := err != nil || now.firstBlock != was.firstBlock || now.ttls != was.ttls || was.due <= time.Now().Unix() ||
 		isMutated && anyErased
 	// Without a mutation, only the engine can update a value. This finds a refill that has got the same block numbers.
-	noUpdates := !isMutated && !p.stored.collapses()
+	noUpdates := !isMutated && !p.stored.collapses() && !c.Rewritten
 	for _, column := range p.Columns {
 		isIt := func(name string) bool { return strings.HasPrefix(column.Name+".", name+".") } // or a part of a Nested
 		isSteady := column.IsSteady() && !slices.Contains(p.source.defaulted, column.Name)

@@ -37,7 +37,7 @@ func newSyncScript(t *testing.T) *script {
 	s := newScript(t)
 	s.texts("count(), ", "id rows sum", []string{"a", "5", "7"}, []string{"b", "5", "8"})
 	s.parts([]string{"a", "a_1", "x", "5"}, []string{"b", "b_2", "y", "5"})
-	s.lines("create_table_query", fmt.Sprintf("%X", "CREATE TABLE e (id UInt64)"))
+	s.lines("create_table_query", "CREATE TABLE e (id UInt64)")
 	s.texts("system.mutations", "id")
 	return s
 }
@@ -60,7 +60,7 @@ func TestHintsFollowWhatASelectGives(t *testing.T) {
 	assert.NotEqual(t, first["b"], patched["b"])
 	assert.NotEqual(t, final["a"], hints(Selection{Final: true})["a"])
 
-	s.lines("system.mutations", "mutation_4.txt")
+	s.lines("system.mutations WHERE NOT is_done", "mutation_4.txt")
 	assert.NotEqual(t, first["a"], hints(Selection{})["a"])
 	s.refuse("system.parts", codeAccessDenied)
 	assert.Empty(t, hints(Selection{}))
@@ -103,7 +103,7 @@ func TestCountsTellSelectedRowsFromAll(t *testing.T) {
 }
 
 func copyOf(id string, rows int64, hash uint64, columns []digest.Column, err error) Copy {
-	return Copy{id, rows, columns, "", func(context.Context, *digest.Plan) (digest.Sum, error) {
+	return Copy{id, rows, columns, "", false, func(context.Context, *digest.Plan) (digest.Sum, error) {
 		return digest.Sum{Rows: rows, Hash: hash}, err
 	}}
 }
@@ -146,7 +146,7 @@ func TestRenamesAreToldByTheValues(t *testing.T) {
 	before := []digest.Column{p.Columns[0], {Name: "date", Origin: p.Columns[1].Origin}}
 	schema := arrow.NewSchema([]arrow.Field{{Name: "date", Type: arrow.FixedWidthTypes.Date32}}, nil)
 	renamed := func(hash uint64, values string) map[string]string {
-		witness := Copy{"a", 5, before, "", func(ctx context.Context, plan *digest.Plan) (digest.Sum, error) {
+		witness := Copy{"a", 5, before, "", false, func(ctx context.Context, plan *digest.Plan) (digest.Sum, error) {
 			rows := array.NewJSONReader(strings.NewReader(values), schema)
 			defer rows.Release()
 			_, err := plan.Of(ctx, rows)

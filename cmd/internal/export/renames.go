@@ -17,6 +17,8 @@ type Copy struct {
 	Columns []digest.Column
 	// Mark is what [Partitions.Mark] gave when it was written.
 	Mark string
+	// Rewritten says that another writer has been at its files, so they may have other values than it had then.
+	Rewritten bool
 	// Digest reads the columns of a plan from its files.
 	Digest func(context.Context, *digest.Plan) (digest.Sum, error)
 }

@@ -100,7 +100,7 @@ func (c *copyColumns) renamed(names map[string]string) *copyColumns {
 func (c *copies) copyOf(id string) export.Copy {
 	h := c.holdings[id]
 	copied := c.copyIn(h, c.columnsFor(id))
-	copied.ID, copied.Mark = id, changes.MarkOf(c.records[id].Fingerprint)
+	copied.ID, copied.Mark, copied.Rewritten = id, changes.MarkOf(c.records[id].Fingerprint), h.doubtful
 	if len(h.ids) == 1 {
 		return copied
 	}
