@@ -52,6 +52,9 @@ func TestErasedValuesAreNoUpdate(t *testing.T) {
 			"ALTER TABLE @ RENAME COLUMN note TO gone", "ALTER TABLE @ ADD COLUMN note String",
 			"ALTER TABLE @ DROP COLUMN gone",
 		}, true},
+		{"wrapped and widened again", plain, []string{
+			"ALTER TABLE @ MODIFY COLUMN n Int8", "ALTER TABLE @ MODIFY COLUMN n Int64",
+		}, true},
 		{"cut to a decimal", plain, []string{"ALTER TABLE @ MODIFY COLUMN f Decimal(18, 4)"}, true},
 		{"updated by a patch", patchable, []string{patch}, false},
 		{"updated by a patch that is merged", patchable, []string{patch, optimize}, false},
@@ -118,6 +121,15 @@ func TestErasuresWithLittleTrace(t *testing.T) {
 		l.sync()
 		l.run("ALTER TABLE @ CLEAR COLUMN v IN PARTITION 0", "ALTER TABLE @ RENAME COLUMN v TO u")
 		assert.Equal(t, []string{"1"}, l.fails("sync").with("written"))
+	})
+	t.Run("once refused", func(t *testing.T) {
+		l := erasable(t, "trace_refused", "MergeTree ORDER BY id")
+		l.sync()
+		l.run("TRUNCATE TABLE @", "DETACH TABLE @ SYNC", "ATTACH TABLE @",
+			"INSERT INTO @ (id) SELECT * FROM numbers(10)")
+		l.requireKeeps("sum(v)", "1045")
+		l.run("ALTER TABLE @ UPDATE w = 'new' WHERE id = 99")
+		assert.Empty(t, l.fails("sync").with("written"))
 	})
 	t.Run("forgotten", func(t *testing.T) {
 		l := erasable(t, "trace_forgotten", plain+" SETTINGS finished_mutations_to_keep = 2")

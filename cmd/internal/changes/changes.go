@@ -291,7 +291,11 @@ func (d *decision) decide(p *partition) Change {
 	case d.Shrunk == Retain && p.all >= 0 && p.all < p.copy.Rows:
 		return Change{Action: Keep, Reason: risk, Fingerprint: d.terms.markLoss(p.copy), Unresolved: p.damaged}
 	default:
-		return Change{Action: Keep, Reason: risk, Unresolved: d.Shrunk != Retain || p.damaged}
+		kept := Change{Action: Keep, Reason: risk, Unresolved: d.Shrunk != Retain || p.damaged}
+		if p.lacking { // a later mutation could make the loss look like an update
+			kept.Fingerprint = d.terms.markLoss(p.copy)
+		}
+		return kept
 	}
 }
 

@@ -22,6 +22,7 @@ type history struct {
 type erasure struct {
 	column    string
 	newName   string // if it is a RENAME, after which a column of the old name is another
+	retypes   bool
 	partition string // empty if its number counts in all
 	number    int64
 }
@@ -29,7 +30,7 @@ type erasure struct {
 // history returns none if the user may not see it.
 func (s *Source) history(ctx context.Context) (h history, _ error) {
 	rows, err := s.ask(ctx, "SELECT extract(mutation_id, '[0-9]+'), is_done, block_numbers.partition_id, "+
-		"block_numbers.number, if(match(command, '^[(]?(CLEAR|DROP|MATERIALIZE|RENAME) '), command, '') "+
+		"block_numbers.number, if(match(command, '^[(]?(CLEAR|DROP|MATERIALIZE|MODIFY|RENAME) '), command, '') "+
 		"FROM system.mutations ARRAY JOIN block_numbers WHERE "+s.ofTable())
 	if refused(err) {
 		return h, nil
@@ -83,7 +84,7 @@ func parseErasure(command string) (e erasure, erases bool) {
 	case len(words) > 4 && words[0] == "RENAME":
 		e.newName = words[4]
 	}
-	e.column = words[2]
+	e.column, e.retypes = words[2], words[0] == "MODIFY"
 	return e, true
 }
 
@@ -91,8 +92,14 @@ func parseErasure(command string) (e erasure, erases bool) {
 // and whether any other may have been.
 func (h history) erased(id string, was mark) (names []string, anyColumn bool) {
 	anyColumn = h.isCut && h.first > was.lastMutation
+	retyped := map[string]bool{}
 	for _, e := range h.erasures {
 		if e.number <= was.version || e.partition != "" && id != "" && e.partition != id {
+			continue
+		}
+		// One new type is checked against the copy's values. A type in between has left no trace but this.
+		if e.retypes && !retyped[e.column] {
+			retyped[e.column] = true
 			continue
 		}
 		if e.newName != "" && slices.Contains(names, e.column) {
