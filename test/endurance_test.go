@@ -141,7 +141,7 @@ func TestLongRunLeaksNothing(t *testing.T) {
 			require.Equal(t, batches, count)
 		})
 	}
-	// one asks this
+	// Eventually runs its check on a goroutine of its own.
 	assert.Eventually(t, func() bool {
 		return runtime.NumGoroutine() <= goroutines+1
 	}, 10*time.Second, 10*time.Millisecond)

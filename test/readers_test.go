@@ -175,6 +175,7 @@ func TestStreamsPipeIntoDuckDBAndPolars(t *testing.T) {
 }
 
 func TestReadersGetRandomTables(t *testing.T) {
+	t.Parallel()
 	var jobs []object
 	for seed := range 25 {
 		jobs = append(jobs, readingJob(t, fmt.Sprint("seed ", seed), randomTable(t, seed), nil, "--row-group-size",
@@ -194,6 +195,7 @@ const encodingsTable = `WITH cityHash64(number) AS h SELECT
 FROM numbers(70000)`
 
 func TestReadersGetEveryEncodingAndCodec(t *testing.T) {
+	t.Parallel()
 	jobs := []object{readingJob(t, "encodings", dump(t, encodingsTable, "max_block_size=33000"), nil, "--split-floats")}
 	used := python(t, "sql", "SELECT string_agg(encodings) FROM parquet_metadata('"+
 		jobs[0]["files"].(object)["duckdb"].(string)+"')")
@@ -232,6 +234,7 @@ func TestPandasTakesCategories(t *testing.T) {
 }
 
 func TestFiltersTrustOurStatistics(t *testing.T) {
+	t.Parallel()
 	source := dump(t, `SELECT 18446744073709551615 - number * 100000000000000 AS big, if(number = 99999, nan, toFloat64(number)) AS f, -0. AS zero,
 		reinterpretAsUUID(number * 184467440737095) AS id, concat(repeat('é', 40), toString(number)) AS long, toDecimal128(number - 50000, 2) AS d,
 		toString(number * 7) AS key FROM numbers(150000)`)
@@ -285,6 +288,7 @@ func TestOtherWritersParquet(t *testing.T) {
 }
 
 func TestEveryLayoutOfParquetIsReadAsPyarrowReadsIt(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	for name := range strings.SplitSeq(python(t, "write_variants", dir), "\n") {
 		path := dir + "/" + name + ".parquet"

@@ -6,6 +6,7 @@ import "testing"
 
 // The chunks here change their encoding on the way, start with pages of NULLs, or repeat from afar.
 func TestReadersGetChunksThatChange(t *testing.T) {
+	t.Parallel()
 	source := dump(t, `WITH cityHash64(number) AS h, if(number < 40000, h % 9, h) AS changing
 		SELECT toString(changing) AS s, changing AS n, toFloat64(changing) AS f, toIPv4(toUInt32(changing)) AS ip,
 			if(number < 150000, NULL, hex(h)) AS late, CAST(NULL, 'Nullable(Int32)') AS never,
